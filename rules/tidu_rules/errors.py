@@ -1,0 +1,48 @@
+"""The errors that tidu raises. Each ends with the user's line."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tidu_rules.source import Source, user_source
+
+
+def located(message: str, source: Source | None = None) -> str:
+    """`message` above the user's line, for errors whose class NumPy dictates (`IndexError`, `LinAlgError`)."""
+    source = source or user_source()
+    return message if source is None else f"{message}\n  {source.quote()}"
+
+
+class Error(Exception):
+    """The base of tidu's errors. `source` is the line to blame: by default the user's innermost frame."""
+
+    def __init__(self, message: str, source: Source | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.source = source or user_source()
+
+    def __str__(self) -> str:
+        return self.message if self.source is None else located(self.message, self.source)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.message, self.source), self.__dict__
+
+
+class ShapeError(Error, ValueError):
+    """Shapes or types that do not fit together."""
+
+
+class TraceError(Error, TypeError):
+    """A value or a conversion that tracing cannot give."""
+
+
+class RuleError(Error):
+    """A primitive's rule that breaks its contract."""
+
+
+class MissingRuleError(RuleError):
+    """A transform needs a rule that the primitive does not have."""
+
+
+class LinearityError(RuleError):
+    """A tangent that is used in a way that is not linear."""

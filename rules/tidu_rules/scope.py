@@ -1,0 +1,37 @@
+"""The trace state: one context variable that holds the stack of running transforms."""
+
+from __future__ import annotations
+
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+from tidu_rules.source import Source, user_source
+
+if TYPE_CHECKING:
+    from tidu_rules.builder import PrimitiveBuilder
+
+
+class Scope:
+    """One running transform, and what it inherits from those around it."""
+
+    __slots__ = ("builder", "captures", "lower_bounds", "source", "staging")
+
+    def __init__(self, builder: PrimitiveBuilder, outer: Scope | None) -> None:
+        self.builder = builder
+        # The innermost builder that records without computing. It takes all work on traced values from further
+        # out, so that a branch or a loop body runs only when control reaches it.
+        self.staging: PrimitiveBuilder | None = builder if builder.stages else outer.staging if outer else None
+        # Copies of the plain arrays seen so far, and the least value of each named size.
+        self.captures: dict[Any, Any] = outer.captures if outer else {}
+        self.lower_bounds: dict[str, int] = outer.lower_bounds if outer else {}
+        # While a graph or a tape is replayed, the line that new nodes descend from.
+        self.source: Source | None = outer.source if outer else None
+
+
+SCOPE: ContextVar[Scope | None] = ContextVar("tidu_scope", default=None)
+
+
+def current_source() -> Source | None:
+    """The user's line that work done now belongs to."""
+    scope = SCOPE.get()
+    return (scope and scope.source) or user_source()

@@ -1,0 +1,61 @@
+"""Where in the user's program something happened."""
+
+from __future__ import annotations
+
+import functools
+import linecache
+import os
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import Any, NamedTuple
+
+# Frames of these packages are never the line to blame.
+_LIBRARIES = frozenset(
+    ["computegraph", "tidu_rules", "tidu", "numpy", "scipy", "optree", "opt_einsum", "einops", "contextlib", "functools"]
+)
+
+
+class Source(NamedTuple):
+    """A line of the user's program. `backward` marks work that the line's derivative gave rise to."""
+
+    file: str
+    line: int
+    backward: bool = False
+
+    def __str__(self) -> str:
+        return f"{os.path.basename(self.file)}:{self.line}"
+
+    @property
+    def text(self) -> str:
+        return linecache.getline(self.file, self.line).strip()
+
+    def quote(self) -> str:
+        return f"{self}   {self.text}".rstrip()
+
+
+@functools.cache
+def _is_library_module(name: str) -> bool:
+    return name.partition(".")[0] in _LIBRARIES
+
+
+def is_library_frame(frame: FrameType) -> bool:
+    return _is_library_module(frame.f_globals.get("__name__", ""))
+
+
+def user_source() -> Source | None:
+    """The innermost line on the stack that belongs to the user."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if not _is_library_module(frame.f_globals.get("__name__", "")):
+            return Source(frame.f_code.co_filename, frame.f_lineno)
+        frame = frame.f_back
+    return None
+
+
+def definition_source(function: Callable[..., Any] | None) -> Source | None:
+    """The line at which `function` is defined, if it is written in Python."""
+    while hasattr(function, "__wrapped__") or isinstance(function, functools.partial):
+        function = getattr(function, "__wrapped__", None) or function.func  # type: ignore[union-attr]
+    code = getattr(function, "__code__", None)
+    return None if code is None else Source(code.co_filename, code.co_firstlineno)

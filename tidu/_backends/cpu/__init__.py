@@ -1,0 +1,1 @@
+"""The CPU backend: core graphs as native code, through LLVM."""

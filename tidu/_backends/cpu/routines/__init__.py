@@ -1,0 +1,1 @@
+"""Hand-written kernels for the core operations that are not loop nests."""
