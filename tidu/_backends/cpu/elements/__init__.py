@@ -1,0 +1,19 @@
+"""Array elements in registers: loading and storing them, and NumPy's elementwise functions on them."""
+
+from tidu._backends.cpu.elements.access import gather, load, store
+from tidu._backends.cpu.elements.element import Complex, Element, constant, llvm_type
+from tidu._backends.cpu.elements.operations import ULPS, apply, is_exact, supports
+
+__all__ = [
+    "ULPS",
+    "Complex",
+    "Element",
+    "apply",
+    "constant",
+    "gather",
+    "is_exact",
+    "llvm_type",
+    "load",
+    "store",
+    "supports",
+]

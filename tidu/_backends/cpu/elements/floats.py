@@ -1,0 +1,96 @@
+"""NumPy's functions on floats whose results IEEE 754 fixes to the bit."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from functools import partial
+
+from tidu._backends.cpu.elements.context import Context, Emitter
+from tidu._backends.cpu.elements.libraries import call_libm, call_libm_where
+from tidu._backends.cpu.llvm.builder import Value
+
+
+def _intrinsic(name: str, c: Context, *operands: Value) -> Value:
+    return c.f.intrinsic(name, *operands)
+
+
+def _extremum(name: str, beats: Callable[[Value, Value], Value], c: Context, a: Value, b: Value) -> Value:
+    # Between zeros of opposite signs NumPy does as the machine does: x86 takes the second, and Arm orders them.
+    if not c.is_x86:
+        return c.f.intrinsic(name, a, b)
+    return c.f.select(c.is_nan(a), a, c.f.select(beats(a, b), a, b))
+
+
+def _extremum_ignoring_nan(beats: Callable[[Value, Value], Value], c: Context, a: Value, b: Value) -> Value:
+    return c.f.select(c.is_nan(b), a, c.f.select(beats(a, b), a, b))
+
+
+def _sign(c: Context, x: Value) -> Value:
+    return c.f.select(x > 0.0, 1.0, c.f.select(x < 0.0, -1.0, c.absolute(x)))
+
+
+def _fmod(c: Context, a: Value, b: Value) -> Value:
+    if not c.target.fused_multiply_add:
+        return call_libm("fmod", c, a, b)
+    # While the quotient is a small integer it is right or one too large, and the fused remainder is exact.
+    dividend, divisor = c.absolute(a), c.absolute(b)
+    quotient = c.f.intrinsic("trunc", dividend / divisor)
+    rest = c.multiply_add(-quotient, divisor, dividend)
+    rest = c.f.select(rest < 0.0, rest + divisor, rest)
+    is_hard = (quotient >= 2.0**c.fraction_bits) | divisor.eq(math.inf)
+    return call_libm_where("fmod", c, is_hard, c.with_sign_of(rest, a), a, b)
+
+
+def _rounded_up(truncated_remainder: Value, b: Value) -> Value:
+    """Where a division that rounds toward zero has passed the floor."""
+    return truncated_remainder.ne(0.0) & ((truncated_remainder < 0.0) ^ (b < 0.0))
+
+
+def _remainder(c: Context, a: Value, b: Value) -> Value:
+    rest = _fmod(c, a, b)
+    return c.f.intrinsic("copysign", c.f.select(_rounded_up(rest, b), rest + b, rest), b)
+
+
+def _floor_divide(c: Context, a: Value, b: Value) -> Value:
+    rest = _fmod(c, a, b)
+    quotient = (a - rest) / b
+    quotient = c.f.select(_rounded_up(rest, b), quotient - 1.0, quotient)
+    floor = c.f.intrinsic("floor", quotient)
+    nearest = c.f.select(quotient - floor > 0.5, floor + 1.0, floor)  # the division may have just missed the integer
+    plain = a / b
+    return c.f.select(b.eq(0.0), plain, c.f.intrinsic("copysign", nearest, plain))
+
+
+FLOAT: dict[str, Emitter] = {
+    **{name: partial(_intrinsic, name) for name in ("sqrt", "fabs", "copysign", "floor", "ceil", "trunc", "rint")},
+    **dict.fromkeys(("positive", "conjugate"), lambda c, x: x),
+    "add": lambda c, a, b: a + b,
+    "subtract": lambda c, a, b: a - b,
+    "multiply": lambda c, a, b: a * b,
+    "divide": lambda c, a, b: a / b,
+    "negative": lambda c, x: -x,
+    "reciprocal": lambda c, x: 1.0 / x,
+    "square": lambda c, x: x * x,
+    "absolute": Context.absolute,
+    "sign": _sign,
+    "signbit": lambda c, x: c.to_bits(x) < 0,
+    "floor_divide": _floor_divide,
+    "remainder": _remainder,
+    "fmod": _fmod,
+    "nextafter": partial(call_libm, "nextafter"),
+    "maximum": partial(_extremum, "maximum", operator.gt),
+    "minimum": partial(_extremum, "minimum", operator.lt),
+    "fmax": partial(_extremum_ignoring_nan, operator.gt),
+    "fmin": partial(_extremum_ignoring_nan, operator.lt),
+    "equal": lambda c, a, b: a.eq(b),
+    "not_equal": lambda c, a, b: a.ne(b),
+    "less": lambda c, a, b: a < b,
+    "less_equal": lambda c, a, b: a <= b,
+    "greater": lambda c, a, b: a > b,
+    "greater_equal": lambda c, a, b: a >= b,
+    "isnan": Context.is_nan,
+    "isinf": lambda c, x: c.absolute(x).eq(math.inf),
+    "isfinite": lambda c, x: c.absolute(x) < math.inf,
+}
