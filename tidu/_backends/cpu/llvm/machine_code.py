@@ -12,7 +12,7 @@ from tidu._backends.cpu.llvm.kernel import Kernel
 from tidu._backends.cpu.llvm.target import Target
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class LoadedKernel:
     """Machine code at `address`, which stays mapped for as long as this object lives."""
 

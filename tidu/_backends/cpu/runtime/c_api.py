@@ -1,0 +1,27 @@
+"""The addresses of functions in the C APIs of CPython and NumPy."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+import sys
+from typing import Any
+
+# Native code reads objects' fields directly. It knows the usual 64-bit header, and relies on the GIL.
+OBJECTS_ARE_KNOWN = sys.implementation.name == "cpython" and object.__basicsize__ == 16 and sys.byteorder == "little"
+
+# Positions in NumPy's table of functions, which are part of its stable ABI.
+_NUMPY = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_EquivTypes": 182, "PyDataMem_SetHandler": 304}
+
+
+def address_of(name: str) -> int:
+    if name not in _NUMPY:
+        return ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0
+    capsule = importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API
+    table = function("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(capsule, None)
+    return ctypes.c_int64.from_address(table + 8 * _NUMPY[name]).value
+
+
+def function(name: str, result: Any, *parameters: Any) -> Any:
+    """A callable of our own: the types that are set on those of `ctypes.pythonapi` are shared by the whole process."""
+    return ctypes.PYFUNCTYPE(result, *parameters)(address_of(name))

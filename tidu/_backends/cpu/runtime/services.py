@@ -1,0 +1,84 @@
+"""Kernels for the steps that are not arithmetic or control. A program compiles only those that it uses."""
+
+from __future__ import annotations
+
+import functools
+import mmap
+
+from tidu._backends.cpu.llvm.builder import I32, I64, INTEGERS, VOID, Function
+from tidu._backends.cpu.llvm.kernel import Kernel
+from tidu._backends.cpu.llvm.target import Target
+from tidu._backends.cpu.runtime.arena import ALIGNMENT
+from tidu._backends.cpu.runtime.executor import call_back
+from tidu._backends.cpu.runtime.instructions import Status
+from tidu._backends.cpu.runtime.native import Words, call, nanoseconds
+
+HUGE_PAGE_BYTES = 2 << 20
+LEAST_BYTES_FOR_HUGE_PAGES = 4 << 20
+
+
+def _write_copy(f: Function, target: Target) -> None:
+    """(target, source, nbytes)"""
+    arguments = Words(f.parameters[0])
+    with f.when(arguments[2] > 0):
+        call(f, "memcpy", arguments[0], arguments[1], arguments[2])
+    f.finish(Status.DONE)
+
+
+def _write_read(bits: int, f: Function, target: Target) -> None:
+    """(slot's address, source)"""
+    arguments = Words(f.parameters[0])
+    Words(arguments[0])[0] = f.convert("sext", f.load(INTEGERS[bits], Words(arguments[1]).pointer), I64)
+    f.finish(Status.DONE)
+
+
+def _write_reserve(f: Function, target: Target) -> None:
+    """(block, nbytes), where a block is two slots, an address and a capacity. What it held is not kept."""
+    arguments = Words(f.parameters[0])
+    block, nbytes = Words(arguments[0]), f.intrinsic("smax", arguments[1], 1)
+    with f.when(nbytes > block[1], unlikely=True):
+        _empty(block)
+        huge = nbytes >= LEAST_BYTES_FOR_HUGE_PAGES
+        alignment = f.select(huge, f.constant(I64, HUGE_PAGE_BYTES), ALIGNMENT)
+        with f.when(call(f, "posix_memalign", block.address(), alignment, nbytes, result=I32).ne(0)):
+            f.leave(Status.OUT_OF_MEMORY)
+        block[1] = nbytes
+        if hasattr(mmap, "MADV_HUGEPAGE"):
+            with f.when(huge):
+                call(f, "madvise", block[0], nbytes, mmap.MADV_HUGEPAGE, result=I32)
+    f.finish(Status.DONE)
+
+
+def _write_release(f: Function, target: Target) -> None:
+    """(block)"""
+    _empty(Words(Words(f.parameters[0])[0]))
+    f.finish(Status.DONE)
+
+
+def _empty(block: Words) -> None:
+    call(block.function, "free", block[0], result=VOID)
+    block[0] = block[1] = 0
+
+
+def _write_host(f: Function, target: Target) -> None:
+    """(frame, request, the addresses of the inputs and outputs...)"""
+    arguments = Words(f.parameters[0])
+    state = call(f, "PyGILState_Ensure", result=I32)
+    raised = call_back(Words(arguments[0]), arguments[1])
+    call(f, "PyGILState_Release", state, result=VOID)
+    f.finish(f.convert("zext", raised, I32))
+
+
+def _write_clock(f: Function, target: Target) -> None:
+    """(counter, sign). Adding the time with the signs -1 and then 1 adds the time between."""
+    arguments = Words(f.parameters[0])
+    Words(arguments[0]).update("add", 0, nanoseconds(f) * arguments[1])
+    f.finish(Status.DONE)
+
+
+COPY = Kernel("runtime.copy", _write_copy)
+READ = {size: Kernel(f"runtime.read{size}", functools.partial(_write_read, 8 * size)) for size in (1, 2, 4, 8)}
+RESERVE = Kernel("runtime.reserve", _write_reserve)
+RELEASE = Kernel("runtime.release", _write_release)
+HOST = Kernel("runtime.host", _write_host)
+CLOCK = Kernel("runtime.clock", _write_clock)
