@@ -1,18 +1,29 @@
-"""Compiles kernels and loads them into this process."""
+"""Loads kernels into this process: from memory if they are still in use, else from the disk, else by compiling."""
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
+import dataclasses
 import functools
-from collections.abc import Sequence
-from dataclasses import dataclass
+import os
+import sys
+import threading
+import weakref
+from collections.abc import Iterable, Sequence
 
 import llvmlite.binding as llvm
+from llvmlite.binding import ffi
 
+from tidu._backends.cpu.llvm import disk_cache
 from tidu._backends.cpu.llvm.kernel import Kernel
+from tidu._backends.cpu.llvm.object_code import ObjectFile, compile_modules, compile_object, new_machine
 from tidu._backends.cpu.llvm.target import Target
 
+__all__ = ["LoadedKernel", "compile_object", "load"]
 
-@dataclass(frozen=True, eq=False)
+
+@dataclasses.dataclass(frozen=True, eq=False)
 class LoadedKernel:
     """Machine code at `address`, which stays mapped for as long as this object lives."""
 
@@ -20,30 +31,64 @@ class LoadedKernel:
     owner: object
 
 
-@functools.cache
-def _machine(target: Target) -> llvm.TargetMachine:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
-    return llvm.Target.from_triple(target.triple).create_target_machine(target.cpu, target.features, opt=2, jit=True)
+_LOADED: weakref.WeakValueDictionary[tuple[str, Target], LoadedKernel] = weakref.WeakValueDictionary()
+_LOCK = threading.RLock()
 
-
-def compile_object(text: str, target: Target) -> bytes:
-    """The object file for a module of IR. The generators vectorise, so the one pass is to promote variables."""
-    machine, module = _machine(target), llvm.parse_assembly(text)
-    module.triple, module.data_layout = target.triple, str(machine.target_data)
-    module.verify()
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_sroa_pass()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-    return machine.emit_object(module)
+# A fork waits until no thread is inside LLVM, so that the child inherits no lock whose holder is gone. The hooks that
+# come before a fork run in the reverse of this order.
+for _lock in (ffi.lib._lock._lock, _LOCK):
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def load(kernels: Sequence[Kernel], target: Target) -> list[LoadedKernel]:
-    loaded = []
-    for kernel in kernels:
-        code = compile_object(str(kernel.module("kernel", target)), target)
-        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine.__wrapped__(target))
-        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-        engine.finalize_object()
-        loaded.append(LoadedKernel(engine.get_function_address("kernel"), engine))
+    """The code of each kernel. Ask for all of a plan's at once: those that are missing compile together."""
+    with _LOCK:
+        found = {kernel.key: code for kernel in kernels if (code := _LOADED.get((kernel.key, target)))}
+        if missing := {disk_cache.symbol_for(k.key, target): k for k in kernels if k.key not in found}:
+            for symbol, code in _obtain(missing, target).items():
+                found[missing[symbol].key] = _LOADED[missing[symbol].key, target] = code
+    return [found[kernel.key] for kernel in kernels]
+
+
+def _obtain(kernels: dict[str, Kernel], target: Target) -> dict[str, LoadedKernel]:
+    loaded: dict[str, LoadedKernel] = {}
+    folder = disk_cache.open_folder()
+    for symbol in kernels:
+        cached = disk_cache.read(folder, symbol) if folder and symbol not in loaded else None
+        # Writing a kernel may be what makes a symbol known, so an entry that needs an unknown one is a miss.
+        if cached and all(map(_is_known, cached.needs)):
+            loaded |= _link(cached, [name for name in cached.defines if name in kernels and name not in loaded], target)
+    if modules := {symbol: kernel.module(symbol, target) for symbol, kernel in kernels.items() if symbol not in loaded}:
+        for compiled in compile_modules(modules, target):
+            if unknown := [name for name in compiled.needs if not _is_known(name)]:
+                raise RuntimeError(f"a kernel calls {unknown[0]}, which this process does not have")
+            loaded |= _link(compiled, compiled.defines, target)
+            if folder:
+                disk_cache.write(folder, compiled)
     return loaded
+
+
+def _link(compiled: ObjectFile, symbols: Iterable[str], target: Target) -> dict[str, LoadedKernel]:
+    """An engine is the unit in which LLVM frees code, so each file has its own. It compiles nothing."""
+    _process()
+    machine = new_machine(dataclasses.replace(target, cpu="", features=""))
+    # llvmlite's memory manager keeps a file's code and constants together, as the small code model needs.
+    engine = llvm.create_mcjit_compiler(empty := llvm.parse_assembly(""), machine, use_lmm=True)
+    engine.remove_module(empty)  # an engine must start with a module, and would set up a whole compiler for it
+    engine.add_object_file(llvm.ObjectFileRef.from_data(compiled.code))
+    engine.finalize_object()
+    return {symbol: LoadedKernel(engine.get_function_address(symbol), engine) for symbol in symbols}
+
+
+def _is_known(symbol: str) -> bool:
+    return hasattr(_process(), symbol) or llvm.address_of_symbol(symbol) is not None
+
+
+@functools.cache
+def _process() -> ctypes.CDLL:
+    """The symbols of this process, with the libraries that LLVM calls for operations that the CPU lacks."""
+    if sys.platform == "linux":
+        for library in ("libm.so.6", "libgcc_s.so.1"):
+            with contextlib.suppress(OSError):
+                ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
+    return ctypes.CDLL(None)

@@ -15,6 +15,7 @@ from tidu._backends.cpu.runtime import c_api
 from tidu._backends.cpu.runtime.entry_code import LOCATE_ENTRY, Action, Header
 from tidu._backends.cpu.runtime.machine import Machine, load
 from tidu._backends.cpu.runtime.native import immortal
+from tidu._backends.cpu.runtime.recycling import Recycler
 from tidu._backends.cpu.runtime.templates import Kind, Leaf, Static, Template
 from tidu._backends.memory import Buffer
 from tidu_rules.sizes import Size, names_in
@@ -46,6 +47,7 @@ def make_entry(
     program: Program,
     machine: Machine,
     target: Target,
+    recycler: Recycler | None,
     arguments: tuple[Template, ...],
     result: Template,
     fallback: Callable[..., Any],
@@ -63,7 +65,7 @@ def make_entry(
     if sizes:
         script.add(Action.CHECK_SIZES, a=machine.address_of(machine.table.check))
     script.run_and_return(result)
-    words = script.finish(fallback)
+    words = script.finish(fallback, recycler)
     new = c_api.function("PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
     return new(ctypes.addressof(_definition(target)), [words, machine, *script.held], None)
 
@@ -79,13 +81,19 @@ class _Script:
         self.needs_no_conversion = True
 
     def add(
-        self, action: Action, object: int = 0, type: type | None = None, a: int = 0, b: int = 0, items: Sequence[int] = ()
+        self,
+        action: Action,
+        object: int = 0,
+        type: type | None = None,
+        a: int = 0,
+        b: int = 0,
+        items: Sequence[int] = (),
     ) -> None:
         if action in (Action.MATCH_INTEGER, Action.POINT_AT_ROOM):
             self.rooms.append(len(self.actions) + 3)
         self.actions += (action, object, id(type), a, b, len(items), *items)
 
-    def finish(self, fallback: Callable[..., Any]) -> np.ndarray:
+    def finish(self, fallback: Callable[..., Any], recycler: Recycler | None) -> np.ndarray:
         first_room = -(-self.object_count // _ROOM_WORDS) * _ROOM_WORDS
         for index, position in enumerate(self.rooms):
             self.actions[position] = first_room + index * _ROOM_WORDS
@@ -96,6 +104,8 @@ class _Script:
             Header.FALLBACK: self._hold(fallback),
             Header.IDLE_FRAMES: self._hold(self.machine.idle),
             Header.NEW_FRAME: self._hold(self.machine.new_frame),
+            Header.RECYCLING_HANDLER: id(recycler.handler) if recycler else 0,
+            Header.SET_HANDLER: c_api.address_of("PyDataMem_SetHandler"),
             Header.EQUIVALENT_DTYPES: c_api.address_of("PyArray_EquivTypes"),
             Header.NEW_ARRAY: c_api.address_of("PyArray_NewFromDescr"),
             Header.NEW_SCALAR: c_api.address_of("PyArray_Scalar"),

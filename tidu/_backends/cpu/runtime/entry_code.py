@@ -13,6 +13,7 @@ from tidu._backends.cpu.llvm.kernel import Kernel
 from tidu._backends.cpu.llvm.target import Target
 from tidu._backends.cpu.runtime.executor import execute_from
 from tidu._backends.cpu.runtime.native import Words, call, cases
+from tidu._backends.cpu.runtime.recycling import LEAST_BYTES
 
 
 class Header(enum.IntEnum):
@@ -22,9 +23,11 @@ class Header(enum.IntEnum):
     FALLBACK = 3
     IDLE_FRAMES = 4
     NEW_FRAME = 5
-    EQUIVALENT_DTYPES = 6  # this and the next two are functions of NumPy's C API
-    NEW_ARRAY = 7
-    NEW_SCALAR = 8
+    RECYCLING_HANDLER = 6  # null if no result can be large
+    EQUIVALENT_DTYPES = 7  # this and the rest are functions of NumPy's C API
+    NEW_ARRAY = 8
+    NEW_SCALAR = 9
+    SET_HANDLER = 10
 
 
 class Action(enum.IntEnum):
@@ -57,6 +60,7 @@ MOST_DIMENSIONS = 64
 # Words of CPython's and NumPy's objects.
 _TYPE, _SIZE, _SCALAR_VALUE, _LIST_ITEMS = 1, 2, 2, 3
 _DATA, _NDIM, _SHAPE, _DTYPE, _FLAGS = 2, 3, 4, 7, 8
+_ITEM_BYTES = 5
 _CONTIGUOUS_AND_ALIGNED = 0x101
 _MISMATCH = -1
 
@@ -195,12 +199,22 @@ class _Step:
 
     def new_array(self) -> None:
         f = self.f
-        shape = Words(f.stack(I64, MOST_DIMENSIONS))
+        shape, nbytes = Words(f.stack(I64, MOST_DIMENSIONS)), f.variable(I64, Words(self.a)[_ITEM_BYTES])
         with f.loop(0, self.count) as axis:
             n = self.items[axis]
             shape[axis] = self.frame[f.intrinsic("smax", -n, 0)] + f.intrinsic("smax", n, 0)
-        arguments = (self.type, _retain(self.a), self.count, shape.pointer, 0, 0, 0, 0)
-        self.frame[self.b] = Words(self._made(call(f, self.script[Header.NEW_ARRAY], *arguments)))[_DATA]
+            nbytes.set(nbytes.get() * shape[axis])
+        previous = f.variable(I64, 0)
+        with f.when(nbytes.get() >= LEAST_BYTES):
+            previous.set(call(f, self.script[Header.SET_HANDLER], self.script[Header.RECYCLING_HANDLER]))
+            f.break_if(previous.get().eq(0), self.raised)
+        array = call(
+            f, self.script[Header.NEW_ARRAY], self.type, _retain(self.a), self.count, shape.pointer, 0, 0, 0, 0
+        )
+        with f.when(previous.get().ne(0)):
+            _drop(call(f, self.script[Header.SET_HANDLER], previous.get()))
+            _drop(previous.get())
+        self.frame[self.b] = Words(self._made(array))[_DATA]
 
     def point_at_room(self) -> None:
         self.frame[self.b] = self.objects.address(self.a)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,13 +12,14 @@ import numpy as np
 
 from tidu._backends.cpu.llvm.target import Target
 from tidu._backends.cpu.program import Program
+from tidu._backends.cpu.runtime import recycling
 from tidu._backends.cpu.runtime.assembler import assemble
 from tidu._backends.cpu.runtime.binding import bind
 from tidu._backends.cpu.runtime.entry import make_entry
 from tidu._backends.cpu.runtime.machine import Machine
 from tidu._backends.cpu.runtime.templates import Template
 from tidu._backends.threads import MOST_THREADS
-from tidu_rules.sizes import substitute
+from tidu_rules.types import ArrayType
 
 # Giving up the GIL and taking it back would be much of the cost of a shorter run.
 LEAST_NANOSECONDS_TO_RELEASE_GIL = 5_000
@@ -39,6 +41,10 @@ class Executable:
     def __init__(self, program: Program, target: Target, threads: int) -> None:
         self.program, self.target, self.threads = program, target, min(max(threads, 1), MOST_THREADS)
         self._machine = self._build(timed=False)
+        self._recycler = None
+        if any(recycling.may_be_large(type) for _, type in program.results):
+            self._recycler = recycling.recycler(target)
+            weakref.finalize(self._machine, self._recycler.drop_blocks).atexit = False
 
     @property
     def peak_bytes(self) -> int:
@@ -62,7 +68,7 @@ class Executable:
         self, arguments: tuple[Template, ...], result: Template, fallback: Callable[..., Any]
     ) -> Callable[..., Any]:
         """A builtin that runs the program if its arguments match the templates, and calls `fallback` if not."""
-        return make_entry(self.program, self._machine, self.target, arguments, result, fallback)
+        return make_entry(self.program, self._machine, self.target, self._recycler, arguments, result, fallback)
 
     @functools.cached_property
     def _profiler(self) -> tuple[Machine, threading.RLock]:
@@ -75,8 +81,13 @@ class Executable:
     def _run(self, machine: Machine, values: Sequence[Any]) -> list[np.ndarray]:
         program, slots = self.program, machine.table.slots.numbers
         arrays, sizes = bind(program, values)
-        results = [np.empty([substitute(n, sizes) for n in type.shape], type.dtype) for _, type in program.results]
+        results = [self._new_result(type.with_sizes(sizes)) for _, type in program.results]
         buffers = zip((*program.arguments, *program.results), (*arrays, *results))
         addresses = {slots[buffer]: array.ctypes.data for (buffer, _), array in buffers}
         machine.run(addresses | {slots[name]: size for name, size in sizes.items()})
         return results
+
+    def _new_result(self, type: ArrayType) -> np.ndarray:
+        if self._recycler and recycling.may_be_large(type):
+            return self._recycler.empty(type)
+        return np.empty(type.shape, type.dtype)

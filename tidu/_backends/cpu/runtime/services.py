@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import mmap
 
-from tidu._backends.cpu.llvm.builder import I32, I64, INTEGERS, VOID, Function
+from tidu._backends.cpu.llvm.builder import I32, I64, INTEGERS, VOID, Function, Value
 from tidu._backends.cpu.llvm.kernel import Kernel
 from tidu._backends.cpu.llvm.target import Target
 from tidu._backends.cpu.runtime.arena import ALIGNMENT
@@ -37,25 +37,32 @@ def _write_reserve(f: Function, target: Target) -> None:
     arguments = Words(f.parameters[0])
     block, nbytes = Words(arguments[0]), f.intrinsic("smax", arguments[1], 1)
     with f.when(nbytes > block[1], unlikely=True):
-        _empty(block)
-        huge = nbytes >= LEAST_BYTES_FOR_HUGE_PAGES
-        alignment = f.select(huge, f.constant(I64, HUGE_PAGE_BYTES), ALIGNMENT)
-        with f.when(call(f, "posix_memalign", block.address(), alignment, nbytes, result=I32).ne(0)):
+        empty(block)
+        allocate(block, nbytes)
+        with f.when(block[0].eq(0)):
             f.leave(Status.OUT_OF_MEMORY)
-        block[1] = nbytes
-        if hasattr(mmap, "MADV_HUGEPAGE"):
-            with f.when(huge):
-                call(f, "madvise", block[0], nbytes, mmap.MADV_HUGEPAGE, result=I32)
     f.finish(Status.DONE)
 
 
 def _write_release(f: Function, target: Target) -> None:
     """(block)"""
-    _empty(Words(Words(f.parameters[0])[0]))
+    empty(Words(Words(f.parameters[0])[0]))
     f.finish(Status.DONE)
 
 
-def _empty(block: Words) -> None:
+def allocate(block: Words, nbytes: Value) -> None:
+    """Gives the block `nbytes` of aligned memory, or leaves it empty if there is none."""
+    f = block.function
+    huge = nbytes >= LEAST_BYTES_FOR_HUGE_PAGES
+    alignment = f.select(huge, f.constant(I64, HUGE_PAGE_BYTES), ALIGNMENT)
+    failed = call(f, "posix_memalign", block.address(), alignment, nbytes, result=I32).ne(0)
+    block[0], block[1] = f.select(failed, 0, block[0]), f.select(failed, 0, nbytes)
+    if hasattr(mmap, "MADV_HUGEPAGE"):
+        with f.when(huge):
+            call(f, "madvise", block[0], block[1], mmap.MADV_HUGEPAGE, result=I32)
+
+
+def empty(block: Words) -> None:
     call(block.function, "free", block[0], result=VOID)
     block[0] = block[1] = 0
 

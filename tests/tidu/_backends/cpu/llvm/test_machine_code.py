@@ -1,0 +1,188 @@
+import ctypes
+import dataclasses
+import gc
+import math
+import os
+import stat
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from tests.tidu._backends.cpu.runtime.processes import run_python
+from tidu._backends.cpu.llvm import disk_cache, machine_code
+from tidu._backends.cpu.llvm.builder import F64, I64
+from tidu._backends.cpu.llvm.kernel import Kernel
+from tidu._backends.cpu.llvm.object_code import ObjectFile, compile_modules
+from tidu._backends.cpu.llvm.target import Target, host_target
+from tidu._backends.cpu.runtime import entry_code, executor, pool
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    gc.collect()
+    monkeypatch.setenv("TIDU_CACHE_DIR", str(tmp_path))
+    return tmp_path / "machine-code"
+
+
+def adder(amount, written, repeats=1):
+    """Adds `amount` to the error function, by way of an inner function whose name all adders share."""
+
+    def write(f, target):
+        written.append(amount)
+        inner = f.module.function("inner", F64, [F64], "internal")
+        inner.finish(inner.call("erf", F64, inner.parameters[0]) + float(amount))
+        x = f.load(F64, f.parameters[0])
+        for _ in range(repeats):
+            f.store(f.call("inner", F64, x), f.parameters[0])
+        f.finish(0)
+
+    return Kernel(f"test.adder {amount} {repeats}", write)
+
+
+def check(amounts, repeats=1):
+    """Loads and runs adders, and gives those that had to be written."""
+    written = []
+    for amount, code in zip(amounts, machine_code.load([adder(a, written, repeats) for a in amounts], host_target())):
+        x = np.array([0.5])
+        ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)(code.address)(x.ctypes.data)
+        assert x[0] == pytest.approx(math.erf(0.5) + amount, rel=1e-14)
+    return written
+
+
+def test_equal_keys_compile_once_and_code_goes_with_its_last_user(folder):
+    written = []
+    first, second = machine_code.load([adder(1, written), adder(1, written)], host_target())
+    assert first is second is machine_code.load([adder(1, written)], host_target())[0] and written == [1]
+    engine = weakref.ref(first.owner)
+    del first, second
+    assert engine() is None
+
+
+def test_large_batches_compile_on_several_threads_for_several_callers(folder, monkeypatch):
+    monkeypatch.setenv("TIDU_NUM_THREADS", "3")
+    with ThreadPoolExecutor(3) as callers:
+        written = list(callers.map(lambda start: check(range(start, start + 8), repeats=40), (0, 4, 8)))
+    assert sorted(amount for amounts in written for amount in amounts) == list(range(16))
+
+
+def test_a_hit_on_disk_writes_no_kernel(folder):
+    assert [check([1, 2, 3]), check([3, 4, 1]), check([4, 2])] == [[1, 2, 3], [4], []]
+    assert not any(stat.S_IMODE(path.stat().st_mode) & 0o077 for path in (folder, *folder.iterdir()))
+
+
+def test_a_second_process_compiles_nothing(folder):
+    code = """
+        Kernel.module = None
+        print(twice_in_parallel(2).run(np.ones(4))[0].sum())
+    """
+    assert run_python(code.replace("Kernel.module = None", "")) == run_python(code) == ["28.0"]
+
+
+def test_the_name_of_an_entry_covers_the_target_and_the_generator(monkeypatch):
+    names = {disk_cache.symbol_for("a", host_target()), disk_cache.symbol_for("b", host_target())}
+    names.add(disk_cache.symbol_for("a", dataclasses.replace(host_target(), vector_bytes=8)))
+    monkeypatch.setattr(disk_cache, "_context", disk_cache._context.__wrapped__)
+    assert disk_cache.symbol_for("a", host_target()) in names
+    monkeypatch.setattr(disk_cache, "_source_stamps", lambda folder: [("edited.py", 1, 1)])
+    assert len(names | {disk_cache.symbol_for("a", host_target())}) == 4
+
+
+DAMAGE = {
+    "emptied": lambda path: path.write_bytes(b""),
+    "cut short": lambda path: path.write_bytes(path.read_bytes()[:-9]),
+    "overwritten": lambda path: path.write_bytes(path.read_bytes().replace(b"ELF", b"ELG") + b"."),
+    "open to others": lambda path: path.chmod(0o666),
+    "a pipe": lambda path: (path.unlink(), os.mkfifo(path)),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_entry_is_compiled_again_and_mended(folder, damage):
+    check([1, 2])
+    for path in list(folder.glob("kernel_*")):
+        DAMAGE[damage](path)
+    assert [check([1, 2]), check([1, 2])] == [[1, 2], []]
+
+
+def test_an_entry_under_another_name_is_not_used(folder):
+    check([1])
+    next(folder.glob("kernel_*")).rename(folder / disk_cache.symbol_for(adder(2, []).key, host_target()))
+    assert check([2]) == [2]
+
+
+def test_an_entry_that_needs_an_unknown_symbol_is_not_used(folder):
+    symbol = disk_cache.symbol_for(adder(1, []).key, host_target())
+    disk_cache.write(disk_cache.open_folder(), ObjectFile(b"", (symbol,), ("tidu_absent",)))
+    assert check([1]) == [1]
+
+
+def test_a_folder_that_others_can_write_is_not_used(folder):
+    check([1])
+    folder.chmod(0o777)
+    assert check([1]) == [1]
+
+
+def test_a_folder_that_cannot_be_made_costs_only_a_recompile(folder):
+    folder.write_text("a file")
+    assert [check([1]), check([1])] == [[1], [1]]
+
+
+def full_disk(*arguments):
+    raise OSError(28, "No space left on device")
+
+
+def test_a_full_disk_leaves_no_draft_behind(folder, monkeypatch):
+    monkeypatch.setattr(os, "replace", full_disk)
+    assert [check([1]), check([1])] == [[1], [1]] and not list(folder.glob("kernel_*"))
+
+
+def test_hard_links_are_not_needed(folder, monkeypatch):
+    monkeypatch.setattr(os, "link", full_disk)
+    assert [check([1, 2, 3]), check([2]), check([1, 3])] == [[1, 2, 3], [], []]
+
+
+def test_racing_writers_leave_whole_entries(folder):
+    path, files = (
+        disk_cache.open_folder(),
+        [ObjectFile(bytes([k]) * 9999, ("kernel_a", "kernel_b"), ()) for k in range(4)],
+    )
+
+    def race(file):
+        return [disk_cache.write(path, file) or disk_cache.read(path, "kernel_b") for _ in range(30)]
+
+    with ThreadPoolExecutor(4) as writers:
+        assert {seen for history in writers.map(race, files) for seen in history} <= set(files)
+
+
+def test_the_cache_is_bounded_and_spares_other_files(folder, monkeypatch):
+    monkeypatch.setattr(disk_cache, "MOST_BYTES", 400_000)
+    path = disk_cache.open_folder()
+    (folder / "notes").write_text("mine")
+    for k in range(100):
+        disk_cache.write(path, ObjectFile(bytes(20_000), (f"kernel_{k}",), ()))
+        assert sum(entry.stat().st_size for entry in folder.iterdir()) <= 400_000
+    assert disk_cache.read(path, "kernel_99") and (folder / "notes").exists()
+
+
+def test_faulty_kernels_are_errors(folder):
+    def calls_nothing(f, target):
+        f.call("tidu_absent", I64)
+        f.finish(0)
+
+    def uses_before_defining(f, target):
+        f.emit(I64, "add i64 %v1, 1")
+        f.finish(0)
+
+    for write, message in (calls_nothing, "tidu_absent"), (uses_before_defining, "reference their own value"):
+        with pytest.raises(RuntimeError, match=message):
+            machine_code.load([Kernel(f"test.{write.__name__}", write)], host_target())
+
+
+def test_the_runtime_compiles_for_arm():
+    target = Target("arm64-apple-darwin", "apple-m1", "", 16, 32, True)
+    kernels = {"a": executor.EXECUTE, "b": pool.PARALLEL, "c": entry_code.LOCATE_ENTRY}
+    files = compile_modules({name: kernel.module(name, target) for name, kernel in kernels.items()}, target)
+    assert all(file.code.startswith(b"\xcf\xfa\xed\xfe") for file in files)
+    assert sorted(name for file in files for name in file.defines) == ["a", "b", "c"]
