@@ -90,7 +90,7 @@ class _Assembler:
         self._status(_out_of_memory)
         for block in self.layout.regions.values():
             slots.of(block.register, width=2)
-        self.constants = tuple(np.require(array, requirements="CA") for _, array in program.constants)
+        self.constants = tuple(np.require(array, requirements=("C", "A")) for _, array in program.constants)
         self.places: dict[Buffer, tuple[int, Dim]] = {
             **{buffer: (slots.of(base), offset) for buffer, (base, offset) in self.layout.places.items()},
             **{buffer: (0, array.ctypes.data) for (buffer, _), array in zip(program.constants, self.constants)},

@@ -38,7 +38,7 @@ def bind(program: Program, values: Sequence[Any]) -> tuple[list[np.ndarray], dic
     for name, bound in program.lower_bounds.items():
         if sizes.get(name, bound) < bound:
             raise ShapeError(f"this function needs {name} to be at least {bound}, and it is {sizes[name]}.")
-    return [np.require(array, type.dtype, "CA") for array, type in zip(arrays, types)], sizes
+    return [np.require(array, type.dtype, ("C", "A")) for array, type in zip(arrays, types)], sizes
 
 
 def _as_array(value: Any, expected: ArrayType) -> np.ndarray:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tidu._backends.cpu.llvm.kernel import Kernel
 from tidu._backends.cpu.llvm.target import Target
 from tidu._backends.cpu.program import Program
 from tidu._backends.cpu.runtime import recycling
@@ -40,10 +41,10 @@ class Executable:
 
     def __init__(self, program: Program, target: Target, threads: int) -> None:
         self.program, self.target, self.threads = program, target, min(max(threads, 1), MOST_THREADS)
-        self._machine = self._build(timed=False)
-        self._recycler = None
-        if any(recycling.may_be_large(type) for _, type in program.results):
-            self._recycler = recycling.recycler(target)
+        recycles = any(recycling.may_be_large(type) for _, type in program.results)
+        self._machine = self._build(timed=False, also=[recycling.RESET_RECYCLER] if recycles else [])
+        self._recycler = recycling.recycler(target) if recycles else None
+        if self._recycler:
             weakref.finalize(self._machine, self._recycler.drop_blocks).atexit = False
 
     @property
@@ -74,9 +75,9 @@ class Executable:
     def _profiler(self) -> tuple[Machine, threading.RLock]:
         return self._build(timed=True), threading.RLock()
 
-    def _build(self, timed: bool) -> Machine:
+    def _build(self, timed: bool, also: Sequence[Kernel] = ()) -> Machine:
         releases_gil = not self.program.nanoseconds < LEAST_NANOSECONDS_TO_RELEASE_GIL
-        return Machine(assemble(self.program, self.threads, timed), self.target, releases_gil)
+        return Machine(assemble(self.program, self.threads, timed), self.target, releases_gil, also)
 
     def _run(self, machine: Machine, values: Sequence[Any]) -> list[np.ndarray]:
         program, slots = self.program, machine.table.slots.numbers

@@ -11,7 +11,7 @@ from tidu._backends.cpu.llvm.target import Target
 from tidu._backends.cpu.runtime.instructions import HEAD_WORDS, OPERAND_WORDS, Op, Slot, Status
 from tidu._backends.cpu.runtime.native import Words, call, cases, leave, nanoseconds
 
-TRIPS_BETWEEN_POLLS = 32
+TRIPS_BETWEEN_POLLS = 16  # a power of two
 NANOSECONDS_BETWEEN_SIGNAL_CHECKS = 100_000_000  # a check needs the GIL, which another thread may be slow to give up
 
 _COARSE_CLOCK = 6 if sys.platform == "linux" else time.CLOCK_MONOTONIC

@@ -48,6 +48,7 @@ class _Scope:
     step: Step | None
     parent: _Scope | None
     first: int
+    is_parallel: bool
     last: int = 0
 
 
@@ -97,13 +98,16 @@ class _Walk:
         self.lets: list[Let] = []
 
     def nest(self, owner: Step | None, parent: _Scope | None, *bodies: Sequence[Step]) -> None:
-        scope = _Scope(owner, parent, self.time + 1)
+        is_parallel = isinstance(owner, Parallel) or (parent is not None and parent.is_parallel)
+        scope = _Scope(owner, parent, self.time + 1, is_parallel)
         for body in bodies:
             for step in body:
                 self._visit(step, scope)
         scope.last = self.time
 
     def _visit(self, step: Step, scope: _Scope) -> None:
+        if scope.is_parallel and isinstance(step, HostCall | Region | Parallel):
+            raise ValueError(f"a Parallel may not hold a {type(step).__name__}")
         match step:
             case Call():
                 self._mention(step.arguments, scope)

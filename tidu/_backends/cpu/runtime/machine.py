@@ -36,10 +36,11 @@ class Machine:
     So there are as many arenas as there have been calls at once, whether from threads or from within a `HostCall`.
     """
 
-    def __init__(self, table: Table, target: Target, releases_gil: bool) -> None:
+    def __init__(self, table: Table, target: Target, releases_gil: bool, also: Sequence[Kernel] = ()) -> None:
+        """`also` is more of the runtime to load now, since kernels compile fastest together."""
         self.table = table
         self.idle: list[np.ndarray] = []
-        self._code = load([EXECUTE, POLL, LAUNCH, *table.kernels], target)
+        self._code = load([EXECUTE, POLL, LAUNCH, *table.kernels, *also], target)
         execute, poll, self.launch_address, *kernels = (code.address for code in self._code)
         self._kernels = np.array(kernels, np.int64)
         self._launch = _HoldingGil(self.launch_address)

@@ -36,7 +36,7 @@ class Recycler:
     def __init__(self, target: Target) -> None:
         self._state = np.zeros(_BLOCKS + 2 * MOST_BLOCKS, np.int64)
         self._state.view(np.uint8)[:128] = list(b"tidu".ljust(127, b"\0") + b"\1")  # the name and the version
-        self._reset = ctypes.PYFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)(load([_RESET], target)[0].address)
+        self._reset = ctypes.PYFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)(load([RESET_RECYCLER], target)[0].address)
         self._set_handler = c_api.function("PyDataMem_SetHandler", ctypes.py_object, ctypes.py_object)
         self.drop_blocks()
         new = c_api.function("PyCapsule_New", ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
@@ -103,7 +103,8 @@ def _write_free(f: Function) -> None:
         call(f, "free", address, result=VOID)
         f.leave(0)
     with f.loop(1 - MOST_BLOCKS, 1) as minus_age:
-        with f.when(minus_age.eq(1 - MOST_BLOCKS) | (state[_KEPT_BYTES] + nbytes > MOST_BYTES)):
+        is_oldest = minus_age.eq(1 - MOST_BLOCKS)
+        with f.when(is_oldest | (state[_KEPT_BYTES] + nbytes > MOST_BYTES)):
             _evict(state, -minus_age)
     state[_NEWEST] += 1
     state[_KEPT_BYTES] += nbytes
@@ -122,4 +123,4 @@ def _evict(state: Words, age: Value) -> None:
     empty(block)
 
 
-_RESET = Kernel("runtime.recycling", _write_reset)
+RESET_RECYCLER = Kernel("runtime.recycling", _write_reset)

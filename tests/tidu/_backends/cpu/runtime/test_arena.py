@@ -85,3 +85,8 @@ def test_buffers_are_aligned_apart_and_staggered(size):
 def test_a_buffer_whose_size_changes_during_the_run_needs_a_region():
     with pytest.raises(ValueError, match="Region"):
         build([], [], [For("i", 0, 3, 1, (touch(Buffer(8 * i)),))])
+
+
+def test_a_parallel_may_not_hold_another():
+    with pytest.raises(ValueError, match="may not hold a Parallel"):
+        lifetimes(Parallel("i", 2, (For("j", 0, 1, 1, (Parallel("k", 2, ()),)),)))

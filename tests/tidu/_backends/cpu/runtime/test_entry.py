@@ -159,13 +159,14 @@ def test_many_calls_leak_nothing():
     entry, arguments, wrong = nested_entry(), good(), MISMATCHES["int for bool"]
     failing = build([array((n,))], [array((n,))], [Call(fail_if_equal, (n, 1), IndexError)])
     failing = failing.entry((Leaf(0),), Leaf(0), refuse)
+    large = np.ones(10_000)
     watched = TOKEN, arguments[0]["w"][0], wrong[0]["w"][0], np.dtype(float), np.dtype(complex), refuse
 
     def measure(calls):
         for _ in range(calls):
-            entry(*arguments), entry(*wrong), failing(np.ones(10_000))
+            entry(*arguments), entry(*wrong), failing(large)
             with pytest.raises(IndexError):
-                failing(np.ones(1))
+                failing(large[:1])
         gc.collect()
         return tracemalloc.get_traced_memory()[0], list(map(sys.getrefcount, watched))
 
