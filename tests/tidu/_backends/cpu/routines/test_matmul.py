@@ -14,7 +14,7 @@ from tests.tidu._backends.cpu.routines.guarded_memory import (
     request,
     strided,
 )
-from tidu._backends.cpu.llvm.machine_code import compile_object
+from tidu._backends.cpu.llvm.object_code import compile_object
 from tidu._backends.cpu.routines.matmul import matmul, pack_right, row_items
 from tidu_rules.sizes import Size
 

@@ -109,7 +109,7 @@ def each_panel(f: Function, tile: Tile, columns: Value) -> Iterator[tuple[Value,
 
 def vector_offsets(f: Function, tile: Tile, last: Value) -> list[Value | int]:
     inner = [f.intrinsic("smin", last, j * tile.lanes) for j in range(1, tile.vectors - 1)]
-    return [0, *inner, last][: tile.vectors]
+    return [0, *inner, last] if tile.vectors > 1 else [0]
 
 
 def multiply_block(f: Function, tile: Tile, block: Block) -> None:
