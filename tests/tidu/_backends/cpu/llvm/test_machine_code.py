@@ -12,7 +12,7 @@ import pytest
 
 from tests.tidu._backends.cpu.runtime.processes import run_python
 from tidu._backends.cpu.llvm import disk_cache, machine_code
-from tidu._backends.cpu.llvm.builder import F64, I64
+from tidu._backends.cpu.llvm.builder import F16, F64, I64
 from tidu._backends.cpu.llvm.kernel import Kernel
 from tidu._backends.cpu.llvm.object_code import ObjectFile, compile_modules
 from tidu._backends.cpu.llvm.target import Target, host_target
@@ -186,3 +186,33 @@ def test_the_runtime_compiles_for_arm():
     files = compile_modules({name: kernel.module(name, target) for name, kernel in kernels.items()}, target)
     assert all(file.code.startswith(b"\xcf\xfa\xed\xfe") for file in files)
     assert sorted(name for file in files for name in file.defines) == ["a", "b", "c"]
+
+
+def test_calls_that_llvm_adds_of_its_own_accord_resolve(folder):
+    def write(f, target):
+        x = f.intrinsic("pow", f.load(F64.times(4), f.parameters[0]), f.constant(F64.times(4), [1.5, 2.5, 0.3, 0.7]))
+        f.store(f.convert("fpext", f.convert("fptrunc", x, F16), F64), f.parameters[0])
+        f.finish(0)
+
+    (code,), x = machine_code.load([Kernel("test.library calls", write)], host_target()), np.full(4, 3.0)
+    ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)(code.address)(x.ctypes.data)
+    assert (x == (3.0 ** np.array([1.5, 2.5, 0.3, 0.7])).astype(np.float16)).all()
+
+
+def test_a_child_forked_while_another_thread_compiles_can_compile(folder):
+    code = """
+        import os, threading
+        from tidu._backends.cpu.llvm.machine_code import load
+        writing = threading.Event()
+        def write(f, target):
+            writing.set()
+            for k in range(2000):
+                f.store(f.constant(I64, k), f.parameters[0], k)
+            f.finish(0)
+        threading.Thread(target=load, args=([Kernel("test.long", write)], host_target())).start()
+        writing.wait()
+        if (child := os.fork()) == 0:
+            os._exit(int(twice_in_parallel(2).run(np.ones(2))[0].sum()))
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    """
+    assert run_python(code) == ["14"]
