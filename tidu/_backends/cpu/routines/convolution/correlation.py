@@ -105,8 +105,8 @@ def _write(tile: Tile, f: Function, target: Target) -> None:
                 )
                 multiply_block(f, tile, block)
         with f.when(staged), f.loop(0, last - first) as channel, f.loop(0, plan.phases) as index:
-            sums = Matrix(f.offset(stage_of(index), element, channel * plan.stage_row), window.columns, zero)
-            _spread(f, element, plan, phase_at(index)[0], sums, f.offset(result, element, channel * plane), top, rows)
+            band = Matrix(f.offset(stage_of(index), element, channel * plan.stage_row), window.columns, zero)
+            _spread(f, element, plan, phase_at(index)[0], band, f.offset(result, element, channel * plane), top, rows)
     f.finish(0)
 
 

@@ -58,7 +58,8 @@ def lay_out(taps: Sequence[Tap], stride: Sequence[int], width: int, rows: int, c
         # A band of one row is contiguous however long the copy is, so there the taps of a filter row share one.
         return (tap.row, tap.column % stride[1]) if rows == 1 else (tap.row % stride[0], tap.column)
 
-    copies, offsets, size = [], {}, 0
+    offsets: dict[Tap, int] = {}
+    copies, size = [], 0
     for _, group in itertools.groupby(sorted(taps, key=sharing), sharing):
         sharers = list(group)
         top, left = min(tap.row for tap in sharers), min(tap.column for tap in sharers)

@@ -19,7 +19,7 @@ from tidu._backends.cpu.routines.task import BEGIN, END, Request, Task
 from tidu._backends.memory import Address, Buffer
 from tidu_rules.sizes import Dim
 
-BLOCK_DEPTH = 384  # at most; a strip of the left operand this deep stays in the first cache
+BLOCK_DEPTH = 288  # at most; a strip of the left operand this deep stays in the first cache
 BLOCK_BYTES = 256 << 10  # of the right operand: half of the second cache
 NEAR_BYTES = 16 << 10  # an operand that spans no more stays in the first cache, whatever its strides
 ROWS_TO_PACK_FOR = 48  # with fewer, a right operand that is in cache is read in place
