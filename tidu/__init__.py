@@ -1,0 +1,59 @@
+"""grad, jvp, vjp, vmap and jit for the NumPy code that you already have."""
+
+import importlib as _importlib
+import typing as _typing
+
+from tidu import tree
+from tidu._plan.jit import jit
+from tidu._transforms.batching import vmap
+from tidu._transforms.forward import jvp
+from tidu._transforms.graphs import make_graph
+from tidu._transforms.reverse import grad, linear_transpose, linearize, stop_gradient, value_and_grad, vjp
+from tidu_rules import (
+    ArrayType,
+    Error,
+    Linear,
+    LinearityError,
+    MissingRuleError,
+    Primitive,
+    PrimitiveBuilder,
+    Residual,
+    RuleError,
+    ShapeError,
+    TraceError,
+)
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ArrayType",
+    "Error",
+    "Linear",
+    "LinearityError",
+    "MissingRuleError",
+    "Primitive",
+    "PrimitiveBuilder",
+    "Residual",
+    "RuleError",
+    "ShapeError",
+    "TraceError",
+    "grad",
+    "jit",
+    "jvp",
+    "linear_transpose",
+    "linearize",
+    "make_graph",
+    "stop_gradient",
+    "tree",
+    "value_and_grad",
+    "vjp",
+    "vmap",
+]
+
+_LOADED_AT_FIRST_USE = ("ad", "distributed", "linalg", "nn", "numpy", "random", "special", "testing")
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name in _LOADED_AT_FIRST_USE:
+        return _importlib.import_module(f"tidu.{name}")
+    raise AttributeError(f"module 'tidu' has no attribute {name!r}")

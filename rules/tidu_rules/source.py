@@ -12,7 +12,18 @@ from typing import Any, NamedTuple
 
 # Frames of these packages are never the line to blame.
 _LIBRARIES = frozenset(
-    ["computegraph", "tidu_rules", "tidu", "numpy", "scipy", "optree", "opt_einsum", "einops", "contextlib", "functools"]
+    [
+        "computegraph",
+        "tidu_rules",
+        "tidu",
+        "numpy",
+        "scipy",
+        "optree",
+        "opt_einsum",
+        "einops",
+        "contextlib",
+        "functools",
+    ]
 )
 
 

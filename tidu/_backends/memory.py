@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tidu_rules.sizes import Dim, Shape
+from tidu_rules.strides import dense_strides, is_dense
 from tidu_rules.types import ArrayType
 
 
@@ -48,13 +49,4 @@ class Array(NamedTuple):
 
     @property
     def is_dense(self) -> bool:
-        return all(n == 1 or s == d for n, s, d in zip(self.shape, self.strides, dense_strides(self.shape)))
-
-
-def dense_strides(shape: Shape) -> Shape:
-    strides: list[Dim] = []
-    stride: Dim = 1
-    for n in reversed(shape):
-        strides.append(stride)
-        stride = stride * n
-    return tuple(reversed(strides))
+        return is_dense(self.shape, self.strides)

@@ -1,0 +1,89 @@
+"""Builders give meaning to the application of a primitive, and `apply` picks the builder."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+from computegraph import OperationRole
+from tidu_rules.errors import TraceError
+from tidu_rules.scope import SCOPE, Scope
+from tidu_rules.sizes import Size
+from tidu_rules.values import PrimitiveValue, Value
+
+if TYPE_CHECKING:
+    from tidu_rules.operation import Operation
+
+# Orders builders and handles by age, across threads. Of two running builders the younger is the inner one.
+next_age = itertools.count().__next__
+
+
+class PrimitiveBuilder:
+    """Receives the applications of primitives to its values, for the length of a `with` block.
+
+    Each transform is a builder: one records a graph, one keeps a tape, one carries a batch axis. A rule is handed
+    the builder of the derivative graph that it appends to.
+    """
+
+    stages = False  # whether it records without computing
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.age = next_age()
+        self.closed = False
+
+    def __enter__(self) -> Self:
+        self._token = SCOPE.set(Scope(self, SCOPE.get()))
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        SCOPE.reset(self._token)
+        del self._token
+        self.closed = True
+
+    def apply(self, operation: Operation, operands: Sequence[Value]) -> Sequence[Value]:
+        """The results of `operation` on `operands`, none of which belongs to a builder further in."""
+        raise NotImplementedError
+
+    def dress(self, value: Value) -> Any:
+        """`value` as an array that NumPy's functions and operators work on."""
+        raise NotImplementedError
+
+    def size_as_number(self, size: Size) -> Any:
+        """A symbolic size as a traced Python integer."""
+        raise NotImplementedError
+
+    def add_primitive(
+        self, op: Any, inputs: Sequence[Any], role: OperationRole | None = None, **params: Any
+    ) -> list[Any]:
+        """Applies the primitive `op`, and returns a list of its results."""
+        results = op(*inputs, **params)
+        return list(results) if isinstance(results, tuple) else [results]
+
+
+def apply(operation: Operation, operands: Sequence[Value]) -> Sequence[Value]:
+    """Hands `operation` to the innermost builder that it concerns. With plain operands it is computed at once."""
+    top = None
+    for operand in operands:
+        if isinstance(operand, PrimitiveValue) and (builder := operand.builder) is not top:
+            if builder.closed:
+                raise escaped(operand)
+            if top is None or builder.age > top.age:
+                top = builder
+    if top is not None or operation.staged:
+        scope = SCOPE.get()
+        if scope is not None and (staging := scope.staging) is not None and (top is None or staging.age > top.age):
+            top = staging
+        if top is not None:
+            return top.apply(operation, operands)
+    operation.infer(operands)
+    return operation.evaluate(operands)
+
+
+def escaped(value: PrimitiveValue) -> TraceError:
+    return TraceError(
+        f"this {value.type} was traced by {value.builder.name}, which has finished, so it has no value any more. "
+        "Return it from the transformed function (with has_aux=True under grad) rather than storing it."
+    )

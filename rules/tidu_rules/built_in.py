@@ -1,0 +1,194 @@
+"""The kinds of built-in primitive, which differ in what they get for free."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tidu_rules.builder import PrimitiveBuilder
+from tidu_rules.errors import TraceError
+from tidu_rules.primitive import Params, Primitive, Rule, conform
+from tidu_rules.sizes import Shape
+from tidu_rules.types import ArrayType, broadcast_shapes
+from tidu_rules.values import Linear
+
+BUILT_INS: dict[str, BuiltIn] = {}
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Inputs on which to check a built-in: a shape is drawn from `[low, high]`, and an array is used as it is."""
+
+    inputs: tuple[Shape | np.ndarray, ...]
+    params: Params
+    low: float
+    high: float
+    dtypes: tuple[DTypeLike, ...]
+
+
+def sample(*inputs: Any, low: float = -3.0, high: float = 3.0, kinds: str = "fc", **params: Any) -> Sample:
+    """A `Sample` whose drawn inputs are of each of `kinds` in turn: float, complex, integer, boolean."""
+    dtypes = {"f": np.float64, "c": np.complex128, "i": np.int64, "b": np.bool_}
+    return Sample(inputs, params, low, high, tuple(dtypes[kind] for kind in kinds))
+
+
+class BuiltIn(Primitive):
+    """A primitive of tidu's own. Its operands already have the right dtypes, and its `impl` may return a view."""
+
+    _built_in = True
+
+    def __init__(
+        self,
+        name: str,
+        impl: Callable[..., Any],
+        infer: Callable[..., Any],
+        samples: Sequence[Sample],
+        effectful: bool = False,
+    ) -> None:
+        super().__init__(name, impl, infer, effectful)
+        self.samples = samples
+        self._linearity = lambda active, **params: None
+        BUILT_INS[name] = self
+
+    def _kernel(self, params: Params) -> Callable[..., Any]:
+        return functools.partial(self.impl, **params) if params else self.impl
+
+    def linear_in(self, *groups: Sequence[int]) -> None:
+        """Declares the groups of operands in which this is jointly linear, and derives the JVP rule from that."""
+        self._linearity = lambda active, **params: next(
+            (group for group in groups if all(i in group for i, flag in enumerate(active) if flag)), None
+        )
+
+        def jvp(builder: PrimitiveBuilder, primals: Any, outputs: Any, tangents: Any, **params: Any) -> list[Any]:
+            terms = []
+            for group in groups:
+                if any(t is not None and i in group for i, t in enumerate(tangents)):
+                    pairs = enumerate(zip(primals, tangents))
+                    operands = [x if i not in group else np.zeros_like(x) if t is None else t for i, (x, t) in pairs]
+                    terms.append(self(*operands, **params))
+            return [sum(terms[1:], terms[0]) if terms else None]
+
+        self._jvp_rule = self._jvp_rule or jvp
+
+    def def_leading_batch(self, rule: Rule) -> Rule:
+        """Sets the batching rule from `rule(*values, **params)`, whose operands and results all lead with the batch."""
+
+        def batch(values: Any, axes: Any, /, **params: Any) -> tuple[list[Any], list[int]]:
+            results = rule(*with_leading_batch(values, axes), **params)
+            results = list(results) if isinstance(results, tuple) else [results]
+            return results, [0] * len(results)
+
+        self._batch_rule = batch
+        return rule
+
+
+EVERY_OPERAND = range(1 << 30)
+
+
+class Movement(BuiltIn):
+    """A linear primitive that moves or adds up entries without scaling them.
+
+    Its transpose rule, run on booleans, tells which entries of the operands are in use. One that `discards` may leave
+    some unused even when all of its result is used.
+    """
+
+    def __init__(self, *arguments: Any, linear: Sequence[int] = (0,), discards: bool = False) -> None:
+        super().__init__(*arguments)
+        self.discards = discards
+        self.linear_in(linear)
+
+    def _transpose_masked(
+        self, builder: PrimitiveBuilder, cotangents: Any, masks: Any, inputs: Any, params: Params
+    ) -> tuple[list[Any], list[Any]]:
+        results, (mask,) = self._transpose(builder, cotangents, inputs, params), masks
+        if mask is None and not self.discards:
+            return results, [None] * len(inputs)
+        mask = np.ones_like(cotangents[0], dtype=bool) if mask is None else mask
+        return results, self._transpose_rule(builder, [mask], inputs, **params)  # type: ignore[misc]
+
+
+class Elementwise(BuiltIn):
+    """A primitive that broadcasts its operands and treats each entry alone.
+
+    A `ufunc` gives its dtypes, and makes it what that ufunc does on traced arrays. Its transpose rule returns
+    cotangents of the result's shape, which are summed down here.
+    """
+
+    def __init__(
+        self,
+        ufunc: np.ufunc | str,
+        *samples: Sample,
+        impl: Callable[..., Any] | None = None,
+        dtype: Callable[..., DTypeLike] | None = None,
+    ) -> None:
+        name = ufunc if isinstance(ufunc, str) else ufunc.__name__
+        self.ufunc = None if isinstance(ufunc, str) else ufunc
+        self.scales = False  # whether its transpose multiplies by data, which may turn an unused zero into NaN
+
+        def infer(*types: ArrayType, **params: Any) -> ArrayType:
+            dtypes = [type.dtype for type in types]
+            result = dtype(*dtypes, **params) if dtype else self.loop_dtypes(*dtypes)[-1] if self.ufunc else dtypes[0]
+            return ArrayType(broadcast_shapes(name, *types), result)
+
+        super().__init__(name, impl or self.ufunc, infer, samples)  # type: ignore[arg-type]
+        self.def_batch(self._batch)
+
+    def loop_dtypes(self, *dtypes: Any) -> tuple[np.dtype[Any], ...]:
+        """The dtypes of NumPy's loop for operands of `dtypes`, result last. `float` and its like stand for weak types."""
+        try:
+            return self.ufunc.resolve_dtypes((*dtypes, None))  # type: ignore[union-attr]
+        except TypeError as error:
+            names = " and ".join(getattr(dtype, "__name__", str(dtype)) for dtype in dtypes)
+            raise TraceError(f"{self.name} is not defined for {names}. Convert with .astype first.") from error
+
+    def _batch(self, values: Any, axes: Any, /, **params: Any) -> tuple[list[Any], list[int]]:
+        rank = max(x.ndim - (axis is not None) for x, axis in zip(values, axes))
+        aligned = []
+        for x, axis in zip(values, axes):
+            if axis is not None:
+                x = np.moveaxis(x, axis, 0)
+                x = np.reshape(x, (x.shape[0], *[1] * (rank + 1 - x.ndim), *x.shape[1:]))
+            aligned.append(x)
+        return [self(*aligned, **params)], [0]
+
+    def _transpose(self, builder: PrimitiveBuilder, cotangents: Any, inputs: Any, params: Params) -> list[Any]:
+        return self._transpose_masked(builder, cotangents, [None], inputs, params)[0]
+
+    def _transpose_masked(
+        self, builder: PrimitiveBuilder, cotangents: Any, masks: Any, inputs: Any, params: Params
+    ) -> tuple[list[Any], list[Any]]:
+        (mask,) = masks
+        results = self._transpose_rule(builder, cotangents, inputs, **params)  # type: ignore[misc]
+        results = [result if isinstance(x, Linear) else None for result, x in zip(results, inputs)]
+        if mask is not None and self.scales:
+            results = [None if result is None else np.where(mask, result, 0) for result in results]
+        pairs = list(zip(self._operand_masks(mask, cotangents[0], inputs), inputs))
+        return (
+            [None if r is None else conform(sum_to(r, x.type.shape), x.type) for r, x in zip(results, inputs)],
+            [sum_to(m, x.type.shape) if m is not None and isinstance(x, Linear) else None for m, x in pairs],
+        )
+
+    def _operand_masks(self, mask: Any, cotangent: Any, inputs: Any) -> list[Any]:
+        return [mask] * len(inputs)
+
+
+def sum_to(array: Any, shape: Shape) -> Any:
+    """The transpose of broadcasting from `shape`. Booleans are joined by or."""
+    extra = array.ndim - len(shape)
+    axes = tuple(axis for axis, n in enumerate(array.shape) if n != 1 and (axis < extra or shape[axis - extra] == 1))
+    array = np.sum(array, axis=axes, dtype=array.dtype) if axes else array
+    return array if array.shape == shape else np.reshape(array, shape)
+
+
+def with_leading_batch(values: Sequence[Any], axes: Sequence[int | None]) -> list[Any]:
+    """`values` with their batch axes first. One that has none is broadcast along it."""
+    size = next(x.shape[axis] for x, axis in zip(values, axes) if axis is not None)
+    return [
+        np.broadcast_to(x, (size, *x.shape)) if axis is None else np.moveaxis(x, axis, 0)
+        for x, axis in zip(values, axes)
+    ]

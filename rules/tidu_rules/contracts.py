@@ -1,0 +1,85 @@
+"""Checks that what a primitive's functions return is what they promised."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tidu_rules.errors import MissingRuleError, RuleError
+from tidu_rules.scope import SCOPE
+from tidu_rules.source import definition_source
+from tidu_rules.types import ArrayType
+from tidu_rules.values import Handle
+
+_TEMPLATES = {
+    "JVP": "def_jvp\n    def _(builder, primals, outputs, tangents):\n        return [...]  # one tangent per output",
+    "transpose": "def_transpose\n    def _(builder, cotangents, inputs):\n        return [...]  # one per input",
+}
+
+
+def missing_rule(name: str, kind: str, why: str) -> MissingRuleError:
+    return MissingRuleError(f"{name} has no {kind} rule, and {why}. Add one:\n\n    @{name}.{_TEMPLATES[kind]}\n")
+
+
+def check_results(
+    subject: str, rule: Callable[..., Any] | None, results: Any, expected: Sequence[ArrayType | None], noun: str
+) -> list[Any]:
+    """`results` as a list with an array or `None` for each of `expected`. Where that is `None`, so must they be."""
+
+    def refuse(problem: str) -> RuleError:
+        return RuleError(f"{subject} {problem}.", definition_source(rule))
+
+    if type(results) not in (list, tuple):
+        raise refuse(f"must return a list with one entry for each {noun}, not {_describe(results)}")
+    if len(results) != len(expected):
+        raise refuse(f"returned {len(results)} values, and must return {len(expected)}: one for each {noun}")
+    for position, (result, wanted) in enumerate(zip(results, expected)):
+        if result is None:
+            continue
+        if wanted is None:
+            raise refuse(f"must return None for {noun} {position}, which takes no derivative here")
+        if not isinstance(result, Handle | np.ndarray | np.generic | int | float | complex):
+            raise refuse(f"returned {_describe(result)} for {noun} {position}, which is {wanted}")
+        if type(result) in (int, float) and result == 0:
+            continue
+        if _type_of(result) is not wanted:
+            raise refuse(f"returned {_type_of(result)} for {noun} {position}, which is {wanted}")
+    return list(results)
+
+
+def call_outside_code(
+    name: str, impl: Callable[..., Any], operands: Sequence[Any], params: Any, expected: Sequence[ArrayType]
+) -> tuple[np.ndarray, ...]:
+    """Runs a user's `impl` on copies, outside every transform, and checks its results against `infer`'s."""
+    token = SCOPE.set(None)
+    try:
+        results = impl(*[np.array(operand, order="C") for operand in operands], **params)
+    finally:
+        SCOPE.reset(token)
+    results = results if isinstance(results, tuple) else (results,)
+    # The copy keeps a buffer that outside code reuses from changing a value that tidu holds.
+    arrays = tuple(np.array(result, order="C") for result in results)
+    got = [ArrayType(a.shape, a.dtype) if a.dtype.kind in "biufc" else _describe(r) for a, r in zip(arrays, results)]
+    if got != list(expected):
+        actual, promised = (", ".join(map(str, types)) for types in (got, expected))
+        raise RuleError(
+            f"the impl of {name} returned {actual}, but its infer says {promised}.", definition_source(impl)
+        )
+    return tuple(array.astype(type.dtype, copy=False) for array, type in zip(arrays, expected))
+
+
+def _type_of(array: Any) -> ArrayType:
+    array = array if isinstance(array, Handle) else np.asarray(array)
+    return ArrayType(array.shape, array.dtype)
+
+
+def _describe(value: Any) -> str:
+    return (
+        "an array"
+        if isinstance(value, Handle | np.ndarray)
+        else "None"
+        if value is None
+        else f"a {type(value).__name__}"
+    )

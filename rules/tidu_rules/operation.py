@@ -1,0 +1,124 @@
+"""A primitive together with its static parameters: what a node of an array graph holds."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from computegraph import Graph, Node
+from tidu_rules.sizes import Dim, Size, substitute
+from tidu_rules.types import ArrayType
+from tidu_rules.values import PrimitiveTransposeInput, Value, type_of
+
+if TYPE_CHECKING:
+    from tidu_rules.builder import PrimitiveBuilder
+    from tidu_rules.primitive import Primitive
+
+_MOST_REMEMBERED_TYPES = 1024
+
+
+class Operation:
+    """Made by `Primitive.bind`, which gives one object for equal parameters."""
+
+    __slots__ = ("__weakref__", "_inferred", "effectful", "kernel", "name", "params", "primitive", "staged")
+
+    def __init__(self, primitive: Primitive, params: Mapping[str, Any]) -> None:
+        self.primitive, self.params, self.name = primitive, params, primitive.name
+        self.effectful = primitive.effectful or any(graph.effectful for graph in self.graphs)
+        # Neither an effect nor a symbolic size can be computed ahead of time, even from constants.
+        self.staged = self.effectful or _is_symbolic(tuple(params.values()))
+        self.kernel = primitive._kernel(params)
+        self._inferred: dict[tuple[ArrayType, ...], tuple[ArrayType, ...]] = {}
+
+    @property
+    def graphs(self) -> list[ArrayGraph]:
+        """The graphs among the parameters, such as a loop's body."""
+        values = [v for value in self.params.values() for v in (value if type(value) is tuple else (value,))]
+        return [value for value in values if isinstance(value, Graph)]
+
+    def infer(self, operands: Sequence[Value]) -> tuple[ArrayType, ...]:
+        return self.result_types(tuple([type_of(operand) for operand in operands]))
+
+    def result_types(self, types: tuple[ArrayType, ...]) -> tuple[ArrayType, ...]:
+        results = self._inferred.get(types)
+        if results is None:
+            results = self.primitive._result_types(types, self.params)
+            if self.primitive._built_in:
+                if len(self._inferred) >= _MOST_REMEMBERED_TYPES:
+                    self._inferred.clear()
+                self._inferred[types] = results
+        return results
+
+    def evaluate(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        results = self.kernel(*inputs)
+        return results if isinstance(results, tuple) else (results,)
+
+    def jvp(self, builder: PrimitiveBuilder, primals: list[Any], outputs: list[Any], tangents: list[Any]) -> list[Any]:
+        return self.primitive._jvp(builder, primals, outputs, tangents, self.params)
+
+    def transpose(
+        self, builder: PrimitiveBuilder, cotangents: list[Any], inputs: list[PrimitiveTransposeInput]
+    ) -> list[Any]:
+        return self.primitive._transpose(builder, cotangents, inputs, self.params)
+
+    def with_params(self, **changes: Any) -> Operation:
+        return self.primitive.bind(**{**self.params, **changes})
+
+    def with_sizes(self, sizes: Mapping[str, Dim]) -> Operation:
+        """This operation with values for the named sizes in its parameters."""
+        if not self.staged:
+            return self
+        return self.primitive.bind(**{name: _with_sizes(value, sizes) for name, value in self.params.items()})
+
+    def __repr__(self) -> str:
+        params = ", ".join(
+            f"{name}={value!s}" if name == "dtype" else f"{name}={value!r}" for name, value in self.params.items()
+        )
+        return f"{self.name}[{params}]" if params else self.name
+
+
+ArrayGraph: TypeAlias = Graph[Operation]
+ArrayNode: TypeAlias = Node[Operation]
+
+
+def graph_with_sizes(graph: ArrayGraph, sizes: Mapping[str, Dim]) -> ArrayGraph:
+    """`graph`, node for node, with values for its named sizes."""
+    types = tuple(type.with_sizes(sizes) for type in graph.types)
+    nodes = tuple(
+        node._replace(operation=node.operation.with_sizes(sizes), types=tuple(types[i] for i in node.outputs))
+        for node in graph.nodes
+    )
+    return dataclasses.replace(graph, nodes=nodes, types=types)
+
+
+def _is_symbolic(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return any(_is_symbolic(item) for item in value if type(item) is not int)
+    if isinstance(value, Graph):
+        return any(type.symbolic for type in value.input_types) or any(node.operation.staged for node in value.nodes)
+    return isinstance(value, Size) or (isinstance(value, ArrayType) and value.symbolic)
+
+
+def _with_sizes(value: Any, sizes: Mapping[str, Dim]) -> Any:
+    if isinstance(value, tuple):
+        return getattr(type(value), "_make", tuple)([_with_sizes(item, sizes) for item in value])
+    if isinstance(value, Graph):
+        return graph_with_sizes(value, sizes)
+    return value.with_sizes(sizes) if isinstance(value, ArrayType) else substitute(value, sizes)
+
+
+def exact_key(value: Any) -> Hashable:
+    """A key under which values are equal by type and bits: `1`, `1.0` and `True` differ, as do `0.0` and `-0.0`."""
+    if isinstance(value, tuple):
+        return type(value), *map(exact_key, value)
+    if isinstance(value, frozenset):
+        return type(value), frozenset(map(exact_key, value))
+    if isinstance(value, float | complex | np.number):
+        return type(value), np.asarray(value).tobytes()
+    if dataclasses.is_dataclass(value) and not isinstance(value, type) and value.__dataclass_params__.eq:  # type: ignore[attr-defined]
+        compared = [getattr(value, field.name) for field in dataclasses.fields(value) if field.compare]
+        return value, *(exact_key(item) for item in compared if isinstance(item, Hashable))
+    return type(value), value

@@ -1,0 +1,227 @@
+"""A primitive: an array function with a type rule, and the rules that transforms need."""
+
+from __future__ import annotations
+
+import inspect
+import weakref
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from tidu_rules.builder import PrimitiveBuilder, apply
+from tidu_rules.contracts import call_outside_code, check_results, missing_rule
+from tidu_rules.errors import RuleError, TraceError
+from tidu_rules.operation import Operation, exact_key
+from tidu_rules.sizes import Size
+from tidu_rules.source import definition_source
+from tidu_rules.types import ArrayType
+from tidu_rules.values import Handle, Linear, PrimitiveTransposeInput, PrimitiveValue, Value, capture, type_of
+
+Rule = TypeVar("Rule", bound=Callable[..., Any])
+Params: TypeAlias = Mapping[str, Any]
+
+
+class Primitive:
+    """An operation that transforms treat as a whole.
+
+    `impl` takes and returns NumPy arrays, and may call any outside code. `infer` maps the operands' `ArrayType`s to
+    the result's. With several results both return a tuple. Keyword arguments are static, and reach every function.
+
+    >>> import tidu
+    >>> softplus = tidu.Primitive("softplus", impl=lambda x: np.logaddexp(0, x), infer=lambda x: x)
+    >>> softplus.def_derivative(lambda x: 1 / (1 + np.exp(-x)))
+    >>> float(tidu.grad(softplus)(0.0))
+    0.5
+    """
+
+    # A built-in's functions are trusted and read no closures, so what they give is cached and not checked.
+    _built_in = False
+
+    def __init__(self, name: str, impl: Callable[..., Any], infer: Callable[..., Any], effectful: bool = False) -> None:
+        if not (isinstance(name, str) and callable(impl) and callable(infer)):
+            raise RuleError("a Primitive takes a name and two functions: Primitive(name, impl=..., infer=...).")
+        self.name, self.impl, self.infer, self.effectful = name, impl, infer, effectful
+        self._jvp_rule: Callable[..., Any] | None = None
+        self._transpose_rule: Callable[..., Any] | None = None
+        self._batch_rule: Callable[..., Any] | None = None
+        self._lowering: Callable[..., Any] | None = None
+        # (active, **params) -> the operands in which an application is jointly linear, or None if it is not.
+        self._linearity: Callable[..., Sequence[int] | None] | None = None
+        # (values, active, **params) -> (outputs, linear function of the active tangents). It replaces both the
+        # application and the JVP rule, for a primitive whose derivative needs more than its outputs kept.
+        self._linearization: Callable[..., Any] | None = None
+        self._returns_tuple = False
+        self._operations: weakref.WeakValueDictionary[Hashable, Operation] = weakref.WeakValueDictionary()
+
+    def __repr__(self) -> str:
+        return f"<primitive {self.name}>"
+
+    def __call__(self, *arrays: Any, **params: Any) -> Any:
+        arrays = tuple(x.as_number() if isinstance(x, Size) else x for x in arrays)
+        results = apply(self.bind(**params), self._operands(arrays))
+        handle = next((x for x in arrays if isinstance(x, Handle)), None)
+        dressed = [
+            handle._holding(r) if handle is not None else r.builder.dress(r) if isinstance(r, PrimitiveValue) else r
+            for r in results
+        ]
+        dressed = [r[()] if type(r) is np.ndarray and r.ndim == 0 else r for r in dressed]
+        return tuple(dressed) if self._returns_tuple or len(dressed) != 1 else dressed[0]
+
+    def _operands(self, arrays: Sequence[Any]) -> list[Value]:
+        """The values of `arrays`. A Python float takes the precision of the other operands, as it would in NumPy."""
+        if any(x is None for x in arrays):
+            raise TraceError(f"{self.name} was given None, which is not an array.")
+        values = [
+            x._read() if isinstance(x, Handle) else x if isinstance(x, PrimitiveValue) else capture(x) for x in arrays
+        ]
+        floats = [v.dtype for x, v in zip(arrays, values) if type(x) is not float and v.dtype.kind in "fc"]
+        dtype = np.finfo(np.result_type(*floats)).dtype if floats else np.dtype(float)
+        return [dtype.type(x) if type(x) is float else v for x, v in zip(arrays, values)]
+
+    def bind(self, **params: Any) -> Operation:
+        """This primitive with static parameters, as a node of a graph holds it."""
+        key = tuple(params.items()) if self._built_in else exact_key(tuple(sorted(params.items())))
+        try:
+            operation = self._operations.get(key)
+        except TypeError:
+            raise TraceError(
+                f"the parameters of {self.name} must be hashable, and {params} is not. Pass arrays as operands, and "
+                "tuples in place of lists."
+            ) from None
+        return operation or self._operations.setdefault(key, Operation(self, params))
+
+    # Authoring
+
+    def def_jvp(self, rule: Rule) -> Rule:
+        """Sets `rule(builder, primals, outputs, tangents, **params)`, which returns one tangent for each output."""
+        self._jvp_rule = rule
+        return rule
+
+    def def_transpose(self, rule: Rule) -> Rule:
+        """Sets `rule(builder, cotangents, inputs, **params)`, which returns one cotangent for each input."""
+        self._transpose_rule = rule
+        return rule
+
+    def def_batch(self, rule: Rule) -> Rule:
+        """Sets `rule(values, axes, **params)`, which returns `(outputs, output_axes)`. Without it, `vmap` loops."""
+        self._batch_rule = rule
+        return rule
+
+    def def_lowering(self, rule: Rule) -> Rule:
+        """Sets a function of other operations for compiled code to use in place of `impl`."""
+        self._lowering = rule
+        return rule
+
+    def def_derivative(self, *partials: Callable[..., Any] | None) -> None:
+        """Gives an elementwise primitive its JVP rule: `partials[i](*operands, **params)` is the slope in operand `i`."""
+
+        def term(partial: Callable[..., Any]) -> Callable[..., Any]:
+            return lambda tangent, *primals, **params: tangent * partial(*primals, **params)
+
+        self._def_terms(*[partial and term(partial) for partial in partials])
+        self._jvp_rule.__wrapped__ = next(filter(None, partials), None)  # type: ignore[union-attr]
+
+    def _def_terms(self, *terms: Callable[..., Any] | None) -> None:
+        """Like `def_derivative`, with `terms[i](tangent, *operands, **params)` the contribution of operand `i`."""
+
+        def rule(builder: PrimitiveBuilder, primals: Any, outputs: Any, tangents: Any, **params: Any) -> list[Any]:
+            if len(terms) != len(primals) or len(outputs) != 1:
+                raise RuleError(
+                    f"def_derivative needs one result and one partial for each operand, but {self.name} has "
+                    f"{len(outputs)} results, {len(primals)} operands and {len(terms)} partials.",
+                    definition_source(rule),
+                )
+            parts = [term(t, *primals, **params) for term, t in zip(terms, tangents) if term and t is not None]
+            return [conform(sum(parts[1:], parts[0]), outputs[0]) if parts else None]
+
+        self._jvp_rule = rule
+        self._linearity = self._linearity or (lambda active, **params: None)
+
+    def def_linear(self, transpose: Rule) -> Rule:
+        """Declares this primitive linear in its float operands, so that it is its own JVP.
+
+        `transpose` is a function from the cotangent of the result to that of the operand (a tuple, for several), or
+        a whole transpose rule.
+        """
+
+        def jvp(builder: PrimitiveBuilder, primals: Any, outputs: Any, tangents: Any, **params: Any) -> list[Any]:
+            filled = [
+                t if t is not None else np.zeros_like(x) if x.dtype.kind in "fc" else x
+                for x, t in zip(primals, tangents)
+            ]
+            return builder.add_primitive(self, filled, **params)
+
+        def rule(builder: PrimitiveBuilder, cotangents: Any, inputs: Any, **params: Any) -> Any:
+            if _is_transpose_rule(transpose):
+                return transpose(builder, cotangents, inputs, **params)
+            types = self._result_types(tuple(x.type for x in inputs), params)
+            filled = [builder.dress(np.zeros(t.shape, t.dtype)) if c is None else c for c, t in zip(cotangents, types)]
+            results = transpose(*filled, **params)
+            results = results if type(results) in (list, tuple) else [results]
+            if len(results) != len(inputs):
+                return results
+            return [result if isinstance(x, Linear) else None for result, x in zip(results, inputs)]
+
+        jvp.__wrapped__ = rule.__wrapped__ = transpose  # type: ignore[attr-defined]
+        self._jvp_rule, self._transpose_rule = jvp, rule
+        return transpose
+
+    # What an Operation asks
+
+    def _kernel(self, params: Params) -> Callable[..., Any]:
+        def run(*operands: Any) -> tuple[np.ndarray, ...]:
+            expected = self._result_types(tuple(map(type_of, operands)), params)
+            return call_outside_code(self.name, self.impl, operands, params, expected)
+
+        return run
+
+    def _result_types(self, types: tuple[ArrayType, ...], params: Params) -> tuple[ArrayType, ...]:
+        inferred = self.infer(*types, **params)
+        self._returns_tuple = isinstance(inferred, tuple | list)
+        results = tuple(inferred) if self._returns_tuple else (inferred,)
+        if not all(isinstance(result, ArrayType) for result in results):
+            message = f"the infer of {self.name} must return an ArrayType, or a tuple of them, not {inferred!r}."
+            raise RuleError(message, definition_source(self.infer))
+        return results
+
+    def _jvp(self, builder: PrimitiveBuilder, primals: Any, outputs: Any, tangents: Any, params: Params) -> list[Any]:
+        expected = [ArrayType(y.shape, y.dtype) if y.dtype.kind in "fc" else None for y in outputs]
+        if not any(expected):
+            return [None] * len(outputs)
+        if self._jvp_rule is None:
+            raise missing_rule(self.name, "JVP", "a derivative flows through it")
+        results = self._jvp_rule(builder, primals, outputs, tangents, **params)
+        return check_results(f"the JVP rule of {self.name}", self._jvp_rule, results, expected, "output")
+
+    def _transpose(
+        self, builder: PrimitiveBuilder, cotangents: Any, inputs: Sequence[PrimitiveTransposeInput], params: Params
+    ) -> list[Any]:
+        if self._transpose_rule is None:
+            raise missing_rule(self.name, "transpose", "a JVP rule applies it to a tangent, so reverse mode needs one")
+        results = self._transpose_rule(builder, cotangents, inputs, **params)
+        expected = [x.type if isinstance(x, Linear) else None for x in inputs]
+        return check_results(f"the transpose rule of {self.name}", self._transpose_rule, results, expected, "input")
+
+    def _transpose_masked(
+        self, builder: PrimitiveBuilder, cotangents: Any, masks: Any, inputs: Any, params: Params
+    ) -> tuple[list[Any], list[Any]]:
+        """Also follows which entries of each cotangent are in use; `None` is all of them. By default all are."""
+        return self._transpose(builder, cotangents, inputs, params), [None] * len(inputs)
+
+
+def conform(array: Any, like: Any) -> Any:
+    """`array` cast and broadcast to the dtype and shape of `like`."""
+    if array.dtype.kind == "c" and like.dtype.kind != "c":
+        array = np.real(array)
+    array = array if array.dtype == like.dtype else array.astype(like.dtype)
+    return array if array.shape == like.shape else np.broadcast_to(array, like.shape)
+
+
+def _is_transpose_rule(function: Callable[..., Any]) -> bool:
+    """Whether `function` looks like a whole transpose rule, whose first parameter is the builder."""
+    try:
+        names = list(inspect.signature(function).parameters)
+    except (TypeError, ValueError):
+        return False
+    return len(names) >= 3 and (names[0] in ("builder", "b", "_") or names[2] == "inputs")

@@ -1,0 +1,114 @@
+"""Exponentials, logarithms, and the circular and hyperbolic functions."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tidu_rules.built_in import Elementwise, sample
+
+ANYWHERE, POSITIVE = sample((5,)), sample((5,), low=0.1)
+INSIDE_UNIT, PAIR = sample((5,), low=-0.7, high=0.7), sample((2, 3), (3,), kinds="f")
+
+exp = Elementwise(np.exp, ANYWHERE)
+exp.def_derivative(np.exp)
+
+exp2 = Elementwise(np.exp2, ANYWHERE)
+exp2.def_derivative(lambda x: np.exp2(x) * math.log(2))
+
+expm1 = Elementwise(np.expm1, ANYWHERE)
+expm1.def_derivative(np.exp)
+
+log = Elementwise(np.log, POSITIVE)
+log._def_terms(lambda dx, x: dx / x)
+
+log2 = Elementwise(np.log2, POSITIVE)
+log2._def_terms(lambda dx, x: dx / (x * math.log(2)))
+
+log10 = Elementwise(np.log10, POSITIVE)
+log10._def_terms(lambda dx, x: dx / (x * math.log(10)))
+
+log1p = Elementwise(np.log1p, sample((5,), low=-0.5))
+log1p._def_terms(lambda dx, x: dx / (1 + x))
+
+sin = Elementwise(np.sin, ANYWHERE)
+sin.def_derivative(np.cos)
+
+cos = Elementwise(np.cos, ANYWHERE)
+cos.def_derivative(lambda x: -np.sin(x))
+
+tan = Elementwise(np.tan, INSIDE_UNIT)
+tan.def_derivative(lambda x: 1 + np.square(np.tan(x)))
+
+arcsin = Elementwise(np.arcsin, INSIDE_UNIT)
+arcsin._def_terms(lambda dx, x: dx / np.sqrt((1 - x) * (1 + x)))
+
+arccos = Elementwise(np.arccos, INSIDE_UNIT)
+arccos._def_terms(lambda dx, x: dx / -np.sqrt((1 - x) * (1 + x)))
+
+arctan = Elementwise(np.arctan, INSIDE_UNIT)
+arctan._def_terms(lambda dx, x: dx / (1 + np.square(x)))
+
+arctan2 = Elementwise(np.arctan2, sample((2, 3), (3,), low=0.2, kinds="f"))
+arctan2.def_derivative(
+    lambda y, x: x / np.hypot(y, x) / np.hypot(y, x), lambda y, x: -y / np.hypot(y, x) / np.hypot(y, x)
+)
+
+sinh = Elementwise(np.sinh, ANYWHERE)
+sinh.def_derivative(np.cosh)
+
+cosh = Elementwise(np.cosh, ANYWHERE)
+cosh.def_derivative(np.sinh)
+
+tanh = Elementwise(np.tanh, INSIDE_UNIT)
+tanh.def_derivative(lambda x: tanh_slope(x))
+
+
+def _tanh_slope(x: Any) -> Any:
+    with np.errstate(over="ignore"):
+        return np.square(1 / np.cosh(x))
+
+
+# 1 - tanh(x)**2 loses all its digits in the tails.
+tanh_slope = Elementwise("tanh_slope", INSIDE_UNIT, impl=_tanh_slope)
+tanh_slope.def_derivative(lambda x: -2 * np.tanh(x) * tanh_slope(x))
+
+arcsinh = Elementwise(np.arcsinh, INSIDE_UNIT)
+arcsinh._def_terms(lambda dx, x: dx / (np.sqrt(1 + np.square(x)) if x.dtype.kind == "c" else np.hypot(1, x)))
+
+arccosh = Elementwise(np.arccosh, sample((5,), low=1.2))
+arccosh._def_terms(lambda dx, x: dx / (np.sqrt(x - 1) * np.sqrt(x + 1)))
+
+arctanh = Elementwise(np.arctanh, INSIDE_UNIT)
+arctanh._def_terms(lambda dx, x: dx / ((1 - x) * (1 + x)))
+
+
+def _expit(x: Any) -> Any:
+    from scipy.special import expit
+
+    return expit(x)
+
+
+def _expit_slope(x: Any) -> Any:
+    small = np.exp(-np.abs(x))
+    return small / np.square(1 + small)
+
+
+expit = Elementwise("expit", sample((5,), kinds="f"), impl=_expit)
+expit.def_derivative(lambda x: expit_slope(x))
+
+# s * (1 - s) loses all its digits in the right tail.
+expit_slope = Elementwise("expit_slope", sample((5,), kinds="f"), impl=_expit_slope)
+expit_slope.def_derivative(lambda x: -np.tanh(x / 2) * expit_slope(x))
+
+
+def _logaddexp_term(tangent: Any, mine: Any, other: Any) -> Any:
+    """A term of probability zero is discarded, whatever its own derivative."""
+    impossible = mine == -np.inf
+    return np.where(impossible, 0, tangent * expit(np.where(impossible, 0, mine) - other))
+
+
+logaddexp = Elementwise(np.logaddexp, PAIR)
+logaddexp._def_terms(_logaddexp_term, lambda db, a, b: _logaddexp_term(db, b, a))

@@ -1,0 +1,137 @@
+"""The values that primitives are applied to.
+
+A `Value` is a `PrimitiveValue`, which some builder stands behind, or a plain NumPy array or scalar that tidu owns and
+never writes to. Users and rules hold neither directly: they hold a `Handle`, which adds NumPy's surface.
+"""
+
+from __future__ import annotations
+
+import weakref
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from computegraph import ValueKey
+from tidu_rules.errors import TraceError
+from tidu_rules.scope import SCOPE
+from tidu_rules.sizes import Shape
+from tidu_rules.types import ArrayType
+
+if TYPE_CHECKING:
+    from tidu_rules.builder import PrimitiveBuilder
+
+
+class PrimitiveValue:
+    """A value that belongs to a builder. Each kind of builder has a subclass that says what stands behind it."""
+
+    __slots__ = ("builder", "type")
+    builder: PrimitiveBuilder
+    type: ArrayType
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.type.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self.type.ndim
+
+    def primal(self) -> Value | None:
+        """What this value is to the enclosing transform, if it differs only by carrying a derivative."""
+        return None
+
+
+Value: TypeAlias = Any  # PrimitiveValue | np.ndarray | np.generic, which share `shape`, `dtype` and `ndim`
+
+
+class Handle:
+    """A value in array clothing. `tidu` supplies the subclass that has NumPy's surface."""
+
+    def _read(self) -> Value:
+        """The value that the handle holds now."""
+        raise NotImplementedError
+
+    @classmethod
+    def _holding(cls, value: Value) -> Any:
+        raise NotImplementedError
+
+
+def type_of(value: Value) -> ArrayType:
+    return value.type if isinstance(value, PrimitiveValue) else ArrayType(value.shape, value.dtype)
+
+
+def known_value(value: Value) -> Value | None:
+    """The plain array behind `value`, derivatives aside, or `None` if it is staged or batched."""
+    while isinstance(value, PrimitiveValue):
+        value = value.primal()
+    return value
+
+
+# Below this size a copy is cheaper than looking for an earlier one.
+_SHARED_FROM_BYTES = 2048
+_PLAIN_DTYPES = frozenset(np.dtype(code) for code in "?bhilqBHILQefdgFDG")
+
+
+def capture(data: Any) -> Value:
+    """A copy of plain data for tidu to keep, so that later writes to the original change nothing."""
+    if type(data) is not np.ndarray:
+        if isinstance(data, np.ndarray) and type(data).__name__ in ("MaskedArray", "matrix"):
+            raise TraceError(f"tidu would ignore what makes a {type(data).__name__} special. Pass a plain array.")
+        data = np.asarray(data)
+    dtype = data.dtype if data.dtype in _PLAIN_DTYPES else ArrayType((), data.dtype).dtype
+    if data.ndim == 0:
+        return data[()]
+    scope = SCOPE.get()
+    if data.nbytes < _SHARED_FROM_BYTES or scope is None:
+        return data.astype(dtype, order="C")
+    if 0 in data.strides:
+        distinct = data[tuple(slice(None if stride else 1) for stride in data.strides)]
+        return np.broadcast_to(distinct.astype(dtype, order="C"), data.shape)
+    place = (data.ctypes.data, data.shape, data.strides, data.dtype)
+    copy = scope.captures[place]() if place in scope.captures else None
+    if copy is None or not _same_bits(copy, data):
+        copy = data.astype(dtype, order="C")
+        scope.captures[place] = weakref.ref(copy)
+    return copy
+
+
+def _same_bits(copy: np.ndarray, data: np.ndarray) -> bool:
+    if copy.dtype != data.dtype or copy.itemsize > 8:
+        return copy.tobytes() == data.astype(copy.dtype).tobytes()
+    bits = f"u{copy.itemsize}"
+    return bool((copy.view(bits) == data.view(bits)).all())
+
+
+@dataclass(frozen=True)
+class Residual:
+    """An operand of a transpose rule that does not depend on the tangents, and so may be used as data."""
+
+    key: ValueKey
+    type: Any
+    primal: Any
+
+    def as_residual_value(self) -> Any:
+        return self.primal
+
+
+@dataclass(frozen=True)
+class Linear:
+    """An operand of a transpose rule that the rule gives a cotangent for. It has a type, but no value.
+
+    `primal` has the operand's shape and dtype, for `np.zeros_like` and the like. Computing with it is refused.
+    """
+
+    key: ValueKey
+    type: Any
+    primal: Any
+
+    def as_residual_value(self) -> None:
+        return None
+
+
+PrimitiveTransposeInput: TypeAlias = Residual | Linear

@@ -1,0 +1,1 @@
+"""The traced array: NumPy's promotion, indexing and aliasing over pure values."""

@@ -1,0 +1,163 @@
+"""Finds tidu's implementation of a NumPy function. The implementations are in `tidu._surface`."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from tidu._array.storage import Storage
+from tidu_rules.errors import Error, ShapeError, TraceError, located
+from tidu_rules.values import PrimitiveValue
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Implementation(NamedTuple):
+    function: Callable[..., Any]
+    aliases: bool
+
+
+IMPLEMENTATIONS: dict[Any, Implementation] = {}
+
+
+def implements(*targets: Any, aliases: bool = False) -> Callable[[Function], Function]:
+    """Makes a function serve NumPy's functions or ufuncs `targets`, or a name such as `"ndarray.sum"`.
+
+    `out=` is handled for it, and its results are made arrays of their own unless it `aliases`: returns views of its
+    arguments, or writes to them, as NumPy's does.
+    """
+
+    def register(function: Function) -> Function:
+        IMPLEMENTATIONS.update(dict.fromkeys(targets, Implementation(function, aliases)))
+        return function
+
+    return register
+
+
+@functools.cache
+def load_surface() -> None:
+    importlib.import_module("tidu._surface")
+
+
+def find(target: Any) -> Implementation | None:
+    load_surface()
+    return IMPLEMENTATIONS.get(target)
+
+
+def call(target: Any, like: Storage, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """`target(*arguments, **options)`, where `like` is a traced array among them."""
+    try:
+        return _call_ours(target, arguments, options)
+    except TraceError:
+        if isinstance(target, str) or not is_known((arguments, options)):
+            raise
+    return call_numpy(target, like, arguments, options)
+
+
+def _call_ours(target: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    found = find(target)
+    if found is None:
+        raise unsupported(target)
+    out = None if found.aliases else options.get("out")
+    options = options if found.aliases else {name: value for name, value in options.items() if name != "out"}
+    try:
+        result = found.function(*arguments, **options)
+    except Error:
+        raise
+    except np.exceptions.AxisError as error:
+        raise _AxisError(f"{_name(target)}: {error}.") from None
+    except TypeError:
+        try:
+            inspect.signature(found.function).bind(*arguments, **options)
+        except TypeError as mismatch:
+            raise TraceError(f"tidu's {_name(target)} does not support this call: {mismatch}.") from None
+        raise
+    if out is not None:
+        return write_out(out, result)
+    return result if found.aliases else _unshared(result)
+
+
+class _AxisError(ShapeError, np.exceptions.AxisError):
+    """Both what tidu promises and what NumPy raises."""
+
+
+def unsupported(target: Any) -> TraceError:
+    return TraceError(
+        f"{_name(target)} does not work on traced arrays. Build it from functions that do, or wrap it as a "
+        "tidu.Primitive with a JVP rule."
+    )
+
+
+def _name(target: Any) -> str:
+    module = getattr(target, "__module__", None)
+    return target if isinstance(target, str) else f"{module}.{target.__name__}" if module else target.__name__
+
+
+def _unshared(result: Any) -> Any:
+    if isinstance(result, Storage):
+        own = result._holding(result._read())
+        own._c_ordered, own._zero_d = result._c_ordered, result._zero_d and result._view is None
+        return own
+    if isinstance(result, tuple | list):
+        return getattr(type(result), "_make", type(result))([_unshared(item) for item in result])
+    return result
+
+
+def plain_target_error() -> TraceError:
+    return TraceError(
+        "a plain NumPy array cannot hold a traced value. Change the import to `import tidu.numpy as np`, so that "
+        "np.zeros, np.array and the like make arrays that can; for an array made elsewhere, write to np.array(it)."
+    )
+
+
+def write_out(out: Any, result: Any, casting: Any = "same_kind") -> Any:
+    """Stores `result` as `out=` asks."""
+    if not np.can_cast(result.dtype, out.dtype, casting):
+        raise TraceError(f"cannot store a {result.dtype} result in an array of {out.dtype} with casting={casting!r}.")
+    if result.ndim > out.ndim:
+        raise ShapeError(f"a result of shape {result.shape} does not fit an output of shape {out.shape}.")
+    if not isinstance(out, Storage) and not is_known(result):
+        raise plain_target_error()
+    out[...] = result
+    return out
+
+
+def is_known(tree: Any) -> bool:
+    """Whether every traced array in nested containers holds a plain value, with no derivative to lose."""
+    if isinstance(tree, Storage):
+        return not isinstance(tree._read(), PrimitiveValue)
+    return (
+        all(map(is_known, tree.values() if type(tree) is dict else tree)) if type(tree) in (dict, list, tuple) else True
+    )
+
+
+def call_numpy(function: Callable[..., Any], like: Storage, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """Runs NumPy's own function on read-only views of known values."""
+
+    def unwrap(tree: Any) -> Any:
+        if isinstance(tree, Storage):
+            value = tree._read()
+            return np.broadcast_to(value, value.shape) if value.ndim else value
+        return type(tree)(map(unwrap, tree)) if type(tree) in (list, tuple) else tree
+
+    def wrap(tree: Any) -> Any:
+        if type(tree) is np.ndarray and tree.dtype.kind in "biufc":
+            array = like._holding(tree.copy())
+            array._zero_d = True
+            array._locked = None if tree.flags.writeable else "NumPy made it a view, which tidu cannot follow. Copy it"
+            return array
+        is_sequence = isinstance(tree, list | tuple)
+        return getattr(type(tree), "_make", type(tree))([wrap(item) for item in tree]) if is_sequence else tree
+
+    try:
+        return wrap(function(*unwrap(arguments), **{name: unwrap(value) for name, value in options.items()}))
+    except ValueError as error:
+        if "read-only" in str(error):
+            raise unsupported(function) from None
+        error.add_note(located("").strip())
+        raise

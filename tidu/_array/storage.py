@@ -1,0 +1,162 @@
+"""NumPy's aliasing on a pure graph.
+
+An array either owns a value, or is a view: a `Selection` of its parent. A write through any view gives the owner a
+new value, which every other view then reads.
+"""
+
+from __future__ import annotations
+
+import weakref
+from dataclasses import dataclass
+from typing import Any, Self
+
+from tidu._array.views import Selection
+from tidu_rules.builder import next_age
+from tidu_rules.errors import TraceError
+from tidu_rules.primitives import shapes
+from tidu_rules.scope import SCOPE
+from tidu_rules.sizes import Shape
+from tidu_rules.source import user_source
+from tidu_rules.strides import dense_strides, is_dense, only_splits, reshaped_strides
+from tidu_rules.values import Handle, PrimitiveValue, Value
+
+ARGUMENT = "it is an argument of a transformed function, and those are read-only. Write to x.copy() instead"
+_SCALAR = "it is a scalar. Use np.array(x) for a 0-d array that can be written to"
+
+
+@dataclass(slots=True)
+class _View:
+    parent: Storage
+    selection: Selection
+    owner: Storage
+    version: int  # the owner's, when the view's value was read
+
+
+class Storage(Handle):
+    """The mutable half of a traced array."""
+
+    _view: _View | None = None
+    _version = 0
+    _weak: type | None = None  # Python's own type, if this stands for a Python scalar
+    _locked: str | None = None  # why it cannot be written to
+    _zero_d = False  # whether, having no axes, it is an array and not a scalar
+    _c_ordered = False  # whether NumPy would certainly lay an owner out in C order
+    _possible_aliases: list[weakref.ref[Storage]] | None = None  # owners that may be the same memory to NumPy
+    _doubt: str | None = None  # why the value is no longer certain
+
+    def __init__(self, value: Value) -> None:
+        self._value = value
+        self._age = next_age()
+
+    @classmethod
+    def _holding(cls, value: Value) -> Self:
+        return cls(value)
+
+    def _read(self) -> Value:
+        view = self._view
+        if (view is None and self._doubt is None) or (view is not None and view.version == view.owner._version):
+            return self._value
+        return self._refresh()
+
+    def _refresh(self) -> Value:
+        stale, array = [], self
+        while array._view is not None and array._view.version != array._view.owner._version:
+            stale.append((array, array._view))
+            array = array._view.parent
+        if array._doubt is not None:
+            raise TraceError(array._doubt)
+        value = array._value
+        for array, view in reversed(stale):
+            value = view.selection.get(value)
+            # A value from a transform further in must not outlive it here.
+            if not isinstance(value, PrimitiveValue) or value.builder.age < array._age:
+                array._value, view.version = value, view.owner._version
+        return value
+
+    @property
+    def _owner(self) -> Storage:
+        return self if self._view is None else self._view.owner
+
+    def _select(self, selection: Selection, locked: str | None = None) -> Self:
+        """A view of this array. One that NumPy makes read-only gives the reason as `locked`."""
+        part = type(self)(selection.get(self._read()))
+        if self._value.ndim or self._zero_d:
+            owner = self._owner
+            part._view = _View(self, selection, owner, owner._version)
+            locked = self._locked or locked
+        part._locked, part._zero_d = locked, True
+        return part
+
+    def _write(self, value: Value) -> None:
+        """Replaces every entry, given a value of this array's own type."""
+        self._require_writable()
+        array = self
+        while (view := array._view) is not None:
+            value, array = view.selection.put(view.parent._read(), value), view.parent
+        array._value, array._doubt = value, None
+        array._version += 1
+        for reference in array._possible_aliases or ():
+            if (other := reference()) is not None and other is not array:
+                other._version += 1
+                other._doubt = (
+                    f"whether the write at {user_source()} reached this array depends on a memory layout, which decides "
+                    "whether reshape and ravel give a view. Make it certain: call .copy() before the reshape to get a "
+                    "view of that copy, or after it to get no view."
+                )
+
+    def _require_writable(self) -> None:
+        reason = self._locked or (None if self._value.ndim or self._zero_d else _SCALAR)
+        scope = SCOPE.get()
+        if reason is None and scope is not None and scope.staging and self._owner._age < scope.staging.age:
+            reason = (
+                f"it was made outside the function that {scope.staging.name} is tracing. Pass a copy in, and return it"
+            )
+        if reason is not None:
+            raise TraceError(f"cannot write to this array: {reason}.")
+
+    def _strides(self) -> Shape | None:
+        """The strides that NumPy would give this array, where they are certain."""
+        views, array = [], self
+        while array._view is not None:
+            views.append(array._view)
+            array = array._view.parent
+        shape = array._value.shape
+        strides = dense_strides(shape) if array._c_ordered or sum(n != 1 for n in shape) < 2 else None
+        for view in reversed(views):
+            strides = None if strides is None else view.selection.strides(view.parent._value.shape, strides)
+        return strides
+
+    def _reshaped(self, shape: Shape, contiguous: bool = False) -> Self:
+        """A view where NumPy's `reshape` gives one, or its `ravel` if `contiguous`, and otherwise a copy."""
+        selection, old = Selection(shapes.reshape.bind(shape=shape)), self._value.shape
+        (result,) = selection.operation.infer([self._value])
+        if self._owner._locked == ARGUMENT or (not contiguous and only_splits(old, shape)):
+            return self._select(selection)
+        strides = self._strides()
+        if strides is not None:
+            if is_dense(old, strides) if contiguous else reshaped_strides(old, strides, result.shape) is not None:
+                return self._select(selection)
+        copy = type(self)(selection.get(self._read()))
+        copy._zero_d = True
+        copy._c_ordered = strides is not None
+        if strides is None:
+            owner = self._owner
+            aliases = owner._possible_aliases or [weakref.ref(owner)]
+            aliases[:] = [*(alias for alias in aliases if alias() is not None), weakref.ref(copy)]
+            owner._possible_aliases = copy._possible_aliases = aliases
+        return copy
+
+    def _inherit_order(self, operands: Any) -> None:
+        """NumPy lays an elementwise result out as its operands are, and in C order where they disagree."""
+        shape, matrices = self._value.shape, 0
+        for x in operands:
+            if isinstance(x, Storage) and x._value.ndim > 1:
+                if x._c_ordered and x._value.shape == shape:
+                    break
+                matrices += sum(n != 1 for n in x._value.shape) > 1
+            elif getattr(x, "ndim", 0) > 1 and not isinstance(x, Storage):
+                matrices += not x.flags.c_contiguous
+        else:
+            if matrices:
+                return
+        self._c_ordered = True

@@ -1,0 +1,301 @@
+"""The array that a transformed function sees."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from tidu._array import dispatch, indexing, operands
+from tidu._array.storage import Storage
+from tidu._array.views import put_through
+from tidu_rules.builder import escaped
+from tidu_rules.errors import TraceError
+from tidu_rules.sizes import Shape, Size, element_count
+from tidu_rules.values import PrimitiveValue, Value, known_value, type_of
+
+_WEAK = {"i": int, "f": float, "c": complex}
+# NumPy's `**` takes these short cuts, and they differ from `power` at infinities and signed zeros.
+_POWERS = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
+
+
+def elementwise(ufunc: np.ufunc, *arguments: Any) -> TracedArray:
+    """A ufunc that has a built-in primitive of its name."""
+    value = operands.apply_ufunc(ufunc, arguments)
+    result = TracedArray(value)
+    if value.ndim > 1:
+        result._inherit_order(arguments)
+    return result
+
+
+def _keeping_weak(result: TracedArray, *arguments: Any) -> TracedArray:
+    """An operator on Python scalars gives a Python scalar."""
+    if all(type(x) in (int, float, complex, bool, Size) or getattr(x, "_weak", None) for x in arguments):
+        result._weak = _WEAK.get(result.dtype.kind)
+    return result
+
+
+def _operators(ufunc: np.ufunc, compute: Callable[..., Any] = elementwise) -> tuple[Any, Any, Any]:
+    """The plain, reflected and in-place forms of a binary operator."""
+
+    def plain(self: TracedArray, other: Any) -> Any:
+        if getattr(other, "__array_ufunc__", True) is None:
+            return NotImplemented
+        result = compute(ufunc, self, other)
+        return _keeping_weak(result, other) if self._weak else result
+
+    def reflected(self: TracedArray, other: Any) -> Any:
+        result = compute(ufunc, other, self)
+        return _keeping_weak(result, other) if self._weak else result
+
+    def in_place(self: TracedArray, other: Any) -> Any:
+        if not (self._value.ndim or self._zero_d):
+            return plain(self, other)
+        self._require_writable()
+        return dispatch.write_out(self, plain(self, other))
+
+    return plain, reflected, in_place
+
+
+def _unary(ufunc: np.ufunc) -> Any:
+    return lambda self: _keeping_weak(ufunc(self), self)
+
+
+def _power(ufunc: np.ufunc, base: Any, exponent: Any) -> TracedArray:
+    if type(exponent) in (int, float) and exponent in _POWERS and base.dtype.kind in "fc":
+        return elementwise(_POWERS[exponent], base)
+    if getattr(base, "_weak", None) is int and type(exponent) is int and exponent < 0:
+        return elementwise(ufunc, base, float(exponent))
+    return elementwise(ufunc, base, exponent)
+
+
+def _equality(ufunc: np.ufunc) -> Any:
+    return lambda self, other: (
+        NotImplemented if other is None or type(other) is str else elementwise(ufunc, self, other)
+    )
+
+
+def _composed(ufunc: np.ufunc, a: Any, b: Any) -> Any:
+    return dispatch.find(ufunc).function(a, b)  # type: ignore[union-attr]
+
+
+class TracedArray(Storage):
+    """Stands for a NumPy array or scalar inside a transform. Its methods are found through `dispatch`."""
+
+    __hash__ = None  # type: ignore[assignment]
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """Lets the `isinstance` tests in users' code take the branch that they take without tidu."""
+        return self._weak or (np.ndarray if self._value.ndim or self._zero_d else self._value.dtype.type)
+
+    @property
+    def shape(self) -> Shape:
+        return self._value.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._value.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self._value.ndim
+
+    @property
+    def size(self) -> Any:
+        return element_count(self._value.shape)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if attribute := dispatch.find(f"ndarray.{name}:get"):
+            return attribute.function(self)
+        if dispatch.find(f"ndarray.{name}"):
+            return lambda *arguments, **options: dispatch.call(f"ndarray.{name}", self, (self, *arguments), options)
+        if not hasattr(np.ndarray, name):
+            raise AttributeError(f"an array has no attribute {name!r}")
+        if dispatch.is_known(self) and callable(method := getattr(np.ndarray, name)):
+            return lambda *arguments, **options: dispatch.call_numpy(method, self, (self, *arguments), options)
+        raise _UnsupportedAttribute(f"a traced array has no .{name}, since it has no memory of its own.")
+
+    def _set(self, value: Any, name: str) -> None:
+        getattr(self, name)[...] = value
+
+    real = property(lambda self: np.real(self), functools.partial(_set, name="real"))
+    imag = property(lambda self: np.imag(self), functools.partial(_set, name="imag"))
+    flat = property(lambda self: self.__getattr__("flat"), functools.partial(_set, name="flat"))
+
+    # NumPy's protocols
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if method == "__call__" and not options and (found := dispatch.find(ufunc)):
+            return found.function(*inputs)
+        return dispatch.call("ufunc", self, (ufunc, method, inputs, options), {})
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        return dispatch.call(function, self, arguments, options)
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        return dispatch.call("namespace", self, (), {"api_version": api_version})
+
+    # Indexing
+
+    def __getitem__(self, index: Any) -> TracedArray:
+        selections, _, is_view = indexing.access(self._value.shape, index)
+        if is_view:
+            return functools.reduce(TracedArray._select, selections, self)
+        value = self._read()
+        for selection in selections:
+            value = selection.get(value)
+        return TracedArray(value)
+
+    def __setitem__(self, index: Any, data: Any) -> None:
+        self._require_writable()
+        try:
+            selections, shape, is_view = indexing.access(self._value.shape, index)
+        except indexing.UnknownMask:
+            dispatch.call("masked assignment", self, (self, index, data), {})
+            return
+        view = data._view if isinstance(data, Storage) else None
+        if is_view and len(selections) == 1 and view and view.parent is self and view.selection is selections[0]:
+            return  # the second half of `x[index] += y`, which the view has already done
+        self._write(put_through(selections, self._read(), operands.as_written(data, shape, self.dtype)))
+
+    def __len__(self) -> int:
+        if not self._value.ndim:
+            raise TraceError("a scalar has no len().")
+        return self._value.shape[0].__index__()
+
+    def __iter__(self) -> Iterator[TracedArray]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, item: Any) -> bool:
+        return bool(np.any(self == item))
+
+    # Operators
+
+    __add__, __radd__, __iadd__ = _operators(np.add)
+    __sub__, __rsub__, __isub__ = _operators(np.subtract)
+    __mul__, __rmul__, __imul__ = _operators(np.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _operators(np.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(np.floor_divide)
+    __mod__, __rmod__, __imod__ = _operators(np.remainder)
+    __pow__, _, __ipow__ = _operators(np.power, _power)
+    _, __rpow__, _ = _operators(np.power)
+    __matmul__, __rmatmul__, __imatmul__ = _operators(np.matmul, _composed)
+    __and__, __rand__, __iand__ = _operators(np.bitwise_and)
+    __or__, __ror__, __ior__ = _operators(np.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor)
+    __lshift__, __rlshift__, __ilshift__ = _operators(np.left_shift)
+    __rshift__, __rrshift__, __irshift__ = _operators(np.right_shift)
+    __lt__, __le__, __gt__, __ge__ = (_operators(u)[0] for u in (np.less, np.less_equal, np.greater, np.greater_equal))
+    __eq__, __ne__ = _equality(np.equal), _equality(np.not_equal)
+    __neg__, __pos__, __abs__, __invert__ = map(_unary, (np.negative, np.positive, np.absolute, np.invert))
+    del _
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return np.round(self).astype(np.int64) if digits is None else np.round(self, digits)
+
+    def __copy__(self) -> TracedArray:
+        return self.copy()
+
+    def __deepcopy__(self, memo: Any) -> TracedArray:
+        return self.copy()
+
+    # Conversions
+
+    def _known(self, use: str, remedy: str, keeps_derivative: bool = False) -> Any:
+        """The plain value, for a `use` that loses the derivative unless it is constant nearby."""
+        value = self._read()
+        if not isinstance(value, PrimitiveValue):
+            return value
+        if value.builder.closed:
+            raise escaped(value)
+        if keeps_derivative and (known := known_value(value)) is not None:
+            return known
+        if known_value(value) is not None:
+            raise TraceError(f"{use} would drop the derivative of this {value.type}. {remedy}")
+        while (primal := value.primal()) is not None:
+            value = primal
+        raise TraceError(
+            f"{use} needs the value of this {value.type}, which is not known under {value.builder.name}. {remedy}"
+        )
+
+    def __bool__(self) -> bool:
+        remedy = "Use np.where, tidu.cond or tidu.while_loop, or make the argument static."
+        return bool(self._known("a branch", remedy, keeps_derivative=True))
+
+    def __int__(self) -> int:
+        return int(self._known("int()", "Use .astype(int), or make the argument static.", keeps_derivative=True))
+
+    def __floor__(self) -> int:
+        return int(np.floor(self))
+
+    def __ceil__(self) -> int:
+        return int(np.ceil(self))
+
+    def __index__(self) -> int:
+        if self.dtype.kind not in "iu" or self.ndim:
+            raise TraceError(
+                f"only an integer scalar can be used as an index or a size, and this is {type_of(self._value)}."
+            )
+        remedy = "Make the argument static, loop with tidu.fori_loop, or index tidu.numpy.asarray(table)."
+        return int(self._known("a size, a range or an index into a plain array", remedy))
+
+    def __float__(self) -> float:
+        return float(self._known("float()", _SCALAR_REMEDY))
+
+    def __complex__(self) -> complex:
+        return complex(self._known("complex()", _SCALAR_REMEDY))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        array = np.array(self._known("conversion to a plain array", _ARRAY_REMEDY), dtype)
+        array.flags.writeable = bool(copy)  # a write to what looks like a view would be lost
+        return array
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return np.array, (self._known("pickling", "Return it from the transformed function first."),)
+
+    def __repr__(self) -> str:
+        known = known_value(self._read())
+        return f"Traced({type_of(self._value)}{'' if known is None else f', {known}'})"
+
+    def __format__(self, spec: str) -> str:
+        known = known_value(self._read())
+        return repr(self) if known is None else format(known, spec)
+
+    def __str__(self) -> str:
+        return format(self)
+
+
+_SCALAR_REMEDY = (
+    "Use NumPy's functions in place of the math module's. To store it in an array, change the import to "
+    "`import tidu.numpy as np`. If only its value is wanted, convert tidu.stop_gradient(x) outside jit."
+)
+_ARRAY_REMEDY = (
+    "Change the import to `import tidu.numpy as np`, whose array, asarray and zeros work with traced values. "
+    "For SciPy use tidu.special and tidu.linalg, or wrap the routine as a tidu.Primitive."
+)
+
+
+class _UnsupportedAttribute(TraceError, AttributeError):
+    """Lets `hasattr` answer."""
+
+
+def asarray(data: Any) -> Any:
+    """`data` as a `TracedArray`: itself if it is one."""
+    return data if type(data) is TracedArray else TracedArray(operands.as_value(data))
+
+
+def dress(value: Value, locked: str | None = None) -> TracedArray:
+    array = TracedArray(value)
+    array._locked = locked
+    return array

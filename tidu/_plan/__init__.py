@@ -1,0 +1,1 @@
+"""`jit`, and the plans that it makes."""

@@ -1,0 +1,1 @@
+"""Running a function on traced arrays, and recording what it does as a graph."""

@@ -1,0 +1,59 @@
+"""Applies a recorded graph to new values, plain or traced."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import computegraph
+from tidu_rules.builder import apply
+from tidu_rules.operation import ArrayGraph, ArrayNode
+from tidu_rules.scope import SCOPE
+from tidu_rules.values import Value
+
+_COMPILED: weakref.WeakKeyDictionary[ArrayGraph, Any] = weakref.WeakKeyDictionary()
+
+
+def _compiled(graph: ArrayGraph) -> computegraph.CompiledGraph[Any]:
+    return _COMPILED.get(graph) or _COMPILED.setdefault(graph, computegraph.compile(graph))
+
+
+def replay(graph: ArrayGraph, values: Sequence[Value]) -> list[Value]:
+    """The outputs of `graph`. Whatever records them gives each node the source line that it had."""
+    scope = SCOPE.get()
+    if scope is None:
+        return computegraph.evaluate(_compiled(graph), values, lambda node, operands: apply(node.operation, operands))
+    ambient = scope.source
+    backward = ambient is not None and ambient.backward
+
+    def run(node: ArrayNode, operands: list[Value]) -> Sequence[Value]:
+        source = node.source
+        scope.source = ambient if source is None else source._replace(backward=True) if backward else source
+        return apply(node.operation, operands)
+
+    try:
+        return computegraph.evaluate(_compiled(graph), values, run)
+    finally:
+        scope.source = ambient
+
+
+def as_python(graph: ArrayGraph) -> Callable[..., Sequence[Any]]:
+    """`graph` as a straight-line Python function of plain values, for graphs that run many times."""
+    compiled = _compiled(graph)
+    namespace: dict[str, Any] = {"__name__": __name__}
+
+    def names(slots: Sequence[int]) -> str:
+        return "".join(f"v{slot}, " for slot in slots)
+
+    lines = [f"def run({names(range(compiled.input_count))}):"]
+    for number, (node, reads, writes, _) in enumerate(compiled.instructions):
+        operation = node.operation
+        # A built-in with one result returns it bare.
+        bare = operation.primitive._built_in and not operation.primitive._returns_tuple
+        namespace[f"k{number}"] = operation.kernel if bare else operation.evaluate
+        call = f"k{number}({names(reads)})" if bare else f"k{number}([{names(reads)}])"
+        lines.append(f"    v{writes[0]} = {call}" if bare else f"    [{names(writes)}] = {call}")
+    lines.append(f"    return ({names(compiled.outputs)})")
+    exec("\n".join(lines), namespace)
+    return namespace.pop("run")

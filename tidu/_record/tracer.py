@@ -1,0 +1,33 @@
+"""What all of tidu's builders share: NumPy's surface for their values."""
+
+from __future__ import annotations
+
+from types import TracebackType
+from typing import Any
+
+from tidu._array.traced_array import TracedArray
+from tidu_rules.builder import PrimitiveBuilder, apply
+from tidu_rules.errors import TraceError
+from tidu_rules.primitives.sources import size_value
+from tidu_rules.sizes import Size
+from tidu_rules.values import Value
+
+
+class Tracer(PrimitiveBuilder):
+    def dress(self, value: Value) -> Any:
+        return TracedArray(value)
+
+    def size_as_number(self, size: Size) -> Any:
+        number = TracedArray(apply(size_value.bind(size=size), ())[0])
+        number._weak = int
+        return number
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        super().__exit__(kind, error, traceback)
+        if kind is not ValueError or error is None:
+            return
+        # NumPy hides what went wrong in `plain[i] = traced` behind a message about sequences.
+        if isinstance(error.__cause__, TraceError):
+            raise error.__cause__.with_traceback(traceback) from None

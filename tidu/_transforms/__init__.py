@@ -1,0 +1,1 @@
+"""The transforms, and the primitives that hold a graph."""

@@ -1,0 +1,30 @@
+"""`make_graph`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, ParamSpec
+
+from tidu import tree
+from tidu._record.boundary import kind_of, record_tree, transformed, value_of
+from tidu_rules.operation import ArrayGraph
+from tidu_rules.values import type_of
+
+Arguments = ParamSpec("Arguments")
+
+
+def make_graph(fun: Callable[Arguments, Any]) -> Callable[Arguments, ArrayGraph]:
+    """The function that gives the graph of `fun` for arguments of these shapes and dtypes.
+
+    >>> [node.operation.name for node in make_graph(lambda x: x * x + x)(1.0).nodes]
+    ['multiply', 'add']
+    """
+
+    @transformed(make_graph, fun)
+    def call(*arguments: Any, **keywords: Any) -> ArrayGraph:
+        leaves, structure = tree.flatten((arguments, keywords))
+        types = [type_of(value_of(leaf, "the arguments of make_graph")) for leaf in leaves]
+        kinds = [kind_of(leaf) for leaf in leaves]
+        return record_tree("make_graph", lambda given, named: fun(*given, **named), structure, types, kinds)[0].graph
+
+    return call

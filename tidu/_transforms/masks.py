@@ -1,0 +1,43 @@
+"""Which entries of a cotangent are in use. Most are never needed, so they are worked out only on demand."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tidu_rules.builder import apply
+from tidu_rules.primitives.logic import logical_or
+from tidu_rules.values import Value
+
+_OR = logical_or.bind()
+
+
+class Mask:
+    """The boolean array `compute(*data, *parents)[0]`."""
+
+    __slots__ = ("_compute", "_data", "_parents", "_value")
+
+    def __init__(self, compute: Callable[..., Sequence[Value]], data: Sequence[Value], parents: Sequence[Mask]) -> None:
+        self._compute, self._data, self._parents = compute, data, parents
+        self._value: Any = None
+
+    def value(self) -> Value:
+        pending = [self]
+        while pending:
+            mask = pending.pop()
+            waiting = [parent for parent in mask._parents if parent._value is None]
+            if waiting:
+                pending += [mask, *waiting]
+            elif mask._value is None:
+                (mask._value,) = mask._compute(*mask._data, *[parent._value for parent in mask._parents])
+                mask._data = mask._parents = ()
+        return self._value
+
+
+def either(a: Mask | None, b: Mask | None) -> Mask | None:
+    """The mask of a sum. `None` has every entry in use."""
+    return None if a is None or b is None else a if a is b else Mask(_join, (), (a, b))
+
+
+def _join(*masks: Value) -> Sequence[Value]:
+    return apply(_OR, masks)

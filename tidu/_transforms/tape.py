@@ -1,0 +1,160 @@
+"""The builder of reverse mode: a list of derivatives, each with the values that it needs."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tidu._record.tracer import Tracer
+from tidu._transforms.derivative import MASKED, WHOLE, ZERO, Derivative, Pullback
+from tidu._transforms.differentiator import ActiveValue, Differentiator
+from tidu._transforms.masks import Mask, either
+from tidu_rules.builder import apply
+from tidu_rules.primitives.arithmetic import add
+from tidu_rules.scope import SCOPE, current_source
+from tidu_rules.source import Source
+from tidu_rules.values import PrimitiveValue, Value, type_of
+
+_ADD = add.bind()
+_ONE_WHOLE, _ONE_MASKED = (WHOLE,), (MASKED,)
+
+
+class Tape(Differentiator):
+    """Each active value has a numbered slot, for its tangent or cotangent. `None` is zero throughout."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self._entries: list[tuple[Derivative, list[Value], list[int], range, Source | None]] = []
+        self._inputs: list[int] = []
+        self._outputs: list[int | None] = []
+        self._slots = 0
+
+    def add_input(self, value: Value) -> ActiveValue:
+        self._inputs.append(self._slots)
+        self._slots += 1
+        return ActiveValue(self, type_of(value), value, self._inputs[-1])
+
+    def finish(self, outputs: Sequence[Value]) -> list[Value]:
+        """Marks the outputs, and returns their values."""
+        self._outputs = [value.link if self.owns(value) else None for value in outputs]
+        return [self.primal(value) for value in outputs]
+
+    def link(self, derivative: Derivative, saved: list[Value], links: list[int]) -> range:
+        slots = range(self._slots, self._slots + len(derivative.active_outputs))
+        self._slots = slots.stop
+        self._entries.append((derivative, saved, links, slots, None if self.plain else current_source()))
+        return slots
+
+    def push_forward(self, tangents: Sequence[Value]) -> list[Value | None]:
+        """The tangents of the outputs, given one for every input."""
+        values = dict(zip(self._inputs, tangents, strict=True))
+        with _Walk("linearize") as walk:
+            for derivative, saved, inputs, outputs, source in self._entries:
+                walk.scope.source = source or walk.ambient
+                values.update(zip(outputs, derivative.forward.traced(*saved, *[values[slot] for slot in inputs])))
+        return [None if slot is None else values[slot] for slot in self._outputs]
+
+    def pull_back(self, cotangents: Sequence[Value | None], consume: bool = False) -> list[Value | None]:
+        """The cotangents of the inputs. With `consume`, what the tape holds is freed as the pass goes."""
+        plain = self.plain and SCOPE.get() is None
+        add = operator.add if plain else lambda a, b: apply(_ADD, (a, b))[0]
+        totals: list[Any] = [None] * self._slots
+        masks: list[Any] = [None] * self._slots
+        entries = self._entries if consume else self._entries.copy()
+        for slot, cotangent in zip(self._outputs, cotangents, strict=True):
+            if slot is not None and cotangent is not None:
+                totals[slot] = cotangent if totals[slot] is None else add(totals[slot], cotangent)
+        with _Walk("the backward pass") as walk, np.errstate(all="ignore"):
+            while entries:
+                derivative, saved, inputs, outputs, source = entries.pop()
+                if len(outputs) == 1:
+                    slot = outputs.start
+                    if totals[slot] is None:
+                        continue
+                    incoming, in_use = [totals[slot]], [] if masks[slot] is None else [masks[slot]]
+                    states: Any = _ONE_MASKED if in_use else _ONE_WHOLE
+                    totals[slot] = masks[slot] = None
+                else:
+                    states = tuple(
+                        ZERO if totals[s] is None else WHOLE if masks[s] is None else MASKED for s in outputs
+                    )
+                    incoming, in_use = ([held[s] for s in outputs if held[s] is not None] for held in (totals, masks))
+                    totals[outputs.start : outputs.stop] = masks[outputs.start : outputs.stop] = [None] * len(outputs)
+                    if not incoming:
+                        continue
+                if not plain:
+                    source = source or walk.ambient or current_source()
+                    walk.scope.source = source and Source(source.file, source.line, backward=True)
+                pullback = derivative.pullbacks.get(states) or derivative.pullback(states)
+                if pullback.reads_masks:
+                    results = self._masked(derivative, states, saved, incoming, in_use, plain)
+                else:
+                    results = self._runner(pullback, plain)(*saved, *incoming)
+                for target, result, rule in zip(pullback.targets, results, pullback.mask_rules):
+                    slot, mask = inputs[target], None
+                    if rule is not None:
+                        fragment, reads = rule
+                        mask = (
+                            in_use[0] if fragment is None else Mask(fragment.traced, [saved[i] for i in reads], in_use)
+                        )
+                    if totals[slot] is None:
+                        totals[slot], masks[slot] = result, mask
+                    else:
+                        totals[slot], masks[slot] = add(totals[slot], result), either(masks[slot], mask)
+        return [totals[slot] for slot in self._inputs]
+
+    def _runner(self, pullback: Pullback, plain: bool) -> Callable[..., Sequence[Value]]:
+        if not pullback.captured:
+            return pullback.fragment.plain if plain else pullback.fragment.traced
+        captured = [self.primal(value) for value in pullback.captured]
+        return lambda *values: pullback.fragment.traced(*captured, *values)
+
+    def _masked(
+        self,
+        derivative: Derivative,
+        states: Any,
+        saved: list[Value],
+        incoming: list[Value],
+        in_use: list[Mask],
+        plain: bool,
+    ) -> Sequence[Value]:
+        """Runs a pullback that its masks can change: by turning 0 * inf and 0 * NaN into 0, and in no other way."""
+        whole = derivative.pullback(_ONE_WHOLE if states is _ONE_MASKED else tuple(min(s, WHOLE) for s in states))
+        if plain:
+            results = self._runner(whole, plain)(*saved, *incoming)
+            if not any(map(_has_nan, results)):
+                return results
+        masks = [mask.value() for mask in in_use]
+        if all(not isinstance(mask, PrimitiveValue) and mask.all() for mask in masks):
+            return results if plain else self._runner(whole, plain)(*saved, *incoming)
+        return self._runner(derivative.pullback(states), plain)(*saved, *incoming, *masks)
+
+
+class _Walk(Tracer):
+    """The scope of one pass over a tape. It has no values of its own."""
+
+    def __enter__(self) -> _Walk:
+        super().__enter__()
+        self.scope: Any = SCOPE.get()
+        self.ambient = self.scope.source
+        return self
+
+    def __exit__(self, *details: Any) -> None:
+        del self.scope  # which refers back to this
+        super().__exit__(*details)
+
+
+def _has_nan(array: Any) -> bool:
+    total = np.vdot(array, array) if array.ndim else array
+    return bool(total != total)
+
+
+def linearize_values(
+    name: str, function: Callable[..., Sequence[Value]], primals: Sequence[Value]
+) -> tuple[list[Value], Tape]:
+    """The outputs of `function`, which takes and returns values, and its tape."""
+    with Tape(name) as tape:
+        return tape.finish(function(*[tape.add_input(value) for value in primals])), tape

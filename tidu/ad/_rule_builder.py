@@ -1,0 +1,163 @@
+"""The builder that rules append to. It splits their work into a residual flow and a linear flow."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from computegraph import External, Graph, Linearized, LocalValueId, Node, OperationRole, Primary
+from tidu._array.operands import as_value
+from tidu._array.traced_array import dress
+from tidu._record.recorder import GraphValue, Recorder
+from tidu_rules.errors import LinearityError, RuleError
+from tidu_rules.operation import Operation
+from tidu_rules.primitive import Primitive
+from tidu_rules.primitives.sources import constant
+from tidu_rules.source import Source, definition_source
+from tidu_rules.types import ArrayType
+from tidu_rules.values import PrimitiveValue, Value
+
+
+@dataclass(frozen=True)
+class LinearMap:
+    """A graph that is linear in `inputs`. It may refer to the values of the graphs that it was derived from.
+
+    `None` stands for zero. `captured` pairs inputs of the graph with traced values that rules closed over.
+    """
+
+    graph: Graph[Any]
+    inputs: tuple[LocalValueId | None, ...]
+    outputs: tuple[LocalValueId | None, ...]
+    captured: tuple[tuple[LocalValueId, Value], ...] = ()
+
+    def __str__(self) -> str:
+        return str(self.graph)
+
+
+class Withheld(PrimitiveValue):
+    """Stands for a linear operand in a transpose rule: a type without a value."""
+
+    __slots__ = ()
+
+    def __init__(self, builder: RuleBuilder, type: Any) -> None:
+        self.builder, self.type = builder, type
+
+
+class RuleBuilder(Recorder):
+    """Gives each application its role, and refuses one that is not linear in its active operands.
+
+    On array graphs rules get traced arrays. On any other operation set they get this builder's bare values.
+    """
+
+    def __init__(self, name: str, subject: str = "the function") -> None:
+        super().__init__(name)
+        self.subject = subject
+        self.linear: set[LocalValueId] = set()
+        self._zeros: set[LocalValueId] = set()
+        self._node: Node[Any] | None = None
+
+    def source(self) -> Source | None:
+        return super().source() if self._node is None else self._node.source
+
+    @contextmanager
+    def running(self, kind: str, node: Node[Any]) -> Iterator[None]:
+        """While the `kind` rule of `node` runs, errors name it and new nodes take its source."""
+        self.subject, self._node = f"the {kind} rule of {getattr(node.operation, 'name', node.operation)}", node
+        yield
+
+    def add_linear_input(self, type: Any) -> GraphValue:
+        value = self.add_input(type)
+        self.linear.add(value.id)
+        return value
+
+    def external(self, graph: Graph[Any], id: LocalValueId) -> GraphValue:
+        """A reference to a value of `graph`."""
+        local = self.graph.local_id(External(graph.keys[id], graph.types[id]))
+        return GraphValue(self, graph.types[id], local)
+
+    def present(self, value: PrimitiveValue | None) -> Any:
+        """`value` as a rule sees it."""
+        if value is None or not isinstance(value.type, ArrayType):
+            return value
+        return dress(value, locked="a rule's values are shared. Write to x.copy() instead")
+
+    def id_of(self, value: Value) -> LocalValueId:
+        if isinstance(value, Withheld):
+            raise LinearityError(
+                f"{self.subject} uses a Linear input as data. A transpose rule may read its type, and only the values "
+                "of Residual inputs."
+            )
+        id = super().id_of(value)
+        if not isinstance(value, PrimitiveValue) and not np.any(value):
+            self._zeros.add(id)
+        return id
+
+    def linear_result(self, result: Any, rule: Any = None) -> GraphValue | None:
+        """What a rule returned, which must be linear or zero."""
+        if result is None:
+            return None
+        id = self.id_of(as_value(result))
+        if id in self.linear:
+            return GraphValue(self, self.graph.types[id], id)
+        if id not in self._zeros:
+            message = f"{self.subject} returns a value that does not depend on what it must be linear in. Zero is None."
+            raise LinearityError(message, definition_source(rule))
+        return None
+
+    def add_primitive(
+        self, op: Any, inputs: Sequence[Any], role: OperationRole | None = None, **params: Any
+    ) -> list[Any]:
+        if not isinstance(op, Primitive):
+            return list(self.apply(op, inputs, role))
+        self._check_role(role, tuple(self.id_of(as_value(x)) in self.linear for x in inputs) if role else ())
+        return super().add_primitive(op, inputs, **params)
+
+    def _check_role(self, claimed: OperationRole | None, active: tuple[bool, ...]) -> OperationRole:
+        role = Linearized(active) if any(active) else Primary()
+        if claimed is not None and claimed != role:
+            raise RuleError(f"{self.subject} gives the role {claimed}, but the operands make it {role}.")
+        return role
+
+    def apply(self, operation: Any, operands: Sequence[Value], role: OperationRole | None = None) -> Sequence[Value]:
+        inputs = [self.id_of(operand) for operand in operands]
+        role = self._check_role(role, tuple(id in self.linear for id in inputs))
+        known = tuple(self.graph.types[id] for id in inputs)
+        types = operation.result_types(known) if hasattr(operation, "result_types") else (None,)
+        if isinstance(operation, Operation) and isinstance(role, Linearized):
+            self._require_linear(operation, inputs, role.active_mask)
+        outputs = self.graph.add_operation(operation, inputs, types, role, self.source())
+        if isinstance(role, Linearized):
+            self.linear.update(outputs)
+        elif isinstance(operation, Operation) and self._gives_zero(operation, inputs):
+            self._zeros.update(outputs)
+        return [GraphValue(self, type, id) for type, id in zip(types, outputs)]
+
+    def _require_linear(self, operation: Operation, inputs: list[LocalValueId], active: tuple[bool, ...]) -> None:
+        linearity = operation.primitive._linearity
+        if linearity is None:
+            return
+        group = linearity(active, **operation.params)
+        if group is None:
+            raise LinearityError(f"{self.subject} is not linear: it applies {operation.name} to a tangent.")
+        if any(i in group and not active[i] and id not in self._zeros for i, id in enumerate(inputs)):
+            raise LinearityError(
+                f"{self.subject} is affine, not linear: {operation.name} joins a tangent with a value that is not zero."
+            )
+
+    def _gives_zero(self, operation: Operation, inputs: list[LocalValueId]) -> bool:
+        if operation.primitive is constant:
+            return not np.any(operation.params["literal"].value)
+        zero, linearity = tuple(id in self._zeros for id in inputs), operation.primitive._linearity
+        group = linearity(zero, **operation.params) if linearity and any(zero) else None
+        return group is not None and all(flag for i, flag in enumerate(zero) if i in group)
+
+    def linear_map(self, inputs: Sequence[GraphValue | None], outputs: Sequence[GraphValue | None]) -> LinearMap:
+        def ids(values: Sequence[GraphValue | None]) -> tuple[LocalValueId | None, ...]:
+            return tuple(None if value is None else value.id for value in values)
+
+        graph = self.graph.build(id for id in ids(outputs) if id is not None)
+        return LinearMap(graph, ids(inputs), ids(outputs), tuple((id, value) for value, id in self.captured.items()))

@@ -1,0 +1,114 @@
+"""Reverse mode on a graph: the linear flow, walked backwards."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from computegraph import Linearized, LocalValueId, Node
+from tidu._array.operands import as_value
+from tidu.ad._rule_builder import LinearMap, RuleBuilder, Withheld
+from tidu_rules.types import ArrayType
+from tidu_rules.values import Linear, PrimitiveTransposeInput, Residual
+
+
+class Cotangent(NamedTuple):
+    """A cotangent, and for arrays a mask of the entries that are in use. `None` is all of them."""
+
+    value: Any
+    mask: Any = None
+
+
+class CotangentAlgebra(Protocol):
+    """How cotangents pass through a node, and how they are summed where a value fans out."""
+
+    def pull(
+        self,
+        builder: RuleBuilder,
+        node: Node[Any],
+        cotangents: list[Cotangent | None],
+        inputs: list[PrimitiveTransposeInput],
+    ) -> list[Cotangent]: ...
+
+    def add(self, builder: RuleBuilder, a: Cotangent, b: Cotangent) -> Cotangent: ...
+
+
+class _Plain(NamedTuple):
+    sum: Callable[[RuleBuilder, Any, Any], Any]
+
+    def pull(self, builder: RuleBuilder, node: Node[Any], cotangents: Any, inputs: Any) -> list[Cotangent]:
+        return list(map(Cotangent, node.operation.transpose(builder, [c and c.value for c in cotangents], inputs)))
+
+    def add(self, builder: RuleBuilder, a: Cotangent, b: Cotangent) -> Cotangent:
+        return Cotangent(self.sum(builder, a.value, b.value))
+
+
+class Masked:
+    """An entry that `where`, indexing or an overwrite discarded contributes nothing, even if it is NaN."""
+
+    def pull(self, builder: RuleBuilder, node: Node[Any], cotangents: Any, inputs: Any) -> list[Cotangent]:
+        values, masks = [c and c.value for c in cotangents], [c and c.mask for c in cotangents]
+        operation = node.operation
+        return list(
+            map(Cotangent, *operation.primitive._transpose_masked(builder, values, masks, inputs, operation.params))
+        )
+
+    def add(self, builder: RuleBuilder, a: Cotangent, b: Cotangent) -> Cotangent:
+        return Cotangent(a.value + b.value, None if a.mask is None or b.mask is None else operator.or_(a.mask, b.mask))
+
+
+def pull_back(
+    linear: LinearMap, builder: RuleBuilder, seeds: Sequence[Cotangent | None], algebra: CotangentAlgebra
+) -> list[Cotangent | None]:
+    """Appends the transpose of `linear` to `builder`: from a cotangent for each output, one for each input."""
+    graph = linear.graph
+    linear_ids = {
+        *linear.inputs,
+        *(id for node in graph.nodes if isinstance(node.role, Linearized) for id in node.outputs),
+    }
+    totals: dict[LocalValueId | None, Cotangent] = {}
+
+    def contribute(id: LocalValueId | None, cotangent: Cotangent) -> None:
+        totals[id] = algebra.add(builder, totals[id], cotangent) if id in totals else cotangent
+
+    def transpose_input(id: LocalValueId) -> PrimitiveTransposeInput:
+        if id in linear_ids:
+            return Linear(graph.keys[id], graph.types[id], builder.present(Withheld(builder, graph.types[id])))
+        return Residual(graph.keys[id], graph.types[id], builder.present(builder.external(graph, id)))
+
+    for id, seed in zip(linear.outputs, seeds, strict=True):
+        if id is not None and seed is not None:
+            contribute(id, seed)
+    for node in reversed(graph.nodes):
+        cotangents = [totals.pop(id, None) for id in node.outputs]
+        if all(cotangent is None for cotangent in cotangents):
+            continue
+        rule = getattr(getattr(node.operation, "primitive", None), "_transpose_rule", None)
+        with builder.running("transpose", node):
+            results = algebra.pull(builder, node, cotangents, [transpose_input(id) for id in node.inputs])
+            for id, (value, mask) in zip(node.inputs, results, strict=True):
+                if id in linear_ids and (value := builder.linear_result(value, rule)) is not None:
+                    contribute(id, Cotangent(builder.present(value), mask))
+    return [None if id is None else totals.get(id) for id in linear.inputs]
+
+
+def transpose(linear: LinearMap, add: Callable[[Any, Any, Any], Any] | None = None) -> LinearMap:
+    """The map from cotangents of the outputs of `linear` to cotangents of its inputs.
+
+    Each linear operation needs a method `transpose(builder, cotangents, inputs)`. For an operation set other than
+    tidu's own, `add(builder, a, b)` sums two cotangents.
+
+    >>> import numpy as np, tidu
+    >>> reverse = transpose(tidu.ad.linearize(tidu.make_graph(np.sum)(np.ones(3))))
+    >>> [node.operation.name for node in reverse.graph.nodes]
+    ['broadcast']
+    """
+    types = linear.graph.types
+    if add is None and not all(isinstance(type, ArrayType) for type in types):
+        raise TypeError("transpose needs add=, a function that sums two cotangents of this operation set")
+    with RuleBuilder("transpose") as builder:
+        inputs = [None if id is None else builder.add_linear_input(types[id]) for id in linear.outputs]
+        seeds = [None if value is None else Cotangent(builder.present(value)) for value in inputs]
+        results = pull_back(linear, builder, seeds, Masked() if add is None else _Plain(add))
+        return builder.linear_map(inputs, [None if result is None else as_value(result.value) for result in results])

@@ -1,0 +1,152 @@
+"""Nested tuples, lists, dicts, named tuples and registered dataclasses of arrays. `None` holds no leaf."""
+
+from __future__ import annotations
+
+import builtins
+import dataclasses
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import optree
+
+from tidu_rules.errors import ShapeError
+from tidu_rules.operation import exact_key
+from tidu_rules.values import Handle
+
+__all__ = ["flatten", "leaves", "map", "ravel", "register_dataclass", "structure", "unflatten"]
+
+_NAMESPACE = "tidu"
+_Class = TypeVar("_Class", bound=type)
+_IsLeaf = Callable[[Any], bool] | None
+
+
+def flatten(tree: Any, is_leaf: _IsLeaf = None) -> tuple[list[Any], Any]:
+    """The leaves of `tree`, and its structure.
+
+    >>> flatten({"b": 2, "a": (1, None)})[0]
+    [1, 2]
+    """
+    return optree.tree_flatten(tree, is_leaf, namespace=_NAMESPACE)
+
+
+def unflatten(treedef: Any, leaves: Iterable[Any]) -> Any:
+    """The tree with the structure `treedef` and these leaves.
+
+    >>> unflatten(structure([0, (0, 0)]), "abc")
+    ['a', ('b', 'c')]
+    """
+    return treedef.unflatten(leaves)
+
+
+def leaves(tree: Any, is_leaf: _IsLeaf = None) -> list[Any]:
+    """The leaves of `tree`, with dicts in the order of their keys.
+
+    >>> leaves([1, {"x": 2}])
+    [1, 2]
+    """
+    return flatten(tree, is_leaf)[0]
+
+
+def structure(tree: Any, is_leaf: _IsLeaf = None) -> Any:
+    """The structure of `tree`, which can be compared and hashed.
+
+    >>> structure([1, 2]) == structure([3.0, 4.0])
+    True
+    """
+    return flatten(tree, is_leaf)[1]
+
+
+def map(f: Callable[..., Any], tree: Any, *rest: Any, is_leaf: _IsLeaf = None) -> Any:
+    """`f` applied leaf by leaf to trees of one structure.
+
+    >>> map(lambda p, g: p - g, {"w": 3}, {"w": 1})
+    {'w': 2}
+    """
+    first, treedef = flatten(tree, is_leaf)
+    try:
+        others = [treedef.flatten_up_to(other) for other in rest]
+    except ValueError as error:
+        raise ShapeError(f"the trees differ in structure: {error}") from None
+    return treedef.unflatten(builtins.map(f, first, *others))
+
+
+class _StaticFields:
+    """The static fields of a dataclass, equal by type and bits."""
+
+    def __init__(self, values: tuple[Any, ...]) -> None:
+        self.values, self._key = values, exact_key(values)
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _StaticFields) and self._key == other._key
+
+    def __repr__(self) -> str:
+        return repr(self.values)
+
+
+def register_dataclass(
+    nodetype: _Class, data_fields: Sequence[str] | None = None, meta_fields: Sequence[str] | None = None
+) -> _Class:
+    """Makes a dataclass a node. Fields in `meta_fields`, or with `metadata={"static": True}`, are part of the structure.
+
+    >>> @register_dataclass
+    ... @dataclasses.dataclass
+    ... class Layer:
+    ...     weight: float
+    ...     name: str = dataclasses.field(metadata={"static": True})
+    >>> map(lambda w: 2 * w, Layer(1.5, "first"))
+    Layer(weight=3.0, name='first')
+    """
+    fields = [field for field in dataclasses.fields(nodetype) if field.init]
+    if meta_fields is None:
+        meta_fields = [
+            f.name for f in fields if (f.metadata.get("static") if data_fields is None else f.name not in data_fields)
+        ]
+    if data_fields is None:
+        data_fields = [field.name for field in fields if field.name not in meta_fields]
+    if sorted([*data_fields, *meta_fields]) != sorted(field.name for field in fields):
+        raise ShapeError(f"data_fields and meta_fields must together name each field of {nodetype.__name__} once.")
+
+    def take_apart(node: Any) -> Any:
+        static = _StaticFields(tuple(getattr(node, name) for name in meta_fields))
+        return [getattr(node, name) for name in data_fields], static, tuple(data_fields)
+
+    def put_together(static: Any, children: Any) -> Any:
+        return nodetype(**dict(zip(data_fields, children)), **dict(zip(meta_fields, static.values)))
+
+    optree.register_pytree_node(nodetype, take_apart, put_together, namespace=_NAMESPACE)
+    return nodetype
+
+
+def ravel(tree: Any) -> tuple[Any, Callable[[Any], Any]]:
+    """All the entries of `tree` as one vector, and the function that turns such a vector back into a tree.
+
+    >>> vector, unravel = ravel({"a": np.eye(2), "b": 5.0})
+    >>> vector, float(unravel(2 * vector)["b"])
+    (array([1., 0., 0., 1., 5.]), 10.0)
+    """
+    parts, treedef = flatten(tree)
+    parts = [part if isinstance(part, Handle) else np.asarray(part) for part in parts]
+    vector = np.concatenate([np.ravel(part) for part in parts]) if parts else np.zeros(0)
+    return vector, _Unravel(treedef, tuple((part.shape, part.dtype) for part in parts))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Unravel:
+    treedef: Any
+    types: tuple[tuple[Any, Any], ...]
+
+    def __call__(self, vector: Any) -> Any:
+        size = sum(math.prod(shape) for shape, _ in self.types)
+        vector = vector if isinstance(vector, Handle) else np.asarray(vector)
+        if vector.shape != (size,):
+            raise ShapeError(f"this tree has {size} entries, and the vector has the shape {vector.shape}.")
+        parts, start = [], 0
+        for shape, dtype in self.types:
+            part = vector[start : (start := start + math.prod(shape))].reshape(shape)
+            parts.append((part if dtype.kind == "c" else part.real).astype(dtype)[()])
+        return self.treedef.unflatten(parts)
