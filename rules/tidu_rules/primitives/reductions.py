@@ -8,6 +8,7 @@ import numpy as np
 
 from tidu_rules.built_in import BuiltIn, Movement, sample
 from tidu_rules.errors import ShapeError
+from tidu_rules.primitives.sequences import cumulative, shifted
 from tidu_rules.sizes import Shape, assume_nonnegative, element_count
 from tidu_rules.types import ArrayType
 
@@ -51,16 +52,15 @@ batch_reduction(reduce_prod)
 
 @reduce_prod.def_jvp
 def _(builder: Any, primals: Any, outputs: Any, tangents: Any, *, axes: tuple[int, ...]) -> list[Any]:
-    """The product rule on a tree of pairs. It never divides, so zeros are right to every order."""
+    """A factor's slope is the product of those before and after it. Nothing divides, so zeros are right."""
     (x,), (y,), (dx,) = primals, outputs, tangents
-    count = element_count(x.shape[axis] for axis in axes)
-    if count == 0:
-        return [None]
-    x, dx = (np.reshape(np.moveaxis(a, axes, range(len(axes))), (count, *y.shape)) for a in (x, dx))
-    while (half := len(x) // 2) > 0:
-        a, b, rest = slice(half), slice(half, 2 * half), slice(2 * half, None)
-        x, dx = np.concatenate([x[a] * x[b], x[rest]]), np.concatenate([dx[a] * x[b] + x[a] * dx[b], dx[rest]])
-    return [dx[0]]
+    shape, last = (*y.shape, element_count(x.shape[axis] for axis in axes)), y.ndim
+    x, dx = (np.reshape(np.moveaxis(a, axes, range(last, a.ndim)), shape) for a in (x, dx))
+    before, after = (
+        shifted(cumulative(x, axis=last, combine="multiply", reverse=reverse), 1, last, reverse)
+        for reverse in (False, True)
+    )
+    return [reduce_sum(dx * (before * after), axes=(last,))]
 
 
 def _extremum(name: str, ufunc: np.ufunc) -> BuiltIn:

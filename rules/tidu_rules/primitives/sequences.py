@@ -7,6 +7,14 @@ from typing import Any
 import numpy as np
 
 from tidu_rules.built_in import BuiltIn, sample
+from tidu_rules.errors import MissingRuleError
+from tidu_rules.primitive import Params
+from tidu_rules.primitives.shapes import concatenate, replaced
+from tidu_rules.primitives.slices import Span, slice_, span_along
+from tidu_rules.primitives.transcendental import expit
+
+# Up to this many columns, a recurrence is quicker on Python's numbers than with a NumPy call for each row.
+_WIDEST_BY_COLUMN = 8
 
 
 def _cumulative(x: Any, *, axis: int, combine: str, reverse: bool) -> Any:
@@ -15,16 +23,124 @@ def _cumulative(x: Any, *, axis: int, combine: str, reverse: bool) -> Any:
     return getattr(np, combine).accumulate(x, axis, x.dtype)
 
 
+def shifted(x: Any, fill: Any, axis: int, reverse: bool) -> Any:
+    """What comes just before each entry along `axis`, and `fill` for the first."""
+    start = np.full_like(x, fill, shape=replaced(x.shape, axis, 1))
+    padded = concatenate(*((x, start) if reverse else (start, x)), axis=axis)
+    return slice_(padded, index=span_along(x.shape, axis, Span(int(reverse), x.shape[axis])))
+
+
+class _Cumulative(BuiltIn):
+    def _transpose_masked(
+        self, builder: Any, cotangents: Any, masks: Any, inputs: Any, params: Params
+    ) -> tuple[list[Any], list[Any]]:
+        axis, back = params["axis"], not params["reverse"]
+        used = None if masks[0] is None else cumulative(masks[0], axis=axis, combine="maximum", reverse=back)
+        return self._transpose(builder, cotangents, inputs, params), [used]
+
+
 # The running result of the ufunc that `combine` names.
-cumulative = BuiltIn(
-    "cumulative", _cumulative, lambda x, **params: x, [sample((2, 3), axis=1, combine="add", reverse=False)]
+cumulative = _Cumulative(
+    "cumulative",
+    _cumulative,
+    lambda x, **params: x,
+    [
+        sample((2, 3), axis=1, combine=combine, reverse=reverse, kinds=kinds)
+        for combine, kinds in {"add": "fc", "multiply": "fc", "maximum": "f", "minimum": "f", "logaddexp": "f"}.items()
+        for reverse in (False, True)
+    ],
 )
-cumulative.linear_in((0,))
 cumulative._linearity = lambda active, *, axis, combine, reverse: (0,) if combine == "add" else None
 cumulative.def_transpose(
     lambda builder, cts, inputs, *, reverse, **rest: [cumulative(cts[0], **rest, reverse=not reverse)]
 )
 cumulative.def_leading_batch(lambda x, *, axis, **rest: cumulative(x, axis=axis + 1, **rest))
+
+
+@cumulative.def_jvp
+def _(builder: Any, primals: Any, outputs: Any, tangents: Any, *, combine: str, **way: Any) -> list[Any]:
+    """Each result combines the one before with one entry, so the tangents obey a linear recurrence."""
+    (x,), (y,), (dx,) = primals, outputs, tangents
+    match combine:
+        case "add":
+            return [cumulative(dx, combine=combine, **way)]
+        case "multiply":
+            return [recurrence(x, dx * shifted(y, 1, **way), **way)]
+        case "logaddexp":
+            possible = x != -np.inf
+            lead = np.where(possible, np.where(possible, x, 0) - shifted(y, -np.inf, **way), -np.inf)
+            return [recurrence(expit(-lead), np.where(possible, dx * expit(lead), 0), **way)]
+        case "maximum" | "minimum" | "fmax" | "fmin":
+            holds = shifted(y, np.nan, **way) == y
+            chosen = (x == y) | np.isnan(y)
+            ties = recurrence(holds, chosen.astype(x.dtype), **way)
+            return [recurrence(holds, np.where(chosen, dx, 0), **way) / ties]
+    raise MissingRuleError(f"{combine}.accumulate has no derivative in tidu. Write the loop with tidu.scan.")
+
+
+def _carried(gates: Any, totals: Any) -> Any:
+    return np.where(gates, totals, totals.dtype.type(0)) if gates.dtype.kind == "b" else gates * totals
+
+
+def _recurrence(gates: Any, terms: Any, *, axis: int, reverse: bool) -> Any:
+    result = np.array(terms, order="C")
+    gates, totals = (np.moveaxis(a, axis, 0)[:: -1 if reverse else 1] for a in (gates, result))
+    if totals[:1].size > _WIDEST_BY_COLUMN:
+        for i in range(1, len(totals)):
+            totals[i] += _carried(gates[i], totals[i - 1])
+        return result
+    selects = gates.dtype.kind == "b"
+    for column in np.ndindex(totals.shape[1:]):
+        place = (slice(None), *column)
+        values = totals[place].tolist()
+        for i, gate in enumerate(gates[place].tolist()):
+            if i and (gate or not selects):
+                values[i] += values[i - 1] if selects else gate * values[i - 1]
+        totals[place] = values
+    return result
+
+
+class _Recurrence(BuiltIn):
+    def _transpose_masked(
+        self, builder: Any, cotangents: Any, masks: Any, inputs: Any, params: Params
+    ) -> tuple[list[Any], list[Any]]:
+        (ct,), (used,), gates = cotangents, masks, inputs[0].primal
+        back = {"axis": params["axis"], "reverse": not params["reverse"]}
+        if used is not None and gates.dtype.kind == "b":
+            used = recurrence(shifted(gates, 0, **back), used.astype(np.float64), **back) > 0
+        elif used is not None:
+            used = cumulative(used, combine="maximum", **back)
+            gates = np.where(used, gates, 0)
+        gates = gates if gates.dtype.kind == "b" else np.conj(gates)
+        return [None, recurrence(shifted(gates, 0, **back), ct, **back)], [None, used]
+
+
+# `y[i] = gates[i] * y[i - 1] + terms[i]` along `axis`, from `y[0] = terms[0]`. Boolean gates select, so that a closed
+# one stops a NaN too. It never divides, which makes running products right at zeros to every order.
+recurrence = _Recurrence(
+    "recurrence",
+    _recurrence,
+    lambda gates, terms, **params: terms,
+    [
+        sample((2, 3), (2, 3), axis=1, reverse=False),
+        sample(np.array([True, False, True, True]), (4,), axis=0, reverse=True),
+    ],
+)
+recurrence._linearity = lambda active, **params: None if active[0] else (1,)
+recurrence.def_transpose(
+    lambda builder, cts, inputs, **params: recurrence._transpose_masked(builder, cts, [None], inputs, params)[0]
+)
+recurrence.def_leading_batch(lambda *xs, axis, reverse: recurrence(*xs, axis=axis + 1, reverse=reverse))
+
+
+@recurrence.def_jvp
+def _(builder: Any, primals: Any, outputs: Any, tangents: Any, **way: Any) -> list[Any]:
+    (gates, _), (y,), (dgates, dterms) = primals, outputs, tangents
+    if dgates is not None:
+        carried = dgates * shifted(y, 0, **way)
+        dterms = carried if dterms is None else carried + dterms
+    return [recurrence(gates, dterms, **way)]
+
 
 # Stable, along the last axis.
 argsort = BuiltIn(
