@@ -1,7 +1,7 @@
 """Array elements in registers: loading and storing them, and NumPy's elementwise functions on them."""
 
 from tidu._backends.cpu.elements.access import gather, load, store
-from tidu._backends.cpu.elements.element import Complex, Element, constant, llvm_type
+from tidu._backends.cpu.elements.element import Complex, Element, constant, llvm_type, real_only
 from tidu._backends.cpu.elements.operations import ULPS, apply, is_exact, supports
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "is_exact",
     "llvm_type",
     "load",
+    "real_only",
     "store",
     "supports",
 ]

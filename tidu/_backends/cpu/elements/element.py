@@ -21,6 +21,12 @@ class Complex(NamedTuple):
 Element: TypeAlias = Value | Complex
 
 
+def real_only(element: Element) -> Value:
+    """An element whose dtype is known not to be complex."""
+    assert not isinstance(element, Complex)
+    return element
+
+
 def has_registers(dtype: DType) -> bool:
     """Whether generated code can hold `dtype`. It cannot hold half or extended precision."""
     return dtype.isnative and (dtype.kind in "biu" or dtype.char in "fdFD")

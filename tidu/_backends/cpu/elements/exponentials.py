@@ -18,41 +18,39 @@ LOG_2_PARTS = {32: (0.693145751953125, 1.4286068203094173e-06), 64: (0.693147180
 
 
 def exp(c: Context, x: Value) -> Value:
-    # The clamp makes both factors of the scale exactly 0, so exp(-inf) does no slow subnormal arithmetic.
-    x = c.at_most(c.at_least(x, -2 * c.exponent_bias * LOG_2), 2 * c.exponent_bias * LOG_2)
-    biased, r = reduce(c, x, 2 * c.exponent_bias)
-    return _scale_in_two_steps(c, _expm1_near_zero(c, r), biased)
+    biased, r = _reduce(c, clamp(c, x, LOG_2), 2 * c.exponent_bias)
+    first, second = two_factors(c, biased)
+    return c.multiply_add(_expm1_near_zero(c, r), first, first) * second
 
 
 def exp2(c: Context, x: Value) -> Value:
-    x = c.at_most(c.at_least(x, -2 * c.exponent_bias), 2 * c.exponent_bias)
-    rounder = c.rounder + 2 * c.exponent_bias
+    x, rounder = clamp(c, x, 1.0), c.rounder + 2 * c.exponent_bias
     rounded = x + rounder
-    r = (x - (rounded - rounder)) * LOG_2
-    return _scale_in_two_steps(c, _expm1_near_zero(c, r), c.to_bits(rounded))
+    first, second = two_factors(c, c.to_bits(rounded))
+    return c.multiply_add(_expm1_near_zero(c, (x - (rounded - rounder)) * LOG_2), first, first) * second
 
 
 def exp_of_nonpositive(c: Context, x: Value) -> Value:
     """`exp` where it cannot overflow. The scale is built too large, so that a subnormal result rounds only once."""
     headroom = c.bits
     bias = c.exponent_bias + headroom
-    biased, r = reduce(c, c.at_least(x, -bias * LOG_2), bias)
-    scale = power_of_two(c, biased)
+    biased, r = _reduce(c, c.at_least(x, -bias * LOG_2), bias)
+    scale = _power_of_two(c, biased)
     return c.multiply_add(_expm1_near_zero(c, r), scale, scale) * 2.0**-headroom
 
 
 def expm1(c: Context, x: Value) -> Value:
     # Half the result is computed, since 2**n overflows a little before the result does.
-    biased, r = reduce(c, c.at_most(c.at_least(x, -c.bits), (c.exponent_bias + 2) * LOG_2), c.exponent_bias - 1)
-    scale = power_of_two(c, biased)
+    biased, r = _reduce(c, c.at_most(c.at_least(x, -c.bits), (c.exponent_bias + 1.25) * LOG_2), c.exponent_bias - 1)
+    scale = _power_of_two(c, biased)
     half = c.multiply_add(_expm1_near_zero(c, r), scale, scale - 0.5)
     return c.f.select(c.absolute(x) < 2.0**-c.bits, x, half + half)
 
 
 def tanh(c: Context, x: Value) -> Value:
     magnitude = c.at_most(c.absolute(x), c.by_precision(10.0, 20.0))  # where the result has long been 1
-    biased, r = reduce(c, magnitude + magnitude, c.exponent_bias)
-    scale = power_of_two(c, biased)
+    biased, r = _reduce(c, magnitude + magnitude, c.exponent_bias)
+    scale = _power_of_two(c, biased)
     grown = c.multiply_add(_expm1_near_zero(c, r), scale, scale - 1.0)
     return c.with_sign_of(grown / (grown + 2.0), x)
 
@@ -74,21 +72,38 @@ def tanh_slope(c: Context, x: Value) -> Value:
 def erf(c: Context, x: Value) -> Value:
     magnitude = c.at_most(c.absolute(x), c.by_precision(4.0, 6.0))  # where the result has long been 1
     near = c.multiply_add(magnitude, c.polynomial(coefficients.ERF[c.bits], magnitude * magnitude), magnitude)
-    biased, r = reduce(c, c.polynomial(coefficients.LOG_ERFC[c.bits], magnitude - 1.0), c.exponent_bias)
-    scale = power_of_two(c, biased)
+    biased, r = _reduce(c, c.polynomial(coefficients.LOG_ERFC[c.bits], magnitude - 1.0), c.exponent_bias)
+    scale = _power_of_two(c, biased)
     far = c.multiply_add(-_expm1_near_zero(c, r), scale, 1.0 - scale)
     return c.with_sign_of(c.f.select(magnitude > 1.0, far, near), x)
 
 
-def reduce(c: Context, x: Value, bias: int) -> tuple[Value, Value]:
+def clamp(c: Context, x: Value, log_2: float) -> Value:
+    """Keeps `n` within reach of `two_factors`. At the bottom both are 0, so exp(-inf) makes no slow subnormal."""
+    limit = 2 * c.exponent_bias * log_2
+    return c.at_most(c.at_least(x, -limit), limit)
+
+
+def nearest_exponent(c: Context, x: Value, bias: int) -> tuple[Value, Value]:
+    """An integer whose low bits are `n + bias`, and `n` as a float."""
+    rounded = c.multiply_add(x, 1 / LOG_2, c.rounder + bias)
+    return c.to_bits(rounded), rounded - (c.rounder + bias)
+
+
+def two_factors(c: Context, doubly_biased: Value) -> tuple[Value, Value]:
+    """Factors of `2**n`, which are in range even where their product overflows or is subnormal."""
+    half = c.f.binary("lshr", doubly_biased, 1)
+    return _power_of_two(c, half), _power_of_two(c, doubly_biased - half)
+
+
+def _reduce(c: Context, x: Value, bias: int) -> tuple[Value, Value]:
     """An integer whose low bits are `n + bias`, and `r`."""
     high, low = LOG_2_PARTS[c.bits]
-    rounded = c.multiply_add(x, 1 / LOG_2, c.rounder + bias)
-    n = rounded - (c.rounder + bias)
-    return c.to_bits(rounded), c.multiply_add(n, -low, c.multiply_add(n, -high, x))
+    biased, n = nearest_exponent(c, x, bias)
+    return biased, c.multiply_add(n, -low, c.multiply_add(n, -high, x))
 
 
-def power_of_two(c: Context, biased: Value) -> Value:
+def _power_of_two(c: Context, biased: Value) -> Value:
     """The float whose exponent field is the low bits of `biased`."""
     return c.from_bits(biased << c.fraction_bits)
 
@@ -96,10 +111,3 @@ def power_of_two(c: Context, biased: Value) -> Value:
 def _expm1_near_zero(c: Context, r: Value) -> Value:
     square = r * r
     return c.multiply_add(c.polynomial(coefficients.EXPM1[c.bits], r, square), square, r)
-
-
-def _scale_in_two_steps(c: Context, excess: Value, doubly_biased: Value) -> Value:
-    """`(1 + excess) * 2**n`, by two factors that are in range even where the result overflows or is subnormal."""
-    half = c.f.binary("lshr", doubly_biased, 1)
-    first, second = power_of_two(c, half), power_of_two(c, doubly_biased - half)
-    return c.multiply_add(excess, first, first) * second

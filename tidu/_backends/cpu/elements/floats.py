@@ -63,6 +63,12 @@ def _floor_divide(c: Context, a: Value, b: Value) -> Value:
     return c.f.select(b.eq(0.0), plain, c.f.intrinsic("copysign", nearest, plain))
 
 
+def _logaddexp_by_libm(c: Context, a: Value, b: Value) -> Value:
+    """`logaddexp` by NumPy's own steps and library calls, for where its very bits are wanted."""
+    excess = call_libm("log1p", c, call_libm("exp", c, -c.absolute(a - b)))
+    return c.f.select(a.eq(b), a + math.log(2), c.f.select(a > b, a, b) + excess)
+
+
 FLOAT: dict[str, Emitter] = {
     **{name: partial(_intrinsic, name) for name in ("sqrt", "fabs", "copysign", "floor", "ceil", "trunc", "rint")},
     **dict.fromkeys(("positive", "conjugate"), lambda c, x: x),
@@ -80,6 +86,7 @@ FLOAT: dict[str, Emitter] = {
     "remainder": _remainder,
     "fmod": _fmod,
     "nextafter": partial(call_libm, "nextafter"),
+    "logaddexp_by_libm": _logaddexp_by_libm,
     "maximum": partial(_extremum, "maximum", operator.gt),
     "minimum": partial(_extremum, "minimum", operator.lt),
     "fmax": partial(_extremum_ignoring_nan, operator.gt),

@@ -50,6 +50,12 @@ def logaddexp(c: Context, a: Value, b: Value) -> Value:
     return c.f.select(a > b, a, b) + _log1p_by_series(c, decay, coefficients.ATANH_WIDE[c.bits])
 
 
+def log_of_normal(c: Context, x: Value) -> Value:
+    """`log` for an `x` that is known to be positive, finite and not subnormal."""
+    k, f = split(c, x)
+    return c.multiply_add(k, -LOG_2, _log1p_by_series(c, f, coefficients.ATANH[c.bits]))
+
+
 def split(c: Context, x: Value) -> tuple[Value, Value]:
     """`k` and `f`, exactly, for a positive normal `x`."""
     field = _exponent_field(c, x)

@@ -9,11 +9,11 @@ from types import MappingProxyType
 
 import numpy as np
 
-from tidu._backends.cpu.elements import exponentials, logarithms, trigonometry
+from tidu._backends.cpu.elements import exponentials, logarithms, powers, trigonometry
 from tidu._backends.cpu.elements.casts import cast, truth
 from tidu._backends.cpu.elements.complex_numbers import COMPLEX
 from tidu._backends.cpu.elements.context import Context, Emitter
-from tidu._backends.cpu.elements.element import Complex, DType, Element, has_registers, part_dtype
+from tidu._backends.cpu.elements.element import Complex, DType, Element, has_registers, part_dtype, real_only
 from tidu._backends.cpu.elements.floats import FLOAT
 from tidu._backends.cpu.elements.integers import BOOLEAN, COMPARISONS, INTEGER, compare_mixed_signs
 from tidu._backends.cpu.elements.libraries import call_libm, call_scipy, scipy_symbol
@@ -34,13 +34,15 @@ _VECTOR: dict[str, Emitter] = {
     "log10": logarithms.log10,
     "log1p": logarithms.log1p,
     "logaddexp": logarithms.logaddexp,
+    "power": powers.power,
     "sin": trigonometry.sin,
     "cos": trigonometry.cos,
 }
 
+_INVERSES = ("arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh")
 _LIBM: dict[str, Emitter] = {
-    name: partial(call_libm, name.replace("arc", "a").replace("power", "pow"))
-    for name in "cbrt hypot power tan arcsin arccos arctan arctan2 sinh cosh arcsinh arccosh arctanh".split()
+    name: partial(call_libm, name.replace("arc", "a"))
+    for name in ("cbrt", "hypot", "tan", "sinh", "cosh", "arctan2", *_INVERSES)
 }
 
 _LOGICAL: dict[str, Emitter] = {
@@ -126,8 +128,8 @@ def _emitter(name: str, dtypes: tuple[DType, ...], result: DType) -> Emitter | N
         return emitter if emitter and _is_loop(ufunc, dtypes, result) else None
     if first.kind != "f" or result != first:
         return None
-    if name in _VECTOR:
-        return _VECTOR[name] if len(dtypes) == 1 else None
+    if name in _BY_KIND["f"]:
+        return _BY_KIND["f"][name] if len(dtypes) == (2 if name == "logaddexp_by_libm" else 1) else None
     symbol = scipy_symbol(name, len(dtypes))
     return partial(call_scipy, symbol) if symbol else None
 
@@ -140,8 +142,7 @@ def _where(c: Context, condition: Element, a: Element, b: Element) -> Element:
     chosen = truth(condition)
     if isinstance(a, Complex) and isinstance(b, Complex):
         return Complex(c.f.select(chosen, a.real, b.real), c.f.select(chosen, a.imag, b.imag))
-    assert not isinstance(a, Complex) and not isinstance(b, Complex)
-    return c.f.select(chosen, a, b)
+    return c.f.select(chosen, real_only(a), real_only(b))
 
 
 def _part(name: str, c: Context, x: Element) -> Element:
