@@ -61,8 +61,9 @@ _BY_KIND = {
 }
 
 # The greatest error of each inexact operation, in units in the last place of the true result. For a complex result
-# the unit is that of its modulus; for logaddexp, whose terms may cancel, that of the larger of the result and the
-# greater operand. Functions that are not listed call SciPy's own double-precision code, and have its error.
+# the unit is that of its modulus. logaddexp cancels and rounds the gap d between its operands, as NumPy's does, so its
+# unit is that of the largest of the result, the greater operand and d exp(-d). Functions that are not listed call
+# SciPy's own double-precision code, and have its error.
 ULPS: Mapping[str, int] = MappingProxyType(
     {
         **dict.fromkeys([*_VECTOR, *_LIBM], 4),

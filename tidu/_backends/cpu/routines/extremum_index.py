@@ -1,0 +1,117 @@
+"""`argmax` and `argmin`. As in NumPy the first of equals wins, and a NaN beats any number."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from tidu._backends.cpu import elements
+from tidu._backends.cpu.elements.element import DType
+from tidu._backends.cpu.llvm.builder import I1, I64, Function, Value
+from tidu._backends.cpu.llvm.target import Target
+from tidu._backends.cpu.routines.columns import Columns, across, column_task, is_one_column
+from tidu._backends.cpu.routines.task import Request, Task
+
+NANOSECONDS_AN_ELEMENT = 0.5
+VECTORS_A_BLOCK = 4  # enough independent comparisons to hide their latency
+_BOOL = np.dtype(bool)
+
+
+def extremum_index(request: Request) -> list[Task] | str:
+    """The position along `axis` of the greatest element if `largest`, else of the least."""
+    dtype, largest = request.inputs[0].dtype, bool(request.params["largest"])
+    if not elements.supports("greater", (dtype, dtype), _BOOL):
+        return f"there is no native ordering of {dtype}"
+    length = request.typical(request.inputs[0].shape[request.params["axis"]])
+    is_long = is_one_column(request) and length >= _block_lanes(request.target, dtype)
+    write = partial(_write, dtype, largest, is_long)
+    task = column_task(request, f"extremum_index largest={largest} long={is_long}", write, NANOSECONDS_AN_ELEMENT)
+    name = "argmax" if largest else "argmin"
+    return [replace(task, failure=(ValueError, f"attempt to get {name} of an empty sequence"))]
+
+
+def _block_lanes(target: Target, dtype: DType) -> int:
+    return min(VECTORS_A_BLOCK * target.vector_bytes // dtype.itemsize, 64)
+
+
+def _write(dtype: DType, largest: bool, is_long: bool, f: Function, target: Target, columns: Columns) -> None:
+    with f.when(columns.length.eq(0), unlikely=True):
+        f.leave(1)
+    search = _Search(f, target, dtype, largest, columns)
+    if is_long:
+        f.store(search.along_one_column(), columns.result, columns.slab)
+        return
+    widths = [vectors * target.vector_bytes // 8 for vectors in (VECTORS_A_BLOCK, 1)]  # counted in indices
+    for column, lanes in across(f, columns, *widths):
+        f.store(search.down_columns(column, lanes), columns.result, columns.slab * columns.width + column)
+
+
+@dataclass(frozen=True)
+class _Search:
+    """Two ways to search a slab that has at least one row."""
+
+    f: Function
+    target: Target
+    dtype: DType
+    largest: bool
+    columns: Columns
+
+    def down_columns(self, column: Value | int, lanes: int) -> Value:
+        """One pass with no branches, a column in each lane."""
+        f, first = self.f, self._load(0, column, lanes)
+        best, index = f.variable(first.type, first), f.variable(I64.times(lanes), 0)
+        with f.loop(1, self.columns.length) as row:
+            element, leader = self._load(row, column, lanes), best.get()
+            holds = self._test("less_equal" if self.largest else "greater_equal", element, leader)
+            holds |= self._test("isnan", leader)
+            best.set(f.select(holds, leader, element))
+            index.set(f.select(holds, index.get(), row))
+        return index.get()
+
+    def along_one_column(self) -> Value:
+        """Finds the extreme value and then its first place, so that no vector of indices is carried along."""
+        f, length, lanes = self.f, self.columns.length, _block_lanes(self.target, self.dtype)
+        whole = length - length % lanes
+        extreme, index = self._extreme_value(whole, lanes), f.variable(I64, 0)
+
+        def is_found(lanes: int) -> Value:
+            element = self._load(index.get(), 0, lanes)
+            found = element.eq(extreme) | self._test("isnan", element)
+            return found if lanes == 1 else f.call(f"llvm.vector.reduce.or.{found.type.suffix}", I1, found)
+
+        # The bounds hold even if another thread changes the array between the passes.
+        for step, stop in ((lanes, whole), (1, length - 1)):
+            with f.forever() as done:
+                f.break_if(index.get() >= stop, done)
+                f.break_if(is_found(step), done)
+                index.set(index.get() + step)
+        return f.intrinsic("smin", index.get(), length - 1)
+
+    def _extreme_value(self, whole: Value, lanes: int) -> Value:
+        f, first = self.f, self._load(0, 0, 1)
+        partials = f.variable(first.type.times(lanes), first)
+        with f.loop(0, whole, lanes) as row:
+            partials.set(self._better(partials.get(), self._load(row, 0, lanes)))
+        folded = partials.get()
+        while lanes > 1:
+            lanes //= 2
+            folded = self._better(*(f.shuffle(folded, folded, range(half, half + lanes)) for half in (0, lanes)))
+        extreme = f.variable(first.type, folded)
+        with f.loop(whole, self.columns.length) as row:
+            extreme.set(self._better(extreme.get(), self._load(row, 0, 1)))
+        return extreme.get()
+
+    def _load(self, row: Value | int, column: Value | int, lanes: int) -> Value:
+        columns = self.columns
+        position = (columns.slab * columns.length + row) * columns.width + column
+        return elements.real_only(elements.load(self.f, self.dtype, columns.source, position, lanes))
+
+    def _better(self, *pair: Value) -> Value:
+        name = "maximum" if self.largest else "minimum"
+        return elements.real_only(elements.apply(self.f, self.target, name, pair, [self.dtype] * 2, self.dtype))
+
+    def _test(self, name: str, *operands: Value) -> Value:
+        dtypes = [self.dtype] * len(operands)
+        return elements.real_only(elements.apply(self.f, self.target, name, operands, dtypes, _BOOL))
