@@ -4,10 +4,13 @@ import importlib as _importlib
 import typing as _typing
 
 from tidu import tree
+from tidu._backends.backend import Backend
+from tidu._backends.coverage import Coverage, Dispatch, Fidelity, Formula, Numerics, PatternKind
 from tidu._plan.jit import jit
 from tidu._transforms.batching import vmap
 from tidu._transforms.forward import jvp
 from tidu._transforms.graphs import make_graph
+from tidu._transforms.jacobians import hessian, hvp, jacfwd, jacrev
 from tidu._transforms.reverse import grad, linear_transpose, linearize, stop_gradient, value_and_grad, vjp
 from tidu_rules import (
     ArrayType,
@@ -27,10 +30,17 @@ __version__ = "0.1.0"
 
 __all__ = [
     "ArrayType",
+    "Backend",
+    "Coverage",
+    "Dispatch",
     "Error",
+    "Fidelity",
+    "Formula",
     "Linear",
     "LinearityError",
     "MissingRuleError",
+    "Numerics",
+    "PatternKind",
     "Primitive",
     "PrimitiveBuilder",
     "Residual",
@@ -38,6 +48,10 @@ __all__ = [
     "ShapeError",
     "TraceError",
     "grad",
+    "hessian",
+    "hvp",
+    "jacfwd",
+    "jacrev",
     "jit",
     "jvp",
     "linear_transpose",

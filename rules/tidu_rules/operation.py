@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -66,6 +66,17 @@ class Operation:
 
     def with_params(self, **changes: Any) -> Operation:
         return self.primitive.bind(**{**self.params, **changes})
+
+    def with_graphs(self, change: Callable[[ArrayGraph], ArrayGraph]) -> Operation:
+        """This operation with `change` applied to each of its graphs, in their order in `graphs`."""
+
+        def changed(value: Any) -> Any:
+            return change(value) if isinstance(value, Graph) else value
+
+        if not self.graphs:
+            return self
+        params = self.params.items()
+        return self.with_params(**{k: tuple(map(changed, v)) if type(v) is tuple else changed(v) for k, v in params})
 
     def with_sizes(self, sizes: Mapping[str, Dim]) -> Operation:
         """This operation with values for the named sizes in its parameters."""

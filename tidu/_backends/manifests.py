@@ -1,0 +1,58 @@
+"""What each backend may serve. Tests are generated from these tables, so a claim here is a claim that is checked."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tidu._backends.coverage import Coverage, Dispatch, Envelope, Fidelity, Formula, Manifest
+
+
+def _dtypes(names: str) -> tuple[np.dtype[Any], ...]:
+    return tuple(map(np.dtype, names.split()))
+
+
+_REAL = _dtypes("float32 float64")
+_INEXACT = _REAL + _dtypes("complex64 complex128")
+_WHOLE = _dtypes("bool int8 int16 int32 int64 uint8 uint16 uint32 uint64")
+_ALL = tuple(dict.fromkeys(_WHOLE + _INEXACT + _dtypes("float16 longdouble clongdouble")))
+
+# A sum in any order errs by less than half an ulp for each term, and a complex product by twice as much.
+_SUM = Envelope(ulps=2, ulps_per_term=1)
+_NORM = Envelope(ulps=8, ulps_per_term=2)
+
+
+def _within(envelope: Envelope, precisions: tuple[np.dtype[Any], ...], bit_identical: str = "") -> Coverage:
+    return Coverage(Fidelity.ENVELOPE, precisions, envelope, bit_identical)
+
+
+def _generated(map_ulps: int, exact_maps: str = "", exact_reductions: str = "") -> dict[Formula, Coverage]:
+    """The cells of a backend that compiles whole graphs."""
+    return {
+        Formula.MAP: _within(Envelope(ulps=map_ulps), _WHOLE + _INEXACT, exact_maps),
+        Formula.REDUCE: _within(_SUM, _WHOLE + _INEXACT, exact_reductions),
+        Formula.GEMM: _within(_SUM, _REAL),
+        Formula.WINDOW_PRODUCT: _within(_SUM, _REAL),
+        Formula.REDUCE_WINDOW: _within(_SUM, _REAL, exact_reductions),
+        Formula.BATCH_NORM_TRAINING: _within(_NORM, _REAL),
+        Formula.BATCH_NORM_INFERENCE: _within(Envelope(ulps=8), _REAL),
+    }
+
+
+REFERENCE = Manifest(Dispatch.OFFERED, dict.fromkeys(Formula, Coverage(Fidelity.BIT_IDENTICAL, _ALL)))
+
+CPU = Manifest(
+    Dispatch.ELECTED,
+    _generated(
+        4,
+        exact_maps="real arithmetic, square roots, rounding, comparisons, selection, and all on integers",
+        exact_reductions="reductions whose result does not depend on the order of their terms",
+    ),
+)
+
+BLAS = Manifest(Dispatch.OFFERED, {Formula.GEMM: _within(_SUM, _INEXACT)})
+
+CUDA = Manifest(Dispatch.ELECTED, _generated(8) | {Formula.GEMM: _within(_SUM, _INEXACT)})
+
+STABLEHLO = Manifest(Dispatch.TRANSLATED, _generated(16) | {Formula.GEMM: _within(_SUM, _WHOLE + _INEXACT)})

@@ -1,0 +1,1 @@
+"""From the wide language that is recorded to the small core that backends speak."""
