@@ -8,6 +8,7 @@ from tidu._backends.backend import Backend
 from tidu._backends.coverage import Coverage, Dispatch, Fidelity, Formula, Numerics, PatternKind
 from tidu._plan.jit import jit
 from tidu._transforms.batching import vmap
+from tidu._transforms.control.loops import scan
 from tidu._transforms.forward import jvp
 from tidu._transforms.graphs import make_graph
 from tidu._transforms.jacobians import hessian, hvp, jacfwd, jacrev
@@ -57,6 +58,7 @@ __all__ = [
     "linear_transpose",
     "linearize",
     "make_graph",
+    "scan",
     "stop_gradient",
     "tree",
     "value_and_grad",

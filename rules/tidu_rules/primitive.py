@@ -51,6 +51,10 @@ class Primitive:
         # (values, active, **params) -> (outputs, linear function of the active tangents). It replaces both the
         # application and the JVP rule, for a primitive whose derivative needs more than its outputs kept.
         self._linearization: Callable[..., Any] | None = None
+        # (values, tangents, **params) -> (outputs, tangents): forward mode in one go, so that a loop stores nothing.
+        self._forward_rule: Callable[..., Any] | None = None
+        # (builder, values, linear, **params) -> the results, by a primal and a linear application; None if all linear.
+        self._separation: Callable[..., Any] | None = None
         self._returns_tuple = False
         self._operations: weakref.WeakValueDictionary[Hashable, Operation] = weakref.WeakValueDictionary()
 

@@ -107,6 +107,12 @@ def vmap_values(
     return [x.batch if batcher.owns(x) else x for x in outputs], [batcher.owns(x) for x in outputs]
 
 
+def with_batch(values: Sequence[Value], batched: Sequence[bool], wanted: Sequence[bool], size: Dim) -> list[Value]:
+    """`values`, with a batch axis given to those that want one and are not `batched`."""
+    triples = zip(values, batched, wanted)
+    return [operands.broadcast(x, (size, *x.shape)) if wants and not has else x for x, has, wants in triples]
+
+
 def _axis_of_each_leaf(name: str, axes: Any, data: Any) -> list[int | None]:
     """`axes` is a prefix of the tree `data`, with an integer or `None` for all that lies below."""
     entries, prefix = tree.flatten(axes, is_leaf=lambda x: x is None)

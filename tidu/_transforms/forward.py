@@ -14,10 +14,17 @@ from tidu._transforms.derivative import Derivative
 from tidu._transforms.differentiator import ActiveValue, Differentiator
 from tidu._transforms.tangents import differentiable_values, matching_values, or_zeros
 from tidu_rules.errors import TraceError
+from tidu_rules.operation import Operation
 from tidu_rules.values import Value, type_of
 
 
 class ForwardMode(Differentiator):
+    def apply(self, operation: Operation, operands: Sequence[Value]) -> Sequence[Value]:
+        rule = operation.primitive._forward_rule
+        if rule is None:
+            return super().apply(operation, operands)
+        return list(map(self.pair, *rule(*self.split(operands), **operation.params)))
+
     def link(self, derivative: Derivative, saved: list[Value], links: list[Value]) -> Sequence[Value]:
         with np.errstate(all="ignore"):
             return (derivative.forward.plain if self.plain else derivative.forward.traced)(*saved, *links)

@@ -128,6 +128,9 @@ class RuleBuilder(Recorder):
         known = tuple(self.graph.types[id] for id in inputs)
         types = operation.result_types(known) if hasattr(operation, "result_types") else (None,)
         if isinstance(operation, Operation) and isinstance(role, Linearized):
+            separation = operation.primitive._separation
+            if separation and (halves := separation(self, operands, role.active_mask, **operation.params)) is not None:
+                return halves
             self._require_linear(operation, inputs, role.active_mask)
         outputs = self.graph.add_operation(operation, inputs, types, role, self.source())
         if isinstance(role, Linearized):

@@ -1,0 +1,84 @@
+"""Records a user's loop body, and holds its carry to one type."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tidu import tree
+from tidu._array import operands
+from tidu._record.boundary import ARRAY, Kind, as_argument, flatten_values, kind_of, value_of
+from tidu._transforms.control.subgraphs import trace
+from tidu_rules.errors import ShapeError
+from tidu_rules.operation import ArrayGraph
+from tidu_rules.types import ArrayType
+from tidu_rules.values import Value, type_of
+
+_KINDS = "bifc"
+
+
+class Body(NamedTuple):
+    """`graph` maps `(*captured, *carry, *x)` to `(*carry, *y)`. `start` is the first carry, in its final types."""
+
+    graph: ArrayGraph
+    captured: tuple[Value, ...]
+    start: list[Value]
+    kinds: list[Kind]
+    carry_structure: Any
+    y_structure: Any
+
+
+def can_take(weak: np.dtype[Any], dtype: np.dtype[Any]) -> bool:
+    """Whether a Python scalar, held as `weak`, may become a `dtype`."""
+    return _KINDS.index(weak.kind) <= _KINDS.index(dtype.kind.replace("u", "i"))
+
+
+def as_dtype(leaf: Any, value: Value, dtype: np.dtype[Any]) -> Value:
+    """`value`, that of the Python scalar `leaf`, as NumPy would convert it: an integer that does not fit is an error."""
+    return dtype.type(leaf) if type(leaf) in (int, float, complex) else operands.cast(value, dtype)
+
+
+def trace_body(
+    name: str, step: Callable[[Any, Sequence[Value]], tuple[Any, Any]], init: Any, x_types: Sequence[ArrayType] = ()
+) -> Body:
+    """Records `step(carry, x) -> (carry, y)`. A Python scalar in `init` takes the dtype that the body gives it."""
+    leaves, structure = tree.flatten(init)
+    start, kinds = [value_of(leaf, f"the carry of {name}") for leaf in leaves], [kind_of(leaf) for leaf in leaves]
+    seen: list[Any] = []
+
+    def flat(*values: Value) -> list[Value]:
+        carry, y = step(tree.unflatten(structure, map(as_argument, values, kinds)), values[len(start) :])
+        returned, returned_structure = tree.flatten(carry)
+        if returned_structure != structure:
+            raise ShapeError(
+                f"the body of {name} takes a carry with the structure {structure}, and returns {returned_structure}."
+            )
+        results = [value_of(leaf, f"the carry of {name}") for leaf in returned]
+        for position, (leaf, value, first) in enumerate(zip(returned, results, start)):
+            if kind_of(leaf).weak and can_take(value.dtype, first.dtype):
+                results[position] = as_dtype(leaf, value, first.dtype)
+        ys, y_structure = flatten_values(y, f"what the body of {name} returns")
+        seen[:] = [kind_of(leaf) for leaf in returned], y_structure
+        return [*results, *ys]
+
+    while True:
+        graph, captured = trace(name, flat, [*map(type_of, start), *x_types])
+        before = list(kinds)
+        for position, (first, last, kind) in enumerate(zip(start, graph.output_types, seen[0])):
+            if kinds[position].weak and kind.weak is not kinds[position].weak and can_take(first.dtype, last.dtype):
+                start[position] = as_dtype(leaves[position], first, last.dtype)
+                if not kind.weak:
+                    kinds[position] = ARRAY
+                elif last.dtype != first.dtype:
+                    kinds[position] = kind
+        if kinds == before:
+            break
+    given, returned = [type_of(value) for value in start], list(graph.output_types[: len(start)])
+    if given != returned:
+        raise ShapeError(
+            f"the body of {name} takes the carry {tree.unflatten(structure, given)}, and returns "
+            f"{tree.unflatten(structure, returned)}. Give the first carry the shape and dtype of the later ones."
+        )
+    return Body(graph, captured, start, kinds, structure, seen[1])

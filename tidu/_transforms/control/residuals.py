@@ -1,0 +1,82 @@
+"""Which values of a primal computation to keep for its derivative, and which to compute again."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+import numpy as np
+
+from computegraph import LocalValueId
+from tidu_rules.built_in import Elementwise, Movement
+from tidu_rules.operation import ArrayGraph, ArrayNode
+from tidu_rules.sizes import names_in, substitute
+from tidu_rules.types import ArrayType
+
+# Every built-in that is neither elementwise nor a movement is costly too, except on operands this small.
+_FEW_ENTRIES = 64
+# What a symbolic size is taken to be, when weighing one value against another.
+_TYPICAL_SIZE = 256
+_UNCUTTABLE = 1 << 29  # SciPy's flows are 32-bit integers
+_CHEAP_FUNCTIONS = frozenset(
+    ["add", "subtract", "negative", "positive", "multiply", "divide", "reciprocal", "square", "sqrt", "absolute", "sign", "copysign", "maximum", "minimum", "fmax", "fmin", "floor", "ceil", "trunc", "rint", "floor_divide", "remainder", "where", "cast", "real", "imag", "conjugate", "complex", "stop_gradient", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "isnan", "isinf", "isfinite", "signbit", "logical_and", "logical_or", "logical_xor", "logical_not", "bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift"]
+)
+_CHEAP_WHEN_SMALL = frozenset(["matmul", "reduce_sum", "reduce_prod", "reduce_max", "reduce_min"])
+
+
+def _typical_bytes(type: ArrayType) -> int:
+    return substitute(type.nbytes, dict.fromkeys(names_in(type.nbytes), _TYPICAL_SIZE))
+
+
+def is_costly(graph: ArrayGraph, node: ArrayNode) -> bool:
+    """Whether computing `node` again would cost more than storing and loading its results."""
+    primitive = node.operation.primitive
+    if not primitive._built_in:
+        return True
+    if primitive.name in _CHEAP_WHEN_SMALL:
+        types = [graph.types[id] for id in node.inputs]
+        return any(type.symbolic or type.size > _FEW_ENTRIES for type in types)
+    if isinstance(primitive, Elementwise):
+        return primitive.name not in _CHEAP_FUNCTIONS
+    return bool(node.inputs) and not isinstance(primitive, Movement)
+
+
+def smallest_residuals(
+    graph: ArrayGraph,
+    sources: Collection[LocalValueId],
+    needed: Collection[LocalValueId],
+    paid: Collection[LocalValueId],
+) -> list[LocalValueId]:
+    """The fewest bytes from which to compute `needed` without any other access to `sources`: a minimum cut.
+
+    Values that are `paid` for are stored anyway.
+    """
+    upstream = set(needed)
+    for node in reversed(graph.nodes):
+        if any(id in upstream and id not in sources for id in node.outputs):
+            upstream.update(node.inputs)
+    between = upstream.intersection(sources)
+    if between.issubset(needed):
+        return sorted(between)
+    # Each value is an edge from vertex 2 * id to the next, with its size for a capacity.
+    start, end = 2 * len(graph.types), 2 * len(graph.types) + 1
+    edges = {(start, 2 * id): _UNCUTTABLE for id in between}
+    for node in graph.nodes:
+        results = [id for id in node.outputs if id in upstream and id not in sources]
+        links = {(2 * a + 1, 2 * b): _UNCUTTABLE for a in node.inputs if a in between for b in results}
+        edges |= links
+        between.update(results if links else ())
+    sizes = {id: 0 if id in paid else _typical_bytes(graph.types[id]) for id in between}
+    unit = 1 + 2 * sum(sizes.values()) // _UNCUTTABLE
+    edges |= {(2 * id, 2 * id + 1): 1 + size // unit for id, size in sizes.items()}
+    edges |= {(2 * id + 1, end): _UNCUTTABLE for id in between.intersection(needed)}
+    near = _side_of_minimum_cut(edges, start, end)
+    return sorted(id for id in between if 2 * id in near and 2 * id + 1 not in near)
+
+
+def _side_of_minimum_cut(edges: dict[tuple[int, int], int], start: int, end: int) -> set[int]:
+    from scipy.sparse import csgraph, csr_array
+
+    ends = np.array(list(edges), np.int32).T
+    capacity = csr_array((np.array(list(edges.values()), np.int32), tuple(ends)), shape=(end + 1, end + 1))
+    spare = (capacity - csgraph.maximum_flow(capacity, start, end).flow) > 0
+    return set(csgraph.breadth_first_order(spare, start, return_predecessors=False).tolist())
