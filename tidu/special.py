@@ -1,19 +1,101 @@
-"""The functions of `scipy.special`, for traced arrays too."""
+"""A stand-in for `scipy.special`.
 
-from typing import Any
+SciPy's common ufuncs (`erf`, `gammaln`, `expit`, `jv`, ...) already work on traced arrays, and are found here under
+their names. This adds the functions that SciPy writes in Python, which convert their arguments to plain arrays.
 
-from scipy.special import expit
+>>> import tidu
+>>> round(float(tidu.grad(tidu.special.erf)(0.0)), 6)
+1.128379
+"""
 
-from tidu._array.traced_array import asarray
-from tidu._surface.reductions import axes_of
-from tidu_rules.primitives import exponential_sums
+from __future__ import annotations
 
-__all__ = ["expit", "logsumexp", "softmax"]
+import math as _math
+from typing import Any as _Any
+
+import numpy as _np
+from scipy import special as _scipy
+
+from tidu._array.operands import holds_traced as _holds_traced
+from tidu._array.traced_array import asarray as _asarray
+from tidu._surface import exponential_sums as _exponential_sums
+
+__all__ = ["factorial", "log_softmax", "logsumexp", "multigammaln", "polygamma", "softmax"]
 
 
-def logsumexp(a: Any, axis: Any = None) -> Any:
-    return exponential_sums.logsumexp(a, axes=axes_of(axis, asarray(a).ndim))
+def __getattr__(name: str) -> _Any:
+    if name not in _scipy.__all__:
+        raise AttributeError(f"module 'tidu.special' has no attribute {name!r}")
+    return getattr(_scipy, name)
 
 
-def softmax(x: Any, axis: Any = None) -> Any:
-    return exponential_sums.softmax(x, axes=axes_of(axis, asarray(x).ndim), impossible=float("nan"))
+def __dir__() -> list[str]:
+    return sorted(_scipy.__all__)
+
+
+def logsumexp(a: _Any, axis: _Any = None, b: _Any = None, keepdims: bool = False, return_sign: bool = False) -> _Any:
+    """`log(sum(b * exp(a)))` without overflow. A term at `-inf` is discarded, whatever its own derivative.
+
+    >>> import numpy as np, tidu
+    >>> tidu.grad(logsumexp)(np.array([1000.0, 1000.0, -np.inf]))
+    array([0.5, 0.5, 0. ])
+    """
+    function = _exponential_sums.logsumexp if _holds_traced((a, b)) else _scipy.logsumexp
+    return function(a, axis, b, keepdims, return_sign)
+
+
+def softmax(x: _Any, axis: _Any = None) -> _Any:
+    """`exp(x) / sum(exp(x))` without overflow.
+
+    >>> softmax([1000.0, 1000.0])
+    array([0.5, 0.5])
+    """
+    return (_exponential_sums.softmax if _holds_traced(x) else _scipy.softmax)(x, axis)
+
+
+def log_softmax(x: _Any, axis: _Any = None) -> _Any:
+    """The logarithm of `softmax`, which stays finite where that underflows.
+
+    >>> log_softmax([1000.0, 0.0])
+    array([    0., -1000.])
+    """
+    return (_exponential_sums.log_softmax if _holds_traced(x) else _scipy.log_softmax)(x, axis)
+
+
+def polygamma(n: _Any, x: _Any) -> _Any:
+    """The derivative of order `n` of `digamma`.
+
+    >>> round(float(polygamma(1, 1.0)), 6)
+    1.644934
+    """
+    if not _holds_traced((n, x)):
+        return _scipy.polygamma(n, x)
+    n, x = _asarray(n), _asarray(x)
+    higher = _np.where(n == 0, 1, n)
+    derivative = (-1.0) ** (higher + 1) * _scipy.gamma(higher + 1.0) * _scipy.zeta(higher + 1, x)
+    return _np.where(n == 0, _scipy.psi(x), derivative)
+
+
+def multigammaln(a: _Any, d: int) -> _Any:
+    """The logarithm of the gamma function of dimension `d`. A traced `a` of at most `(d - 1) / 2` gives NaN.
+
+    >>> round(float(multigammaln(2.0, 2)), 6)
+    0.451583
+    """
+    if not _holds_traced(a):
+        return _scipy.multigammaln(a, d)
+    a = _asarray(a).astype(_np.result_type(_asarray(a).dtype, 1.0))
+    total = sum(_scipy.gammaln(a - j / 2) for j in range(d)) + d * (d - 1) / 4 * _math.log(_math.pi)
+    return _np.where(a > (d - 1) / 2, total, _np.nan)
+
+
+def factorial(n: _Any, exact: bool = False, extend: str = "zero") -> _Any:
+    """`gamma(n + 1)`, and 0 for a negative `n` unless `extend="complex"`. `exact` needs plain integers.
+
+    >>> float(factorial(4))
+    24.0
+    """
+    if exact or extend not in ("zero", "complex") or not _holds_traced(n):
+        return _scipy.factorial(n, exact, extend)
+    n = _asarray(n).astype(_np.promote_types(_asarray(n).dtype, float))
+    return _scipy.gamma(n + 1) if extend == "complex" else _np.where(n < 0, 0, _scipy.gamma(n + 1))

@@ -40,9 +40,7 @@ def delivered(result: Any, out: Any = None) -> Any:
         own = TracedArray(result._read())
         own._c_ordered = result._c_ordered
         return own
-    if out.shape != result.shape:
-        raise ShapeError(f"a result of shape {result.shape} does not fit an output of shape {out.shape}.")
-    return dispatch.write_out(out, result, "unsafe")
+    return dispatch.write_out(out, result, "unsafe", exact=True)
 
 
 def reduce(primitive: Primitive, a: Any, axis: Any, dtype: Any, keepdims: bool) -> Any:

@@ -55,4 +55,5 @@ def _(
     builder: Any, primals: Any, outputs: Any, tangents: Any, *, axes: tuple[int, ...], impossible: float
 ) -> list[Any]:
     (y,), (dx,) = outputs, tangents
+    dx = np.where(y == 0, 0, dx)  # as in logsumexp, whose second derivative this is
     return [y * (dx - np.reshape(np.sum(y * dx, axis=axes), kept_shape(y.shape, axes)))]
