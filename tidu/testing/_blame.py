@@ -1,0 +1,46 @@
+"""Which rule broke a law, when a function applies several primitives."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from tidu.testing._applications import Application
+from tidu.testing._finding import Finding
+from tidu.testing._laws import Example, judge
+from tidu_rules.errors import RuleError
+from tidu_rules.source import Source, definition_source, is_library_frame
+
+
+def blame(law: str, finding: Finding, example: Example, subject: Callable[..., Any]) -> Source | None:
+    """The line of the rule at fault or, failing that, of the function."""
+    if finding.source is not None:
+        return finding.source
+    if finding.error is not None and (source := _raised_by_rule(finding.error)):
+        return source
+    suspects = [application for application in example.applications if _fails_alone(law, application, example.order)]
+    primitive = suspects[0].operation.primitive if suspects else example.primitive
+    if primitive is None:
+        return definition_source(subject)
+    rule = primitive._transpose_rule if law == "transpose" else None
+    return definition_source(rule or primitive._jvp_rule) or definition_source(primitive.impl)
+
+
+def _raised_by_rule(error: BaseException) -> Source | None:
+    """The user's innermost line in the traceback, or the one that a refused rule's error names."""
+    frames = [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if not is_library_frame(frame)]
+    if isinstance(error, RuleError):
+        on_stack = {Source(frame.filename, frame.lineno or 0) for frame in traceback.extract_stack()}
+        return None if error.source in on_stack else error.source
+    return Source(frames[-1][0].f_code.co_filename, frames[-1][1]) if frames else None
+
+
+def _fails_alone(law: str, application: Application, order: int) -> bool:
+    operation = application.operation
+
+    def alone(*operands: Any) -> Any:
+        return operation.primitive(*operands, **operation.params)
+
+    names = ["operand"] * len(application.operands)
+    return isinstance(judge(law, Example(alone, operation.primitive, application.operands, names, order)), Finding)

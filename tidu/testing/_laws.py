@@ -1,0 +1,165 @@
+"""The seven laws, in order, and which of them each error of the engine breaks."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tidu.testing._applications import Application, applications_under_test
+from tidu.testing._equivalents import batching_fault, lowering_fault, primal_fault, vmap_fault
+from tidu.testing._finding import Finding, Outcome, Verdict
+from tidu.testing._linear_maps import check_linearity, check_transpose
+from tidu.testing._point import Point, point_at
+from tidu.testing._slopes import check_slopes, check_slopes_closely
+from tidu_rules.errors import Error, LinearityError, MissingRuleError, RuleError, ShapeError
+from tidu_rules.primitive import Primitive
+from tidu_rules.source import definition_source
+from tidu_rules.values import Value, type_of
+
+
+class Example:
+    """One tuple of arguments. If the function refuses them they are outside its domain, and `point` is `None`."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        primitive: Primitive | None,
+        arguments: Sequence[Any],
+        names: Sequence[str],
+        order: int,
+    ) -> None:
+        self.primitive, self.arguments, self.names, self.order = primitive, tuple(arguments), names, order
+        self.point: Point | None = None
+        self.refusal: Exception | None = None
+        try:
+            self.point = point_at(function, arguments, names)
+        except Exception as error:
+            self.refusal = error
+
+    @cached_property
+    def applications(self) -> list[Application]:
+        return [] if self.point is None else applications_under_test(self.point, self.primitive)
+
+    @cached_property
+    def trial_run(self) -> dict[str, Finding]:
+        """What goes wrong when both modes are merely run, by the law that it breaks."""
+        point, found = self.point, dict[str, Finding]()
+        if point is None:
+            return {"type": from_error(self.refusal)} if isinstance(self.refusal, RuleError) else {}
+        if not (point.inputs.spans and point.outputs.spans):
+            return {}
+        (every, *inputs), (used, *outputs) = point.inputs.subsets(), point.outputs.subsets()
+        for active, seeded in [(every, used), *[(one, used) for one in inputs], *[(every, one) for one in outputs]]:
+            law = "jvp"
+            try:
+                if not point.reverse_only:
+                    found = _forward_faults(point, *point.jvp(point.values, np.ones(point.inputs.size), active)) | found
+                results, pull_back = point.vjp(point.values, active)
+                found = _forward_faults(point, results, []) | found
+                law = "transpose"
+                cotangents = pull_back(point.outputs.unpack(np.ones(point.outputs.size), seeded))
+                if finding := _mistyped("cotangent", cotangents, [point.values[i] for i in active]):
+                    found.setdefault("type", finding)
+            except Exception as error:
+                found.setdefault(_law_broken_by(error, law), from_error(error))
+        return found
+
+
+def _forward_faults(point: Point, results: Sequence[Value], tangents: Sequence[Value | None]) -> dict[str, Finding]:
+    found = {
+        "type": _mistyped("traced result", results, point.results) or _mistyped("tangent", tangents, results),
+        "jvp": primal_fault(point, results),
+    }
+    return {law: finding for law, finding in found.items() if finding}
+
+
+def _mistyped(noun: str, values: Sequence[Value | None], primals: Sequence[Value]) -> Finding | None:
+    for value, primal in zip(values, primals):
+        if value is not None and type_of(value) is not type_of(primal):
+            rows = (noun, str(type_of(value))), ("should be", str(type_of(primal)))
+            return Finding(f"A {noun} has the wrong type.", rows)
+    return None
+
+
+def _law_broken_by(error: Exception, running: str) -> str:
+    if isinstance(error, LinearityError):
+        return "linearity"
+    return "type" if isinstance(error, RuleError | ShapeError) and not isinstance(error, MissingRuleError) else running
+
+
+def from_error(error: Exception) -> Finding:
+    text = error.message if isinstance(error, Error) else str(error)
+    return Finding(f"{type(error).__name__}: {text}", error=error)
+
+
+def _on_derivative(test: Callable[[Point], Outcome]) -> Callable[[Example], Outcome]:
+    return lambda example: (
+        test(example.point) if example.point and example.point.has_derivative else Verdict.INCONCLUSIVE
+    )
+
+
+def _type(example: Example) -> Outcome:
+    """A user's `impl` is held to `infer` whenever it runs. A built-in's is trusted, except here."""
+    if example.primitive is not None and example.primitive._built_in:
+        for operation, operands in example.applications:
+            got, promised = tuple(map(type_of, operation.evaluate(operands))), operation.infer(operands)
+            if got != promised:
+                return Finding("impl and infer disagree.", (("impl gives", str(got)), ("infer says", str(promised))))
+    return Verdict.RIGHT
+
+
+def _linearity(example: Example) -> Outcome:
+    # Rules that do not run at all are left to the law that their error breaks.
+    return Verdict.INCONCLUSIVE if example.trial_run else _on_derivative(check_linearity)(example)
+
+
+def _higher_orders(point: Point, order: int) -> Outcome:
+    """Each mode over each mode: a derivative is a function like any other."""
+    for derivative in point.derivatives() if order > 1 else ():
+        for test in (check_slopes, check_transpose, lambda deeper: _higher_orders(deeper, order - 1)):
+            if isinstance(outcome := test(derivative), Finding):
+                return outcome
+    return Verdict.RIGHT
+
+
+def _each_application(rule: str, fault: Callable[[Application], Finding | None], example: Example) -> Outcome:
+    for application in example.applications:
+        if (function := getattr(application.operation.primitive, rule)) is not None:
+            try:
+                finding = fault(application)
+            except Exception as error:
+                finding = from_error(error)
+            if finding:
+                return dataclasses.replace(finding, source=definition_source(function))
+    return Verdict.RIGHT
+
+
+def _batching(example: Example) -> Outcome:
+    outcome = _each_application("_batch_rule", batching_fault, example)
+    if isinstance(outcome, Finding) or example.primitive is not None:
+        return outcome
+    return _on_derivative(lambda point: vmap_fault(point) or Verdict.RIGHT)(example)
+
+
+_TESTS: dict[str, Callable[[Example], Outcome]] = {
+    "type": _type,
+    "linearity": _linearity,
+    "jvp": _on_derivative(check_slopes_closely),
+    "transpose": _on_derivative(check_transpose),
+    "higher-order": lambda example: _on_derivative(lambda point: _higher_orders(point, example.order))(example),
+    "batching": _batching,
+    "lowering": lambda example: _each_application("_lowering", lowering_fault, example),
+}
+LAWS = tuple(_TESTS)
+DERIVATIVE_LAWS = LAWS[: LAWS.index("batching")]
+
+
+def judge(law: str, example: Example) -> Outcome:
+    try:
+        return example.trial_run.get(law) or _TESTS[law](example)
+    except Exception as error:
+        return from_error(error)
