@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -23,6 +25,9 @@ class Implementation(NamedTuple):
 
 
 IMPLEMENTATIONS: dict[Any, Implementation] = {}
+_NO_VALUE = np._NoValue  # type: ignore[attr-defined]
+# Functions written in C have no signature before NumPy 2.4.
+_UNSIGNED: dict[Any, list[str]] = {np.dot: ["a", "b", "out"], np.concatenate: ["arrays", "axis", "out"]}
 
 
 def implements(*targets: Any, aliases: bool = False) -> Callable[[Function], Function]:
@@ -49,7 +54,7 @@ def find(target: Any) -> Implementation | None:
     return IMPLEMENTATIONS.get(target)
 
 
-def call(target: Any, like: Storage, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def call(target: Any, like: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """`target(*arguments, **options)`, where `like` is a traced array among them."""
     try:
         return _call_ours(target, arguments, options)
@@ -63,14 +68,23 @@ def _call_ours(target: Any, arguments: tuple[Any, ...], options: dict[str, Any])
     found = find(target)
     if found is None:
         raise unsupported(target)
-    out = None if found.aliases else options.get("out")
-    options = options if found.aliases else {name: value for name, value in options.items() if name != "out"}
+    if len(arguments) > (place := _parameters_from_out(target))[0]:
+        options = dict(zip(place[1], arguments[place[0] :]), **options)
+        arguments = arguments[: place[0]]
+    out = None
+    if options:
+        options = {name: value for name, value in options.items() if value is not _NO_VALUE}
+        out = None if found.aliases else options.pop("out", None)
     try:
         result = found.function(*arguments, **options)
     except Error:
         raise
     except np.exceptions.AxisError as error:
         raise _AxisError(f"{_name(target)}: {error}.") from None
+    except ValueError as error:
+        if type(error) is not ValueError:
+            raise
+        raise ShapeError(f"{_name(target)}: {error}") from error
     except TypeError:
         try:
             inspect.signature(found.function).bind(*arguments, **options)
@@ -78,8 +92,18 @@ def _call_ours(target: Any, arguments: tuple[Any, ...], options: dict[str, Any])
             raise TraceError(f"tidu's {_name(target)} does not support this call: {mismatch}.") from None
         raise
     if out is not None:
-        return write_out(out, result)
+        return write_out(out, result, exact=True)
     return result if found.aliases else _unshared(result)
+
+
+@functools.cache
+def _parameters_from_out(target: Any) -> tuple[int, list[str]]:
+    """The position at which NumPy's function takes `out`, and the names of its parameters from there on."""
+    names = _UNSIGNED.get(target, [])
+    with contextlib.suppress(TypeError, ValueError):
+        parameters = inspect.signature(target).parameters.values()
+        names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    return (names.index("out"), names[names.index("out") :]) if "out" in names else (sys.maxsize, [])
 
 
 class _AxisError(ShapeError, np.exceptions.AxisError):
@@ -115,11 +139,11 @@ def plain_target_error() -> TraceError:
     )
 
 
-def write_out(out: Any, result: Any, casting: Any = "same_kind") -> Any:
-    """Stores `result` as `out=` asks."""
+def write_out(out: Any, result: Any, casting: Any = "same_kind", exact: bool = False) -> Any:
+    """Stores `result` as `out=` asks. A ufunc's is broadcast, and any other must have the `exact` shape."""
     if not np.can_cast(result.dtype, out.dtype, casting):
         raise TraceError(f"cannot store a {result.dtype} result in an array of {out.dtype} with casting={casting!r}.")
-    if result.ndim > out.ndim:
+    if result.ndim > out.ndim or (exact and result.shape != out.shape):
         raise ShapeError(f"a result of shape {result.shape} does not fit an output of shape {out.shape}.")
     if not isinstance(out, Storage) and not is_known(result):
         raise plain_target_error()
@@ -136,7 +160,7 @@ def is_known(tree: Any) -> bool:
     )
 
 
-def call_numpy(function: Callable[..., Any], like: Storage, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def call_numpy(function: Callable[..., Any], like: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """Runs NumPy's own function on read-only views of known values."""
 
     def unwrap(tree: Any) -> Any:

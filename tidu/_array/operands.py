@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import numpy as np
 
 from tidu_rules.builder import apply
 from tidu_rules.built_in import BUILT_INS
-from tidu_rules.errors import TraceError
+from tidu_rules.errors import TraceError, located
 from tidu_rules.operation import Operation
 from tidu_rules.primitives import arithmetic, conversion, logic, shapes, transcendental  # noqa: F401  (found by name)
 from tidu_rules.sizes import Shape, Size
@@ -44,7 +45,17 @@ _STACK = shapes.stack.bind()
 
 
 def cast(value: Value, dtype: np.dtype[Any]) -> Value:
-    return value if value.dtype == dtype else apply(conversion.cast.bind(dtype=dtype), (value,))[0]
+    if value.dtype == dtype:
+        return value
+    if value.dtype.kind == "c" and dtype.kind not in "cb":
+        warnings.warn(located("the cast discards the imaginary part"), np.exceptions.ComplexWarning, stacklevel=2)
+        return cast(apply(conversion.real.bind(), (value,))[0], dtype)
+    return apply(conversion.cast.bind(dtype=dtype), (value,))[0]
+
+
+def require_castable(source: np.dtype[Any], target: np.dtype[Any], casting: Any) -> None:
+    if casting != "unsafe" and not np.can_cast(source, target, casting):
+        raise TraceError(f"cannot cast {source} to {target} with casting={casting!r}.")
 
 
 def reshape(value: Value, shape: Shape) -> Value:

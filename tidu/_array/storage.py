@@ -22,6 +22,10 @@ from tidu_rules.values import Handle, PrimitiveValue, Value
 
 ARGUMENT = "it is an argument of a transformed function, and those are read-only. Write to x.copy() instead"
 _SCALAR = "it is a scalar. Use np.array(x) for a 0-d array that can be written to"
+_UNCERTAIN_LAYOUT = (
+    "comes from a reshape or ravel, and a memory layout decides whether that gives a view. Make it certain: call "
+    ".copy() before the reshape to get a view of that copy, or after it to get no view"
+)
 
 
 @dataclass(slots=True)
@@ -42,6 +46,8 @@ class Storage(Handle):
     _zero_d = False  # whether, having no axes, it is an array and not a scalar
     _c_ordered = False  # whether NumPy would certainly lay an owner out in C order
     _possible_aliases: list[weakref.ref[Storage]] | None = None  # owners that may be the same memory to NumPy
+    _alias_reason: str | None = None
+    _square: tuple[Value, Any] | None = None  # a root's value, and a function for its square that is smooth at 0
     _doubt: str | None = None  # why the value is no longer certain
 
     def __init__(self, value: Value) -> None:
@@ -99,10 +105,17 @@ class Storage(Handle):
             if (other := reference()) is not None and other is not array:
                 other._version += 1
                 other._doubt = (
-                    f"whether the write at {user_source()} reached this array depends on a memory layout, which decides "
-                    "whether reshape and ravel give a view. Make it certain: call .copy() before the reshape to get a "
-                    "view of that copy, or after it to get no view."
+                    f"the write at {user_source()} may have reached this array, since one of the two "
+                    f"{other._alias_reason or array._alias_reason}."
                 )
+
+    def _may_alias(self, other: Storage, reason: str) -> None:
+        """Notes that this owner may share memory with `other` in NumPy, so that a write to one spoils the other."""
+        owner = other._owner
+        aliases = owner._possible_aliases or [weakref.ref(owner)]
+        aliases[:] = [*(alias for alias in aliases if alias() is not None), weakref.ref(self)]
+        owner._possible_aliases = self._possible_aliases = aliases
+        self._alias_reason = reason
 
     def _require_writable(self) -> None:
         reason = self._locked or (None if self._value.ndim or self._zero_d else _SCALAR)
@@ -140,10 +153,7 @@ class Storage(Handle):
         copy._zero_d = True
         copy._c_ordered = strides is not None
         if strides is None:
-            owner = self._owner
-            aliases = owner._possible_aliases or [weakref.ref(owner)]
-            aliases[:] = [*(alias for alias in aliases if alias() is not None), weakref.ref(copy)]
-            owner._possible_aliases = copy._possible_aliases = aliases
+            copy._may_alias(self, _UNCERTAIN_LAYOUT)
         return copy
 
     def _inherit_order(self, operands: Any) -> None:

@@ -65,6 +65,8 @@ def _unary(ufunc: np.ufunc) -> Any:
 
 def _power(ufunc: np.ufunc, base: Any, exponent: Any) -> TracedArray:
     if type(exponent) in (int, float) and exponent in _POWERS and base.dtype.kind in "fc":
+        if exponent == 2 and (square := getattr(base, "_square", None)) and square[0] is base._read():
+            return square[1]()
         return elementwise(_POWERS[exponent], base)
     if getattr(base, "_weak", None) is int and type(exponent) is int and exponent < 0:
         return elementwise(ufunc, base, float(exponent))

@@ -1,0 +1,172 @@
+"""NumPy's functions, made to see traced values that NumPy would not dispatch on, and to give arrays that hold them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from types import BuiltinFunctionType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from tidu._array import dispatch, operands
+from tidu._array.traced_array import TracedArray, asarray
+from tidu.numpy._index_tricks import Concatenator, Grid
+from tidu.numpy._plain_arrays import adopted, is_dynamic
+from tidu_rules.scope import SCOPE
+from tidu_rules.sizes import Size
+from tidu_rules.values import Handle
+
+# These are built from primitives even when nothing is traced, so that a graph holds no array of equal entries.
+_FILLED = {np.zeros: 1, np.ones: 1, np.empty: 1, np.full: 2}  # the position of dtype
+_CONVERSIONS = (np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray, np.require)
+# Their first argument is not one array.
+_FIRST_IS_NO_ARRAY = (
+    *(np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack, np.block, np.linalg.multi_dot),
+    *(np.select, np.lexsort, np.ravel_multi_index, np.histogramdd, np.indices, np.fromiter),
+    *_FILLED,
+    *_CONVERSIONS,
+)
+_FUNCTIONS = (FunctionType, BuiltinFunctionType, type(np.sum))
+
+
+def mirror(module: ModuleType, namespace: dict[str, Any]) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """The `__getattr__` and `__dir__` of a module that stands in for `module`."""
+
+    def look_up(name: str) -> Any:
+        if name in ("__path__", "__wrapped__"):
+            raise AttributeError(name)
+        namespace[name] = _stand_in(getattr(module, name), namespace["__name__"], name)
+        return namespace[name]
+
+    return look_up, lambda: dir(module)
+
+
+def _stand_in(original: Any, module: str, name: str) -> Any:
+    if isinstance(original, np.ufunc):
+        return _ufunc(original)
+    if isinstance(original, _FUNCTIONS) and not name.startswith("_"):
+        return _function(original, module)
+    if isinstance(original, type) and original in np.sctypeDict.values() and np.dtype(original).kind in "iufc":
+        return _scalar_type(original)
+    if name in ("r_", "c_"):
+        return Concatenator(original)
+    return Grid(original) if name in ("mgrid", "ogrid") else original
+
+
+@functools.cache
+def _function(original: Any, module: str) -> Any:
+    @functools.wraps(original)
+    def function(*arguments: Any, **options: Any) -> Any:
+        if SCOPE.get() is None:
+            return original(*arguments, **options)
+        return _call(original, arguments, options)
+
+    function.__module__ = module  # where pickle finds it
+    return function
+
+
+def _call(original: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    if original is np.fromiter and arguments and options.get("count", -1) == -1 and len(arguments) < 3:
+        arguments = (list(arguments[0]), *arguments[1:])
+    given = (*arguments, *options.values())
+    if not _is_ours(original, arguments, options, given):
+        return adopted(original(*arguments, **options), given, borrow=original in _CONVERSIONS)
+    first = arguments[0] if arguments else None
+    if type(first) in (list, tuple, np.ndarray) and original not in _FIRST_IS_NO_ARRAY:
+        arguments = (asarray(first), *arguments[1:])
+    return dispatch.call(original, TracedArray, arguments, options)
+
+
+def _is_ours(original: Any, arguments: tuple[Any, ...], options: dict[str, Any], given: tuple[Any, ...]) -> bool:
+    if dispatch.find(original) is None:
+        return False
+    if original in _FILLED:
+        position = _FILLED[original]
+        dtype = arguments[position] if len(arguments) > position else options.get("dtype")
+        if dtype is None and original is np.full:
+            fill = arguments[1] if len(arguments) > 1 else options.get("fill_value")
+            return operands.holds_traced(fill) or np.asarray(fill).dtype.kind in "biufc"
+        return np.dtype(dtype).kind in "biufc"
+    return original is np.fromfunction or is_dynamic(given) or (bool(given) and type(given[0]) is TracedArray)
+
+
+class _Ufunc:
+    """Passes for the ufunc that it holds."""
+
+    def __init__(self, ufunc: np.ufunc) -> None:
+        self._ufunc, self.__doc__ = ufunc, ufunc.__doc__
+
+    __class__ = np.ufunc  # type: ignore[assignment]
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        if SCOPE.get() is None:
+            return self._ufunc(*arguments, **options)
+        return _call_ufunc(self._ufunc, *arguments, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._ufunc, name)
+        if name not in ("reduce", "accumulate", "reduceat", "outer", "at"):
+            return found
+        return lambda *rest, **options: (
+            found(*rest, **options) if SCOPE.get() is None else _call_ufunc(found, *rest, **options)
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or other is self._ufunc
+
+    def __hash__(self) -> int:
+        return hash(self._ufunc)
+
+    def __repr__(self) -> str:
+        return repr(self._ufunc)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return _ufunc, (self._ufunc,)
+
+
+@functools.cache
+def _ufunc(original: np.ufunc) -> _Ufunc:
+    return _Ufunc(original)
+
+
+def _call_ufunc(function: Any, /, *arguments: Any, **options: Any) -> Any:
+    for position, x in enumerate(arguments):
+        is_operand = position != 1 or isinstance(function, np.ufunc) or function.__name__ == "outer"
+        if type(x) in (list, tuple) and is_operand and operands.holds_traced(x):
+            arguments = (*arguments[:position], asarray(x), *arguments[position + 1 :])
+    result = function(*arguments, **options)
+    return result if type(result) is TracedArray else adopted(result, (*arguments, *options.values()))
+
+
+class _ScalarType(type):
+    """The class of stand-ins for `np.float64` and its like, which work as dtypes and in `isinstance`."""
+
+    def __call__(cls, *arguments: Any) -> Any:
+        (original,) = cls.__bases__
+        if len(arguments) != 1 or SCOPE.get() is None:
+            return original(*arguments)
+        (data,) = arguments
+        if isinstance(data, Handle | Size) or operands.holds_traced(data):
+            return TracedArray(operands.cast(operands.as_value(data), np.dtype(original)))
+        return adopted(original(data), arguments)
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, cls.__bases__)
+
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        return issubclass(subclass, cls.__bases__)
+
+    def __eq__(cls, other: object) -> bool:
+        return other is cls or cls.__bases__[0] == other
+
+    def __hash__(cls) -> int:
+        return hash(cls.__bases__[0])
+
+    def __repr__(cls) -> str:
+        return repr(cls.__bases__[0])
+
+
+@functools.cache
+def _scalar_type(original: type) -> type:
+    return _ScalarType(original.__name__, (original,), {"__module__": "tidu.numpy", "__doc__": original.__doc__})
