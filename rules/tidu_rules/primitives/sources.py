@@ -16,10 +16,11 @@ _COMPARED_BYTES = 256
 class Literal:
     """A plain value as a static parameter."""
 
-    __slots__ = ("_key", "value")
+    __slots__ = ("_key", "_original", "value")
 
     def __init__(self, value: Any) -> None:
         self.value = value[()]  # a scalar, or a view: never an array that could be handed to a user as theirs
+        self._original = value  # a view of a view keeps only the base alive, and the key's id must not be used again
         self._key = (value.dtype, value.shape, value.tobytes()) if value.nbytes <= _COMPARED_BYTES else id(value)
 
     def __hash__(self) -> int:
