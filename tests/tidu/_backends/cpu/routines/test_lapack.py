@@ -1,0 +1,199 @@
+"""The BLAS and LAPACK routines against the primitives' own kernels, on memory that shows any stray access."""
+
+import ctypes
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import threadpoolctl
+
+from tests.tidu._backends.cpu.routines.guarded_memory import FOREIGN, HOST, GuardedMemory, dense, strided
+from tidu._array.dispatch import load_surface
+from tidu._backends.cpu.llvm import machine_code
+from tidu._backends.cpu.program import Call, Let, Parallel, Program
+from tidu._backends.cpu.routines.lapack import ROUTINES, symbols
+from tidu._backends.cpu.routines.task import Request
+from tidu._backends.cpu.runtime.executable import Executable
+from tidu_rules.built_in import BUILT_INS
+from tidu_rules.sizes import Size
+from tidu_rules.types import ArrayType
+
+load_surface()
+DTYPES = pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64, np.complex128])
+SQUARES = [(0, 0), (1, 1), (0, 3, 3), (2, 3, 4, 4), (25, 25), (2, 75, 75)]
+OBLONGS = [(1, 1), (3, 4, 4), (2, 7, 3), (2, 3, 7), (1, 5), (5, 1), (70, 40), (20, 90), (150, 35)]
+
+
+def drawn(shape, dtype, seed=0):
+    real, imaginary = np.random.default_rng(seed).normal(size=(2, *shape))
+    return (real + 1j * imaginary if np.dtype(dtype).kind == "c" else real).astype(dtype)
+
+
+def dominant(shape, dtype):
+    """Its triangles differ, and each is that of a positive definite matrix."""
+    return (drawn(shape, dtype) / (1 + shape[-1]) + 3 * np.eye(shape[-1])).astype(dtype)
+
+
+def offered(name, types, params, typical=None):
+    results = BUILT_INS[name].bind(**params).result_types(tuple(types))
+    inputs, outputs = (tuple(dense(t.shape, t.dtype) for t in group) for group in (types, results))
+    return inputs, outputs, ROUTINES[name](Request(inputs, outputs, params, HOST, 2, typical or {}))
+
+
+def agrees(name, *values, named=None, **params):
+    """`named` gives names to some of the sizes."""
+    sizes = {name: size for size, name in (named or {}).items()}
+    types = [ArrayType([Size.named(named[n]) if n in (named or {}) else n for n in x.shape], x.dtype) for x in values]
+    inputs, outputs, tasks = offered(name, types, params, dict.fromkeys(sizes, 100))
+    memory = GuardedMemory(np.random.default_rng(0), sizes)
+    for array, value in zip(inputs, values):
+        memory.view(array)[...] = value
+    memory.run(tasks, HOST)
+    tolerance = 2000 * np.finfo(values[0].dtype).eps
+    for array, expected in zip(outputs, BUILT_INS[name].bind(**params).evaluate(values), strict=True):
+        atol = tolerance * np.abs(expected).max(initial=0)
+        np.testing.assert_allclose(memory.view(array), expected, rtol=0, atol=atol, strict=True)
+    for array, value in zip(inputs, values):
+        np.testing.assert_array_equal(memory.view(array), value)
+
+
+def on_threads(name, *values, **params):
+    inputs, outputs, (task,) = offered(name, [ArrayType(x.shape, x.dtype) for x in values], params)
+    item, failure = Size.named("item"), task.failure and (lambda: task.failure[0](task.failure[1]))
+    body = Let("%begin", item), Let("%end", item + 1), Call(task.kernel, task.arguments, failure)
+    arguments, results = (tuple((x.address.buffer, x.type) for x in arrays) for arrays in (inputs, outputs))
+    return Executable(Program(arguments, results, (), (Parallel("item", task.items, body),), 1e9), HOST, 2).run(*values)
+
+
+@DTYPES
+def test_the_cholesky_factor_and_its_blocked_adjoint_agree_with_the_reference(dtype):
+    for shape in SQUARES:
+        agrees("cholesky", dominant(shape, dtype))
+        root = np.linalg.cholesky(dominant(shape, dtype)) + np.triu(drawn(shape, dtype), 1)
+        agrees("cholesky_derivative", root, drawn(shape, dtype, seed=1), reverse=True)
+
+
+@DTYPES
+def test_triangular_solves_agree_with_the_reference(dtype):
+    for shape, columns in [((0, 0), 2), ((0, 0), 1), ((3, 3), 0), ((2, 5, 5), 1), ((2, 5, 5), 3), ((2, 30, 30), 201)]:
+        for lower, adjoint, unit in np.ndindex(2, 2, 2):
+            a, b = dominant(shape, dtype), drawn((*shape[:-1], columns), dtype)
+            agrees("triangular_solve", a, b, lower=bool(lower), adjoint=bool(adjoint), unit_diagonal=bool(unit))
+
+
+@DTYPES
+def test_lu_and_qr_agree_with_the_reference(dtype):
+    for shape in [*OBLONGS, (0, 3), (3, 0)]:
+        agrees("lu", drawn(shape, dtype))
+        agrees("qr", drawn(shape, dtype), full=False)
+        agrees("qr", drawn(shape, dtype), full=True)
+    agrees("lu", np.ones((3, 3), dtype))
+
+
+@DTYPES
+def test_eigenvectors_have_the_signs_and_phases_of_numpys(dtype):
+    for shape in SQUARES[:-1]:
+        agrees("eig", drawn(shape, dtype))
+        for lower in (True, False):
+            agrees("eigh", drawn(shape, dtype), lower=lower)
+            agrees("eigvalsh", drawn(shape, dtype), lower=lower)
+
+
+@DTYPES
+def test_singular_vectors_have_the_signs_and_phases_of_numpys(dtype):
+    for shape in OBLONGS:
+        agrees("svdvals", drawn(shape, dtype))
+        agrees("svd", drawn(shape, dtype), full=False)
+        agrees("svd", drawn(shape, dtype), full=True)
+
+
+def test_sizes_may_be_known_only_at_run_time():
+    a, named = dominant((3, 7, 7), float), {3: "batch", 7: "n"}
+    for name, params in [("cholesky", {}), ("lu", {}), ("eig", {}), ("eigh", {"lower": True}), ("qr", {"full": False})]:
+        agrees(name, a, named=named, **params)
+    agrees("svd", a, named=named, full=False)
+    agrees("cholesky_derivative", a, a, named=named, reverse=True)
+    agrees("triangular_solve", a, a, named=named, lower=True, adjoint=False, unit_diagonal=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "params", "message"),
+    [
+        ("cholesky", [np.stack([np.eye(2), -np.eye(2), np.eye(2)])], {}, "not positive definite"),
+        (
+            "triangular_solve",
+            [np.diag([1j, 0]), np.eye(2) + 0j],
+            {"lower": 1, "adjoint": 0, "unit_diagonal": 0},
+            "Sing",
+        ),
+        ("svd", [np.full((3, 3), np.inf)], {"full": False}, "did not converge"),
+        ("eig", [np.full((3, 3), np.nan)], {}, "not finite"),
+    ],
+)
+def test_a_failed_factorisation_raises(name, values, params, message):
+    with pytest.raises(np.linalg.LinAlgError, match=message):
+        on_threads(name, *values, **params)
+
+
+@DTYPES
+@pytest.mark.parametrize("accumulate", [False, True])
+def test_the_product_takes_transposed_padded_and_broadcast_operands(dtype, accumulate):
+    rng = np.random.default_rng(0)
+    for batch, (m, k, n) in [
+        ((), (130, 150, 140)),
+        ((), (140, 150, 130)),
+        ((2, 3), (4, 1, 5)),
+        ((2,), (1, 3, 1)),
+        ((), (2, 0, 2)),
+    ]:
+        for _ in range(3):
+            rank, memory = len(batch), GuardedMemory(rng)
+            orders = [[*range(rng.integers(2), rank), *(rank + rng.permutation(2)).tolist()] for _ in "ab"]
+            shapes = (*batch, m, k), (*batch, k, n)
+            a, b = (memory.filled(strided(s, dtype, o, int(rng.integers(3)))) for s, o in zip(shapes, orders))
+            c = memory.filled(dense((*batch, m, n), dtype))
+            expected = memory.view(a) @ memory.view(b) + accumulate * memory.view(c)
+            memory.run(ROUTINES["blas_matmul"](Request((a, b), (c,), {"accumulate": accumulate}, HOST, 2, {})), HOST)
+            np.testing.assert_array_equal(memory.view(c), expected)
+
+
+@pytest.mark.parametrize(
+    "a",
+    [
+        strided((4, 4), float, [0, 1], step=2),
+        strided((4, 4), float, [0, 1], step=-1),
+        strided((4, 4), float, [1]),
+        dense((4, 4), int),
+    ],
+)
+def test_the_product_declines_what_gemm_cannot_express(a):
+    other = dense((4, 4), a.dtype)
+    assert isinstance(ROUTINES["blas_matmul"](Request((a, other), (other,), {}, HOST, 2, {})), str)
+
+
+def test_blas_has_its_own_number_of_threads_back_after_concurrent_kernels():
+    a = dominant((40, 20, 20), float)
+    expected = on_threads("cholesky", a)[0]
+    with threadpoolctl.threadpool_limits(2), ThreadPoolExecutor(3) as pool:
+        results = list(pool.map(lambda _: on_threads("cholesky", a)[0], range(12)))
+        assert ctypes.CFUNCTYPE(ctypes.c_int32)(symbols.thread_control()[0])() == 2
+    assert all((result == expected).all() for result in results)
+
+
+def test_the_pointers_of_scipys_cython_modules_can_be_called():
+    x, n, one, two = np.ones(3), ctypes.c_int32(3), ctypes.c_int32(1), ctypes.c_double(2)
+    scale = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)(symbols.cython_pointer("dscal"))
+    scale(ctypes.byref(n), ctypes.byref(two), x.ctypes.data, ctypes.byref(one))
+    assert x.tolist() == [2, 2, 2]
+
+
+def test_finding_lapack_imports_nothing_of_scipy():
+    code = "import sys, tidu._backends.cpu.routines.lapack.symbols as s; s.register(['dpotrf']); print('scipy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "False\n"
+
+
+def test_a_kernel_compiles_for_other_processors():
+    (task,) = offered("eig", [ArrayType((3, 3), np.float32)], {})[2]
+    assert all(machine_code.compile_object(task.kernel, target) for target in FOREIGN)

@@ -1,0 +1,105 @@
+"""The frame that these routines share: a loop over items, inside which BLAS keeps to the calling thread."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tidu._backends.cpu.llvm.builder import I32, I64, PTR, VOID, Function, Value
+from tidu._backends.cpu.llvm.kernel import Kernel
+from tidu._backends.cpu.llvm.target import Target
+from tidu._backends.cpu.program import Word
+from tidu._backends.cpu.routines.lapack import symbols
+from tidu._backends.cpu.routines.lapack.fortran import Fortran, full_name
+from tidu._backends.cpu.routines.task import BEGIN, END, Request, Task
+from tidu._backends.memory import Address, Buffer
+from tidu_rules.sizes import Dim
+
+FLOPS_A_NANOSECOND = 20.0
+CALL_NANOSECONDS = 150.0
+# BLAS's threads spin for tens of milliseconds after a call, so only work that lasts longer than that may use them.
+LEAST_NANOSECONDS_FOR_BLAS_THREADS = 4e7
+PANEL = 64  # no narrower than the blocks that LAPACK wants workspace for
+LARGEST_INTEGER = 2**31 - 1
+
+
+def entries_of(request: Request) -> Any:
+    return math.prod(request.inputs[0].shape[:-2])
+
+
+def workspace(count: Dim, dtype: Any) -> Address:
+    return Address(Buffer(count * np.dtype(dtype).itemsize, private=True))
+
+
+def library_task(
+    request: Request,
+    write: Callable[..., Value | None],
+    calls: Sequence[str],
+    arguments: Sequence[Word],
+    flops: float,
+    items: Dim | None = None,
+    failure: str | None = None,
+    dtype: np.dtype[Any] | None = None,
+) -> list[Task] | str:
+    """A task that runs `write(fortran, item, *arguments)` for each item: by default, each matrix of the batch.
+
+    `write` depends on nothing but the dtypes and the number of arguments. It may call the functions `calls`, in
+    `dtype`, and return whether it succeeded. `flops` is the likely work for an item, counted as if it were real.
+    """
+    stored, items = request.inputs[0].dtype, entries_of(request) if items is None else items
+    dtype = stored if dtype is None else dtype
+    names = [name for call in calls if (name := full_name(call, dtype))]
+    if not names:
+        return f"BLAS has no functions for {dtype}"
+    if any(request.typical(word) > LARGEST_INTEGER for word in arguments if not isinstance(word, Address)):
+        return "a size is beyond the 32-bit integers of BLAS"
+    symbols.register(names)
+    count = request.typical(items)
+    nanoseconds = count * (CALL_NANOSECONDS + flops * (4 if dtype.kind == "c" else 1) / FLOPS_A_NANOSECOND)
+    threads = request.threads if items == 1 and nanoseconds >= LEAST_NANOSECONDS_FOR_BLAS_THREADS else 1
+    types = [PTR if isinstance(word, Address) else I64 for word in arguments]
+    controlled = symbols.thread_control() is not None
+
+    def write_kernel(f: Function, target: Target) -> None:
+        begin, end, most, *values = (f.load(type, f.parameters[0], i) for i, type in enumerate([I64] * 3 + types))
+        sharing, failed = _write_sharing(f) if controlled else None, f.variable(I32, 0)
+        if sharing:
+            f.call(sharing, VOID, f.constant(I32, 1), most)
+        with f.loop(begin, end) as item:
+            if (succeeded := write(Fortran(f, dtype, stored), item, *values)) is not None:
+                failed.set(f.select(succeeded, failed.get(), 1))
+        if sharing:
+            f.call(sharing, VOID, f.constant(I32, -1), most)
+        f.finish(failed.get())
+
+    kernel = Kernel(
+        f"lapack {write.__name__} {len(arguments)} {stored} as {dtype} controlled={controlled}", write_kernel
+    )
+    error = None if failure is None else (np.linalg.LinAlgError, failure)
+    return [Task(kernel, (BEGIN, END, threads, *arguments), items, nanoseconds, error)]
+
+
+def _write_sharing(kernel: Function) -> str:
+    """Writes `sharing(change, most)`. The first kernel to enter BLAS limits its threads; the last out restores them."""
+    f = kernel.module.function(f"{kernel.name}_sharing", VOID, [I32, I64], "internal")
+    f.attributes += " noinline"
+    f.module.globals[symbols.SHARING] = f"@{symbols.SHARING} = external global [3 x i32]"
+    (change, most), state = f.parameters, Value(f, PTR, f"@{symbols.SHARING}")
+    with f.forever() as locked:
+        f.break_if(f.emit(I32, f"atomicrmw xchg {state}, i32 1 acquire").eq(0), locked)
+        f.call("sched_yield", I32)
+    before = f.load(I32, state, 1)
+    after = before + change
+    f.store(after, state, 1)
+    with f.when(before.eq(0)):
+        own = f.call(symbols.GET_THREADS, I32)
+        f.store(own, state, 2)
+        f.call(symbols.SET_THREADS, VOID, f.intrinsic("smin", own, f.convert("trunc", most, I32)))
+    with f.when(after.eq(0)):
+        f.call(symbols.SET_THREADS, VOID, f.load(I32, state, 2))
+    f.emit(VOID, f"store atomic i32 0, {state} release, align 4")
+    f.finish()
+    return f.name

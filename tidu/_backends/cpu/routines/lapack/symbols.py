@@ -1,0 +1,90 @@
+"""Makes SciPy's BLAS and LAPACK known to the linker by name, so that object code holds no address."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import importlib.machinery
+import importlib.util
+import os
+from collections.abc import Iterable
+
+import llvmlite.binding as llvm
+
+SHARING, GET_THREADS, SET_THREADS = "tidu_blas_sharing", "tidu_blas_get_threads", "tidu_blas_set_threads"
+
+# The pairs of functions that get and set a BLAS's number of threads.
+_THREAD_CONTROLS = (
+    ("scipy_openblas_get_num_threads", "scipy_openblas_set_num_threads"),
+    ("openblas_get_num_threads", "openblas_set_num_threads"),
+    ("MKL_Get_Max_Threads", "MKL_Set_Num_Threads"),
+)
+
+# A lock, the number of kernels inside BLAS, and the number of threads that it had before the first of them.
+_sharing = (ctypes.c_int32 * 3)()
+
+
+def symbol(name: str) -> str:
+    return f"tidu_blas_{name}"
+
+
+def register(names: Iterable[str]) -> None:
+    """Must come before a kernel that calls `names` is loaded, even from the cache."""
+    _register_thread_control()
+    for name in names:
+        _register(name)
+
+
+@functools.cache
+def _register(name: str) -> None:
+    llvm.add_symbol(symbol(name), _exported(f"scipy_{name}_") or cython_pointer(name))
+
+
+@functools.cache
+def _library() -> ctypes.CDLL | None:
+    """Opening SciPy's extension finds the BLAS that it is linked to, without the long import of `scipy.linalg`."""
+    scipy = importlib.util.find_spec("scipy")
+    folders = [os.path.join(folder, "linalg") for folder in (scipy and scipy.submodule_search_locations) or ()]
+    extension = importlib.machinery.PathFinder.find_spec("cython_lapack", folders)
+    try:
+        return ctypes.CDLL(extension.origin) if extension else None
+    except OSError:
+        return None
+
+
+def _exported(name: str) -> int | None:
+    function = getattr(_library(), name, None)
+    return None if function is None else ctypes.cast(function, ctypes.c_void_p).value
+
+
+def cython_pointer(name: str) -> int:
+    """The way that serves any build of SciPy, and not just the wheels with their own OpenBLAS."""
+    from scipy.linalg import cython_blas, cython_lapack
+
+    capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+    capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    capsule = cython_blas.__pyx_capi__.get(name) or cython_lapack.__pyx_capi__[name]
+    return capsule_pointer(capsule, capsule_name(capsule))
+
+
+@functools.cache
+def thread_control() -> tuple[int, int] | None:
+    """The addresses of the functions that get and set the number of threads, if this BLAS has them."""
+    pairs = ((_exported(get), _exported(set)) for get, set in _THREAD_CONTROLS)
+    return next(((get, set) for get, set in pairs if get and set), None)
+
+
+@functools.cache
+def _register_thread_control() -> None:
+    if control := thread_control():
+        for name, address in zip((GET_THREADS, SET_THREADS, SHARING), (*control, ctypes.addressof(_sharing))):
+            llvm.add_symbol(name, address)
+        os.register_at_fork(after_in_child=functools.partial(_forget_other_threads, control[1]))
+
+
+def _forget_other_threads(set_threads: int) -> None:
+    if _sharing[1]:
+        ctypes.CFUNCTYPE(None, ctypes.c_int32)(set_threads)(_sharing[2])
+    _sharing[0] = _sharing[1] = 0
