@@ -8,7 +8,13 @@ from tidu._backends.backend import Backend
 from tidu._backends.coverage import Coverage, Dispatch, Fidelity, Formula, Numerics, PatternKind
 from tidu._plan.jit import jit
 from tidu._transforms.batching import vmap
-from tidu._transforms.control.loops import scan
+from tidu._transforms.control.branches import cond, switch
+from tidu._transforms.control.checkpoint import checkpoint
+from tidu._transforms.control.custom_root import custom_root
+from tidu._transforms.control.loops import fori_loop, scan, while_loop
+from tidu._transforms.custom.jvp import custom_jvp
+from tidu._transforms.custom.vjp import custom_vjp
+from tidu._transforms.definition import definition
 from tidu._transforms.forward import jvp
 from tidu._transforms.graphs import make_graph
 from tidu._transforms.jacobians import hessian, hvp, jacfwd, jacrev
@@ -48,6 +54,13 @@ __all__ = [
     "RuleError",
     "ShapeError",
     "TraceError",
+    "checkpoint",
+    "cond",
+    "custom_jvp",
+    "custom_root",
+    "custom_vjp",
+    "definition",
+    "fori_loop",
     "grad",
     "hessian",
     "hvp",
@@ -60,10 +73,12 @@ __all__ = [
     "make_graph",
     "scan",
     "stop_gradient",
+    "switch",
     "tree",
     "value_and_grad",
     "vjp",
     "vmap",
+    "while_loop",
 ]
 
 _LOADED_AT_FIRST_USE = ("ad", "distributed", "linalg", "nn", "numpy", "random", "special", "testing")

@@ -55,6 +55,9 @@ class Primitive:
         self._forward_rule: Callable[..., Any] | None = None
         # (builder, values, linear, **params) -> the results, by a primal and a linear application; None if all linear.
         self._separation: Callable[..., Any] | None = None
+        # (values, **params) -> outputs. It stands in for an application to tangents, so that its steps are checked
+        # for linearity and transposed one by one.
+        self._on_tangents: Callable[..., Sequence[Value]] | None = None
         self._returns_tuple = False
         self._operations: weakref.WeakValueDictionary[Hashable, Operation] = weakref.WeakValueDictionary()
 

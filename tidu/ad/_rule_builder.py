@@ -131,6 +131,8 @@ class RuleBuilder(Recorder):
             separation = operation.primitive._separation
             if separation and (halves := separation(self, operands, role.active_mask, **operation.params)) is not None:
                 return halves
+            if operation.primitive._on_tangents is not None:
+                return operation.primitive._on_tangents(operands, **operation.params)
             self._require_linear(operation, inputs, role.active_mask)
         outputs = self.graph.add_operation(operation, inputs, types, role, self.source())
         if isinstance(role, Linearized):

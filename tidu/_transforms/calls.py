@@ -1,0 +1,86 @@
+"""What the primitives that stand for a call of a function have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from tidu._array.operands import as_value, broadcast
+from tidu._record.boundary import as_argument
+from tidu._transforms.batching import move_axis, vmap_values
+from tidu._transforms.tape import linearize_values
+from tidu_rules.builder import PrimitiveBuilder, apply
+from tidu_rules.errors import TraceError
+from tidu_rules.primitive import Params, Primitive
+from tidu_rules.primitives import shapes, slices
+from tidu_rules.sizes import Dim
+from tidu_rules.values import Value
+
+Flat: TypeAlias = Callable[..., Sequence[Value]]  # a function from values to values
+Linearization: TypeAlias = tuple[Sequence[Value], Flat]  # outputs, and the linear function of the active tangents
+
+
+class Call(Primitive):
+    """`run(values, **params)` gives its results, from plain or traced values. Its derivative is that of `run`.
+
+    `batch(values, batched, size, **params)` gives results that all lead with the batch axis.
+    """
+
+    def __init__(self, name: str, run: Flat, infer: Callable[..., Any], batch: Flat) -> None:
+        super().__init__(name, lambda *values, **params: tuple(run(values, **params)), infer)
+        self._linearization = lambda values, active, **params: linearize_in(
+            name, lambda *values: run(values, **params), values, active
+        )
+
+        @self.def_lowering
+        def _(*arrays: Any, **params: Any) -> tuple[Any, ...]:
+            return tuple(map(as_argument, run(list(map(as_value, arrays)), **params)))
+
+        @self.def_batch
+        def _(arrays: Any, axes: Any, **params: Any) -> tuple[list[Any], list[int]]:
+            values = [move_axis(as_value(x), axis, 0) if axis else as_value(x) for x, axis in zip(arrays, axes)]
+            size = next(x.shape[0] for x, axis in zip(values, axes) if axis is not None)
+            results = batch(values, tuple(axis is not None for axis in axes), size, **params)
+            return list(map(as_argument, results)), [0] * len(results)
+
+        @self.def_jvp
+        def _(builder: PrimitiveBuilder, primals: Any, outputs: Any, tangents: Any, **params: Any) -> list[Any]:
+            active = tuple(tangent is not None for tangent in tangents)
+            _, linear = self._linearization(list(map(as_value, primals)), active, **params)  # type: ignore[misc]
+            results = linear(*[as_value(tangent) for tangent in tangents if tangent is not None])
+            return [None if result is None else builder.dress(result) for result in results]
+
+    def _kernel(self, params: Params) -> Callable[..., Any]:
+        return lambda *values: self.impl(*values, **params)
+
+
+def merged(flags: Sequence[bool], chosen: Sequence[Any], others: Sequence[Any]) -> list[Any]:
+    """`others`, with `chosen` in turn at the places that are flagged."""
+    remaining = iter(chosen)
+    return [next(remaining) if flag else other for flag, other in zip(flags, others, strict=True)]
+
+
+def linearize_in(name: str, function: Flat, values: Sequence[Value], active: Sequence[bool]) -> Linearization:
+    """Linearizes `function` in those of `values` that are `active`."""
+    chosen = [value for value, flag in zip(values, active) if flag]
+    outputs, tape = linearize_values(name, lambda *inputs: function(*merged(active, inputs, values)), chosen)
+    return outputs, lambda *tangents: tape.push_forward(tangents)
+
+
+def map_over_batch(function: Flat, values: Sequence[Value], batched: Sequence[bool], size: Dim) -> list[Value]:
+    """`function` over a batch, in a loop if it needs concrete values. Every result leads with the batch axis."""
+    try:
+        outputs, flags = vmap_values(function, values, batched, size)
+    except TraceError:
+        if type(size) is not int or size == 0:
+            raise
+        return loop_over_batch(function, values, batched, size)
+    return [y if flag else broadcast(y, (size, *y.shape)) for y, flag in zip(outputs, flags)]
+
+
+def loop_over_batch(function: Flat, values: Sequence[Value], batched: Sequence[bool], size: int) -> list[Value]:
+    def example(value: Value, i: int) -> Value:
+        return apply(slices.slice_.bind(index=slices.span_along(value.shape, 0, i)), (value,))[0]
+
+    steps = [function(*[example(x, i) if flag else x for x, flag in zip(values, batched)]) for i in range(size)]
+    return [apply(shapes.stack.bind(), parts)[0] for parts in zip(*steps, strict=True)]

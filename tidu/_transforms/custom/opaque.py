@@ -1,0 +1,119 @@
+"""A map that is taken to be linear without looking inside: a backward function, or its transpose."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tidu._array.operands import as_value, broadcast
+from tidu._record.boundary import as_argument
+from tidu._record.recorder import Recording, record
+from tidu._record.replay import replay
+from tidu._transforms.calls import Call, Flat, map_over_batch
+from tidu._transforms.derivative import Derivative
+from tidu._transforms.reverse import transpose_values
+from tidu._transforms.tangents import or_zeros
+from tidu_rules.builder import PrimitiveBuilder, apply
+from tidu_rules.errors import LinearityError, RuleError, ShapeError, TraceError
+from tidu_rules.operation import ArrayGraph
+from tidu_rules.sizes import Dim
+from tidu_rules.types import ArrayType
+from tidu_rules.values import Linear, Value, type_of
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Backward:
+    """A function of `saved` residuals and then cotangents. It is the node's `graph` if that is not `None`."""
+
+    name: str
+    function: Flat | None
+    saved: int
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def try_to_record(name: str, function: Flat, types: Sequence[ArrayType]) -> Recording | None:
+    """`None` if the function needs concrete values. A fault of its own shows again when it gets them."""
+    try:
+        return record(name, function, types)
+    except (RuleError, ShapeError):
+        raise
+    except Exception:
+        return None
+
+
+def _body(backward: Backward, graph: ArrayGraph | None) -> Flat:
+    return backward.function if graph is None else lambda *values: replay(graph, values)  # type: ignore[return-value]
+
+
+def _run(
+    values: Sequence[Value], *, backward: Backward, graph: ArrayGraph | None, types: Any, transposed: bool
+) -> Sequence[Value]:
+    function = _body(backward, graph)
+    if not transposed:
+        return function(*values)
+    residuals, tangents = values[: backward.saved], values[backward.saved :]
+    subject = f"the backward function of {backward.name}"
+    try:
+        derivative = Derivative.of_function(subject, lambda *cotangents: function(*residuals, *cotangents), types, ())
+    except (LinearityError, TraceError) as error:
+        raise LinearityError(
+            f"forward mode through {backward.name} transposes its backward function, which must be traceable and linear "
+            f"for that, but {error.message} Use reverse mode, or custom_jvp.",
+            error.source,
+        ) from None
+    return or_zeros(transpose_values(derivative, tangents, len(types)), types)
+
+
+def _batch(
+    values: Sequence[Value], batched: Sequence[bool], size: Dim, *, backward: Backward, graph: Any, **params: Any
+) -> Sequence[Value]:
+    count, function = backward.saved, _body(backward, graph)
+    # Both directions take and give whole batches, so that they stay each other's transposes.
+    linear = [x if flag else broadcast(x, (size, *x.shape)) for x, flag in zip(values[count:], batched[count:])]
+    types = tuple(type.with_shape((size, *type.shape)) for type in params["types"])
+    cotangent_types = types if params["transposed"] else list(map(type_of, linear))
+    flags = [*batched[:count], *[True] * len(cotangent_types)]
+
+    def mapped(*batches: Value) -> Sequence[Value]:
+        return map_over_batch(function, batches, flags, batches[-1].shape[0])
+
+    if graph is not None:
+        graph = record(backward.name, mapped, [*map(type_of, values[:count]), *cotangent_types]).graph
+    batched_backward = Backward(backward.name, mapped if graph is None else None, count)
+    operation = custom_linear.bind(backward=batched_backward, graph=graph, types=types, transposed=params["transposed"])
+    return apply(operation, [*values[:count], *linear])
+
+
+custom_linear = Call("custom_linear", _run, lambda *operands, types, **params: types, _batch)
+custom_linear._linearity = lambda active, *, backward, **params: (
+    None if any(active[: backward.saved]) else range(backward.saved, len(active))
+)
+
+# The same map with no lowering, which compiled code therefore calls in Python.
+_called_back = Call("custom_backward", _run, custom_linear.infer, _batch)
+_called_back._lowering = None
+
+
+@custom_linear.def_lowering
+def _(*arrays: Any, **params: Any) -> tuple[Any, ...]:
+    values = list(map(as_value, arrays))
+    if params["graph"] is not None or params["transposed"]:
+        return tuple(map(as_argument, _run(values, **params)))
+    backward = params["backward"]
+    recording = try_to_record(backward.name, backward.function, list(map(type_of, values)))
+    if recording is None:
+        return tuple(map(as_argument, apply(_called_back.bind(**params), values)))
+    return tuple(map(as_argument, replay(recording.graph, [*recording.captured, *values])))
+
+
+@custom_linear.def_transpose
+def _(builder: PrimitiveBuilder, cotangents: Any, inputs: Any, *, types: Any, transposed: bool, **params: Any) -> Any:
+    count = params["backward"].saved
+    residuals = [as_value(x.primal) for x in inputs[:count]]
+    seeds = or_zeros([None if cotangent is None else as_value(cotangent) for cotangent in cotangents], types)
+    operation = custom_linear.bind(types=tuple(x.type for x in inputs[count:]), transposed=not transposed, **params)
+    results = zip(apply(operation, [*residuals, *seeds]), inputs[count:])
+    return [*[None] * count, *[builder.dress(result) if isinstance(x, Linear) else None for result, x in results]]
