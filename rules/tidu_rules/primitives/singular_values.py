@@ -75,7 +75,7 @@ def _(builder: Any, primals: Any, outputs: Any, tangents: Any, *, full: bool) ->
 
 
 def _completed(basis: Any, changes: Any) -> Any:
-    """The tangent of `basis` from that of its first columns. The others are determined only if they are one, and real."""
+    """The tangent of `basis` from that of its first columns. The rest is determined only if it is one real column."""
     side = changes.shape[-1]
     if basis.shape[-1] == side:
         return changes

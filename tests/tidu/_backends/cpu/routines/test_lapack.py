@@ -190,10 +190,10 @@ def test_the_pointers_of_scipys_cython_modules_can_be_called():
 
 
 def test_finding_lapack_imports_nothing_of_scipy():
-    code = "import sys, tidu._backends.cpu.routines.lapack.symbols as s; s.register(['dpotrf']); print('scipy' in sys.modules)"
+    code = f"import sys, {symbols.__name__} as s; s.register(['dpotrf']); print('scipy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "False\n"
 
 
 def test_a_kernel_compiles_for_other_processors():
     (task,) = offered("eig", [ArrayType((3, 3), np.float32)], {})[2]
-    assert all(machine_code.compile_object(task.kernel, target) for target in FOREIGN)
+    assert all(machine_code.compile_object(str(task.kernel.module("kernel", target)), target) for target in FOREIGN)

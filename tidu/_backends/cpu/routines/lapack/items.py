@@ -86,7 +86,7 @@ def _write_sharing(kernel: Function) -> str:
     """Writes `sharing(change, most)`. The first kernel to enter BLAS limits its threads; the last out restores them."""
     f = kernel.module.function(f"{kernel.name}_sharing", VOID, [I32, I64], "internal")
     f.attributes += " noinline"
-    f.module.globals[symbols.SHARING] = f"@{symbols.SHARING} = external global [3 x i32]"
+    f.module.globals[symbols.SHARING] = f"declare void @{symbols.SHARING}()"  # data, but only functions are linked
     (change, most), state = f.parameters, Value(f, PTR, f"@{symbols.SHARING}")
     with f.forever() as locked:
         f.break_if(f.emit(I32, f"atomicrmw xchg {state}, i32 1 acquire").eq(0), locked)
