@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Any, ParamSpec
 
 import numpy as np
@@ -12,11 +13,14 @@ from tidu import tree
 from tidu._array import operands
 from tidu._array.traced_array import TracedArray
 from tidu._record.boundary import as_argument, as_result, transformed, value_of
+from tidu._record.replay import replay
 from tidu._record.tracer import Tracer
+from tidu._transforms.control.control import merged, unmarked
+from tidu._transforms.control.scan import scan_values
 from tidu_rules.builder import apply
 from tidu_rules.errors import RuleError, ShapeError
-from tidu_rules.operation import Operation
-from tidu_rules.primitives import shapes, slices
+from tidu_rules.operation import ArrayGraph, Operation
+from tidu_rules.primitives import shapes
 from tidu_rules.sizes import Dim
 from tidu_rules.source import definition_source
 from tidu_rules.types import ArrayType
@@ -56,20 +60,19 @@ class Batcher(Tracer):
         axes = [0 if self.owns(x) else None for x in operands]
         values = [x.batch if self.owns(x) else x for x in operands]
         if operation.primitive._batch_rule is None:
-            return [BatchedValue(self, batch) for batch in self._loop(operation, values, axes, types)]
+            batches = each_example(operation, values, [axis is not None for axis in axes], self.size)
+            return [BatchedValue(self, batch) for batch in batches]
         results = run_batch_rule(operation, values, axes, self.size, types)
         return [value if axis is None else BatchedValue(self, move_axis(value, axis, 0)) for value, axis in results]
 
-    def _loop(
-        self, operation: Operation, values: list[Value], axes: list[Any], types: Sequence[ArrayType]
-    ) -> list[Value]:
-        def example(value: Value, i: int) -> Value:
-            return apply(slices.slice_.bind(index=slices.span_along(value.shape, 0, i)), (value,))[0]
 
-        if self.size == 0:
-            return [np.zeros((0, *type.shape), type.dtype) for type in types]  # type: ignore[arg-type]
-        steps = [[x if axis is None else example(x, i) for x, axis in zip(values, axes)] for i in range(self.size)]
-        return [apply(shapes.stack.bind(), parts)[0] for parts in zip(*[apply(operation, step) for step in steps])]
+def each_example(operation: Operation, values: Sequence[Value], batched: Sequence[bool], size: Dim) -> list[Value]:
+    """`operation` applied to one example after another, by a scan."""
+
+    def step(carry: list[Value], example: list[Value]) -> tuple[list[Value], Sequence[Value]]:
+        return carry, apply(operation, merged(example, unmarked(values, batched), batched))
+
+    return scan_values(step, [], list(compress(values, batched)), size)[1]
 
 
 def run_batch_rule(
@@ -105,6 +108,13 @@ def vmap_values(
     with Batcher(size) as batcher:
         outputs = function(*[BatchedValue(batcher, x) if flag else x for x, flag in zip(values, batched)])
     return [x.batch if batcher.owns(x) else x for x in outputs], [batcher.owns(x) for x in outputs]
+
+
+def vmap_graph(
+    graph: ArrayGraph, batched: Sequence[bool], in_results: Sequence[bool], size: Dim, *values: Value
+) -> list[Value]:
+    """Maps `graph` over the `batched` values. The results marked by `in_results` get a batch axis in any case."""
+    return with_batch(*vmap_values(lambda *given: replay(graph, given), values, batched, size), in_results, size)
 
 
 def with_batch(values: Sequence[Value], batched: Sequence[bool], wanted: Sequence[bool], size: Dim) -> list[Value]:

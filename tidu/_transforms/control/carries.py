@@ -36,7 +36,7 @@ def can_take(weak: np.dtype[Any], dtype: np.dtype[Any]) -> bool:
 
 
 def as_dtype(leaf: Any, value: Value, dtype: np.dtype[Any]) -> Value:
-    """`value`, that of the Python scalar `leaf`, as NumPy would convert it: an integer that does not fit is an error."""
+    """`value`, that of the Python scalar `leaf`, as NumPy converts it: an integer that does not fit is an error."""
     return dtype.type(leaf) if type(leaf) in (int, float, complex) else operands.cast(value, dtype)
 
 

@@ -132,6 +132,10 @@ def spread(items: Iterable[Any], flags: Iterable[bool]) -> list[Any]:
     return [next(remaining) if flag else None for flag in flags]
 
 
+def halves(items: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+    return list(items[: len(items) // 2]), list(items[len(items) // 2 :])
+
+
 def unmarked(items: Iterable[Item], flags: Iterable[bool]) -> list[Item]:
     return [item for item, flag in zip(items, flags) if not flag]
 

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 from computegraph import LocalValueId
 from tidu._record.replay import replay
-from tidu._transforms.control.control import Control, dressed, presence, present, spread, undressed, unmarked
+from tidu._transforms.control.control import Control, dressed, halves, presence, present, spread, undressed, unmarked
 from tidu._transforms.control.residuals import is_costly, smallest_residuals
 from tidu._transforms.control.subgraphs import subgraph
+from tidu._transforms.forward import jvp_values
 from tidu.ad._rule_builder import RuleBuilder
 from tidu_rules.operation import ArrayGraph, ArrayNode
 from tidu_rules.primitive import Rule
@@ -91,6 +92,12 @@ def has_primal_effect(graph: ArrayGraph, linear: Sequence[bool]) -> bool:
         return False
     flows = flows_of(graph, linear, ())
     return any(node.operation.effectful and not flows.is_linear(node) for node in flows.graph.nodes)
+
+
+def jvp_graph(graph: ArrayGraph, *pairs: Any) -> list[Any]:
+    """From the inputs of `graph` followed by their tangents, to its outputs followed by theirs."""
+    outputs, tangents = jvp_values(lambda *values: replay(graph, values), *halves(pairs))
+    return [*outputs, *tangents]
 
 
 def def_forward(primitive: Control) -> Callable[[Rule], Rule]:

@@ -6,17 +6,28 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
+
 from tidu import tree
-from tidu._record.boundary import as_argument, flatten_values, require_callable, unflatten_results
+from tidu._array.operands import cast
+from tidu._record.boundary import Kind, as_argument, flatten_values, require_callable, unflatten_results, value_of
+from tidu._record.recorder import Recording
 from tidu._transforms.control import scan_rules  # noqa: F401  (gives scan its rules)
+from tidu._transforms.control.branches import truth_of
 from tidu._transforms.control.carries import trace_body
+from tidu._transforms.control.checkpoint import checkpointed_scan
 from tidu._transforms.control.scan import apply_scan
+from tidu._transforms.control.subgraphs import trace
+from tidu._transforms.control.while_loop import apply_while
 from tidu_rules.errors import ShapeError, TraceError
-from tidu_rules.sizes import Dim, Size
+from tidu_rules.sizes import Dim, Size, assume_nonnegative, provably_nonnegative
 from tidu_rules.types import ArrayType
-from tidu_rules.values import Value, type_of
+from tidu_rules.values import PrimitiveValue, Value, type_of
 
 Carry = TypeVar("Carry")
+_PYTHON_INTEGER = Kind(weak=int)
+# Up to this many, the indices of a `fori_loop` are xs, so that a compiler sees them all. Beyond it they are counted.
+_MOST_LISTED_INDICES = 1 << 16
 
 
 def scan(
@@ -26,8 +37,17 @@ def scan(
     length: int | None = None,
     reverse: bool = False,
     unroll: int | bool = 1,
+    *,
+    checkpoint: bool = False,
 ) -> tuple[Carry, Any]:
-    """Runs `carry, y = f(carry, x)` for each `x` along the first axis of `xs`. Returns the last carry and the stacked ys."""
+    """Runs `carry, y = f(carry, x)` for each `x` along the first axis of `xs`. Gives the last carry and the stacked ys.
+
+    `f` is traced, and stays one loop under every transform. With `checkpoint`, the gradient of n steps needs O(√n)
+    memory, and runs the steps twice. `unroll` is accepted for code written for JAX, and has no effect.
+
+    >>> scan(lambda total, x: (total + x, total), 0.0, np.array([1.0, 2.0, 3.0]))
+    (np.float64(6.0), array([0., 1., 3.]))
+    """
     require_callable(f, "scan")
     rows, x_structure = flatten_values(xs, "the xs of scan")
     steps = _length(rows, length)
@@ -39,7 +59,8 @@ def scan(
         return result
 
     body = trace_body("scan", step, init, [ArrayType(row.shape[1:], row.dtype) for row in rows])
-    results, count = apply_scan(body.graph, body.captured, body.start, rows, steps, bool(reverse)), len(body.start)
+    run = checkpointed_scan if checkpoint else apply_scan
+    results, count = run(body.graph, body.captured, body.start, rows, steps, bool(reverse)), len(body.start)
     return unflatten_results(body.carry_structure, results[:count]), unflatten_results(
         body.y_structure, results[count:]
     )
@@ -57,6 +78,74 @@ def _length(rows: Sequence[Value], length: Any) -> Dim:
         found = f"the lengths {', '.join(sorted(map(str, lengths)))}" if lengths else "neither"
         raise ShapeError(f"scan needs xs or a length, all of one length, and was given {found}.")
     (steps,) = lengths
-    if type(steps) is int and steps < 0:
+    if not assume_nonnegative(steps):
         raise ShapeError(f"the length of a scan cannot be negative, and this one is {steps}.")
     return steps
+
+
+def while_loop(cond_fun: Callable[[Carry], Any], body_fun: Callable[[Carry], Carry], init_val: Carry) -> Carry:
+    """Replaces the carry with `body_fun(carry)` for as long as `cond_fun(carry)`. Reverse mode works through it.
+
+    >>> import tidu
+    >>> tidu.value_and_grad(lambda x: while_loop(lambda y: y < 100, lambda y: y * y, x))(2.0)
+    (np.float64(256.0), np.float64(1024.0))
+    """
+    require_callable(cond_fun, "while_loop")
+    require_callable(body_fun, "while_loop")
+    return _while("while_loop", cond_fun, body_fun, init_val)
+
+
+def _while(name: str, goes_on: Callable[[Any], Any], step: Callable[[Any], Any], init: Any) -> Any:
+    body = trace_body(name, lambda carry, _: (step(carry), None), init)
+
+    def test(*values: Value) -> list[Value]:
+        carry = tree.unflatten(body.carry_structure, map(as_argument, values, body.kinds))
+        return [truth_of(goes_on(carry), f"the test of {name}")]
+
+    results = apply_while(trace(name, test, map(type_of, body.start)), Recording(body.graph, body.captured), body.start)
+    return unflatten_results(body.carry_structure, results)
+
+
+def fori_loop(
+    lower: Any,
+    upper: Any,
+    body_fun: Callable[[Any, Carry], Carry],
+    init_val: Carry,
+    *,
+    unroll: int | bool | None = None,
+) -> Carry:
+    """Replaces the carry with `body_fun(i, carry)` for each `i` in `range(lower, upper)`. The bounds may be traced.
+
+    >>> fori_loop(1, 5, lambda i, product: i * product, 1)
+    np.int64(24)
+    """
+    require_callable(body_fun, "fori_loop")
+    first, last = _bound(lower), _bound(upper)
+    if type(first) is int and type(last) is int and last - first <= _MOST_LISTED_INDICES:
+        indices = np.arange(first, max(first, last), dtype=np.int64)
+
+        def listed(carry: Any, x: Sequence[Value]) -> Any:
+            return body_fun(as_argument(x[0], _PYTHON_INTEGER), carry), None
+
+        body = trace_body("fori_loop", listed, init_val, [ArrayType((), np.int64)])
+        results = apply_scan(body.graph, body.captured, body.start, [indices], len(indices))
+        return unflatten_results(body.carry_structure, results)
+
+    def counted(state: tuple[Any, Any]) -> tuple[Any, Any]:
+        return state[0] + 1, body_fun(*state)
+
+    if type(first) in (int, Size) and type(last) in (int, Size) and provably_nonnegative(last - first):
+        return scan(lambda state, _: (counted(state), None), (first, init_val), length=last - first)[0][1]
+    return _while("fori_loop", lambda state: state[0] < last, counted, (first, init_val))[1]
+
+
+def _bound(bound: Any) -> Any:
+    """`bound` as a Python integer, which may be traced, or a symbolic size."""
+    if type(bound) is Size:
+        return bound
+    value = value_of(bound, "the bounds of fori_loop")
+    if value.ndim or value.dtype.kind not in "iu":
+        raise TraceError(f"the bounds of fori_loop must be integer scalars, and one is {type_of(value)}.")
+    if isinstance(value, PrimitiveValue):
+        return as_argument(cast(value, np.dtype(np.int64)), _PYTHON_INTEGER)
+    return int(value)

@@ -12,15 +12,17 @@ from tidu_rules.operation import ArrayGraph, ArrayNode
 from tidu_rules.sizes import names_in, substitute
 from tidu_rules.types import ArrayType
 
-# Every built-in that is neither elementwise nor a movement is costly too, except on operands this small.
+# Products and reductions of operands this small are cheap.
 _FEW_ENTRIES = 64
 # What a symbolic size is taken to be, when weighing one value against another.
 _TYPICAL_SIZE = 256
 _UNCUTTABLE = 1 << 29  # SciPy's flows are 32-bit integers
 _CHEAP_FUNCTIONS = frozenset(
-    ["add", "subtract", "negative", "positive", "multiply", "divide", "reciprocal", "square", "sqrt", "absolute", "sign", "copysign", "maximum", "minimum", "fmax", "fmin", "floor", "ceil", "trunc", "rint", "floor_divide", "remainder", "where", "cast", "real", "imag", "conjugate", "complex", "stop_gradient", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "isnan", "isinf", "isfinite", "signbit", "logical_and", "logical_or", "logical_xor", "logical_not", "bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift"]
+    {"add", "subtract", "negative", "positive", "multiply", "divide", "reciprocal", "square", "sqrt", "absolute"}
+    | {"sign", "copysign", "maximum", "minimum", "fmax", "fmin", "floor", "ceil", "trunc", "rint", "where", "cast"}
+    | {"real", "imag", "conjugate", "complex", "stop_gradient"}
 )
-_CHEAP_WHEN_SMALL = frozenset(["matmul", "reduce_sum", "reduce_prod", "reduce_max", "reduce_min"])
+_CHEAP_WHEN_SMALL = frozenset({"matmul", "reduce_sum", "reduce_prod", "reduce_max", "reduce_min"})
 
 
 def _typical_bytes(type: ArrayType) -> int:
@@ -36,7 +38,7 @@ def is_costly(graph: ArrayGraph, node: ArrayNode) -> bool:
         types = [graph.types[id] for id in node.inputs]
         return any(type.symbolic or type.size > _FEW_ENTRIES for type in types)
     if isinstance(primitive, Elementwise):
-        return primitive.name not in _CHEAP_FUNCTIONS
+        return node.types[0].inexact and primitive.name not in _CHEAP_FUNCTIONS
     return bool(node.inputs) and not isinstance(primitive, Movement)
 
 

@@ -24,6 +24,7 @@ from tidu._transforms.control.control import (
     unmarked,
 )
 from tidu._transforms.control.subgraphs import (
+    apply_narrowed,
     live_in_loop,
     reached_in_loop,
     reached_outputs,
@@ -33,7 +34,6 @@ from tidu._transforms.control.subgraphs import (
     with_inputs,
 )
 from tidu._transforms.tangents import zeros
-from tidu_rules.builder import apply
 from tidu_rules.built_in import sample
 from tidu_rules.operation import ArrayGraph
 from tidu_rules.sizes import Dim
@@ -127,16 +127,15 @@ def apply_scan(
     still_results = [*still, *[False] * (len(body.outputs) - len(carry))]
     inputs = [*fixed, *compress(carried, still), *unmarked(carried, still), *sliced]
     operands = [*constants, *compress(carry, still), *unmarked(carry, still), *xs]
-    operation, used, live = _narrow(
-        unmarked(wanted or [True] * len(body.outputs), still_results),
+    operation = scan.bind(
         body=subgraph(body, inputs, unmarked(body.outputs, still_results)),
+        length=length,
         constants=len(constants) + sum(still),
         carries=len(carry) - sum(still),
-        length=length,
         reverse=reverse,
     )
-    results = apply(operation, list(compress(operands, used))) if any(live) or operation.effectful else []
-    return merged(compress(carry, still), spread(results, live), still_results)
+    results = apply_narrowed(operation, operands, None if wanted is None else unmarked(wanted, still_results))
+    return merged(compress(carry, still), results, still_results)
 
 
 def trace_step(name: str, step: Step, carry: Sequence[Any], xs: Sequence[Any]) -> tuple[Any, list[Any], list[bool]]:
@@ -164,7 +163,7 @@ def trace_step(name: str, step: Step, carry: Sequence[Any], xs: Sequence[Any]) -
 def scan_values(
     step: Step, carry: Sequence[Any], xs: Sequence[Any], length: Dim, reverse: bool = False
 ) -> tuple[list[Any], list[Any]]:
-    """Scans `step(carry, x) -> (carry, y)`, a function of lists of values that may close over others. `None` is zero."""
+    """Scans `step(carry, x) -> (carry, y)`, on lists of values, which may close over others. `None` is zero."""
     (body, captured), carry, has_y = trace_step("scan", step, carry, xs)
     results = iter(apply_scan(body, captured, present(carry), present(xs), length, reverse))
     return spread(results, presence(carry)), spread(results, has_y)

@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from functools import partial
 from itertools import compress
 from typing import Any
 
-from tidu._array.operands import broadcast
-from tidu._record.replay import replay
-from tidu._transforms.batching import move_axis, vmap_values, with_batch
-from tidu._transforms.control.control import merged, presence, present, spread, unmarked
-from tidu._transforms.control.flows import def_forward, flows_of, has_primal_effect
+from tidu._transforms.batching import move_axis, vmap_graph, with_batch
+from tidu._transforms.control.control import halves, merged, presence, present, unmarked
+from tidu._transforms.control.flows import def_forward, flows_of, has_primal_effect, jvp_graph
 from tidu._transforms.control.scan import apply_scan, parts, scan, scan_values, trace_step
 from tidu._transforms.control.subgraphs import reached_in_loop
 from tidu._transforms.control.transposition import (
     Cotangents,
     Transposition,
     common_state,
+    in_two_passes,
     mask_of,
     state_of,
+    unzipped,
     value_or_zeros,
+    zipped,
 )
 from tidu._transforms.derivative import MASKED, WHOLE, ZERO
-from tidu._transforms.forward import jvp_values
 from tidu._transforms.tangents import zeros
 from tidu.ad._rule_builder import RuleBuilder
 from tidu.ad._transpose import Cotangent
@@ -32,10 +32,6 @@ from tidu_rules.primitives.arithmetic import add
 from tidu_rules.primitives.logic import logical_or
 from tidu_rules.sizes import Dim
 from tidu_rules.values import Value
-
-
-def halves(items: Sequence[Any]) -> tuple[list[Any], list[Any]]:
-    return list(items[: len(items) // 2]), list(items[len(items) // 2 :])
 
 
 @def_forward(scan)
@@ -53,9 +49,7 @@ def _(
 
     def step(carry_pairs: list[Any], x_pairs: list[Any]) -> tuple[list[Any], list[Any]]:
         (carry, d_carry), (x, d_x) = halves(carry_pairs), halves(x_pairs)
-        results, slopes = jvp_values(
-            lambda *given: replay(body, given), [*fixed, *carry, *x], [*d_fixed, *d_carry, *d_x]
-        )
+        results, slopes = halves(jvp_graph(body, *fixed, *carry, *x, *d_fixed, *d_carry, *d_x))
         return [*results[:carries], *slopes[:carries]], [*results[carries:], *slopes[carries:]]
 
     (end, d_end), (ys, d_ys) = map(halves, scan_values(step, [*start, *d_start], [*xs, *d_xs], length, reverse))
@@ -134,52 +128,29 @@ def _(
         values = [None if s == ZERO else value_or_zeros(c, t) for c, s, t in zip(carry, states, carry_types)]
         return values, [mask_of(c, shape) if s == MASKED else None for c, s, shape in zip(carry, states, mask_shapes)]
 
-    def unpacked(values: Sequence[Any], masks: Sequence[Any]) -> list[Cotangent | None]:
-        return [
-            None if v is None else Cotangent(v, m if m is None else broadcast(m, v.shape))
-            for v, m in zip(values, masks)
-        ]
-
     def step(state: list[Any], x: list[Any]) -> tuple[list[Any], list[Any]]:
         (sums, carry, _), (sum_masks, carry_masks, _) = (parts(half, constants, carries) for half in halves(state))
-        incoming = [*unpacked(carry, carry_masks), *unpacked(*halves(x[len(xs) :]))]
+        incoming = [*zipped(carry, carry_masks), *zipped(*halves(x[len(xs) :]))]
         terms, previous, to_x = parts(
             transposed([*fixed, *[None] * carries, *x[: len(xs)]], incoming), constants, carries
         )
         sums = [term and apply(add.bind(), (total, term.value))[0] for total, term in zip(sums, terms)]
         sum_masks = [m if m is None else apply(logical_or.bind(), (m, t.mask))[0] for m, t in zip(sum_masks, terms)]  # type: ignore[union-attr]
         carry, carry_masks = packed(previous)
-        return [*sums, *carry, *sum_masks, *carry_masks], _unzipped(to_x)
+        return [*sums, *carry, *sum_masks, *carry_masks], unzipped(to_x)
 
     sums = [None if state == ZERO else zeros(type) for state, type in zip(fixed_states, fixed_types)]
     sum_masks = [mask_of(None, t.shape) if state == MASKED else None for state, t in zip(fixed_states, fixed_types)]
     carry, carry_masks = packed(ends)
-    start, rows = [*sums, *carry, *sum_masks, *carry_masks], [*xs, *_unzipped(ys)]
+    start, rows = [*sums, *carry, *sum_masks, *carry_masks], [*xs, *unzipped(ys)]
     (backward, captured), _, has_y = trace_step("scan", step, start, rows)
-
-    # The masks of the operands come from a loop of their own, which is dead code unless something upstream asks.
-    exists = [*presence(start), *has_y]
-    is_value = [i < len(row) // 2 for row in (start, has_y) for i in range(len(row))]
-    found = []
-    for values_wanted in (True, False):
-        wanted = [flag == values_wanted for flag in compress(is_value, exists)]
-        results = apply_scan(backward, captured, present(start), present(rows), length, not reverse, wanted)
-        found.append([x for x, flag in zip(spread(results, exists), is_value) if flag == values_wanted])
-    values, masks = found
+    run = partial(apply_scan, backward, captured, present(start), present(rows), length, not reverse)
+    values, masks = in_two_passes(run, presence(start), has_y)
     if type(length) is int and length > 0:
         masks[constants : constants + carries] = [
             None if r == WHOLE else m for r, m in zip(returned, masks[constants:])
         ]
-    return unpacked(values, masks)
-
-
-def _unzipped(cotangents: Cotangents) -> list[Any]:
-    return [*[c and c.value for c in cotangents], *[c and c.mask for c in cotangents]]
-
-
-def batched_carries(body: ArrayGraph, batched: Sequence[bool], constants: int, carries: int) -> list[bool]:
-    """Which carries of a loop differ between the examples, at the start or later."""
-    return reached_in_loop(body, batched, constants, carries)[constants : constants + carries]
+    return zipped(values, masks)
 
 
 @scan.def_value_batch
@@ -195,14 +166,13 @@ def _(
     reverse: bool,
 ) -> tuple[list[Value], list[bool]]:
     (fixed, start, xs), (in_fixed, in_start, in_xs) = (parts(row, constants, carries) for row in (values, batched))
-    in_carry, in_ys = batched_carries(body, batched, constants, carries), []
+    in_results = scan.reach(batched, body=body, constants=constants, carries=carries)
+    in_carry, in_ys = in_results[:carries], in_results[carries:]
 
     def step(carry: list[Value], x: list[Value]) -> tuple[list[Value], list[Value]]:
-        flags = [*in_fixed, *in_carry, *in_xs]
-        results, in_results = vmap_values(lambda *given: replay(body, given), [*fixed, *carry, *x], flags, size)
-        in_ys[:] = in_results[carries:]
-        return with_batch(results[:carries], in_results, in_carry, size), results[carries:]
+        results = vmap_graph(body, [*in_fixed, *in_carry, *in_xs], in_results, size, *fixed, *carry, *x)
+        return results[:carries], results[carries:]
 
     rows = [move_axis(x, 0, 1) if flag else x for x, flag in zip(xs, in_xs)]
     end, ys = scan_values(step, with_batch(start, in_start, in_carry, size), rows, length, reverse)
-    return [*end, *[move_axis(y, 1, 0) if flag else y for y, flag in zip(ys, in_ys)]], [*in_carry, *in_ys]
+    return [*end, *[move_axis(y, 1, 0) if flag else y for y, flag in zip(ys, in_ys)]], in_results

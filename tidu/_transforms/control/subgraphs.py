@@ -10,7 +10,8 @@ import numpy as np
 
 from computegraph import GraphBuilder, LocalValueId, materialize, resolve
 from tidu._record.recorder import Recorder, Recording
-from tidu._transforms.control.control import Control
+from tidu._transforms.control.control import Control, presence, present, spread
+from tidu_rules.builder import apply
 from tidu_rules.operation import ArrayGraph, ArrayNode, Operation
 from tidu_rules.primitives.conversion import where
 from tidu_rules.primitives.logic import bitwise_or
@@ -43,6 +44,27 @@ def trace(name: str, function: Callable[..., Sequence[Value]], types: Iterable[A
     return Recording(tidied(graph), captured)
 
 
+def trace_sparse(
+    name: str, function: Callable[..., Sequence[Any]], operands: Sequence[Any]
+) -> tuple[Recording, list[bool]]:
+    """Records `function` at the types of `operands`, leaving out each `None`. Also says which results exist."""
+    exists: list[bool] = []
+
+    def dense(*values: Value) -> list[Value]:
+        results = function(*spread(values, presence(operands)))
+        exists[:] = presence(results)
+        return present(results)
+
+    return trace(name, dense, map(type_of, present(operands))), exists
+
+
+def apply_narrowed(operation: Operation, operands: Sequence[Value], wanted: Sequence[bool] | None = None) -> list[Any]:
+    """Applies a control primitive without its unused operands. Results that are not `wanted` may be `None`."""
+    wanted = [True] * len(operation.infer(operands)) if wanted is None else wanted
+    operation, used, live = operation.primitive.narrow(wanted, **operation.params)  # type: ignore[attr-defined]
+    return spread(apply(operation, list(compress(operands, used))) if any(live) or operation.effectful else (), live)
+
+
 def tidied(graph: ArrayGraph) -> ArrayGraph:
     shared = materialize(resolve([graph]), [graph.keys[id] for id in graph.outputs])
     return subgraph(shared, shared.inputs, shared.outputs)
@@ -54,7 +76,7 @@ def subgraph(
     outputs: Iterable[LocalValueId],
     keeps_effect: Callable[[ArrayNode], bool] = lambda node: True,
 ) -> ArrayGraph:
-    """What computes `outputs` from `inputs`, which may be any values of `graph`. Inner loops lose their dead work too."""
+    """What computes `outputs` from `inputs`, which may be any values of `graph`. Inner graphs are pruned too."""
     inputs, outputs = list(inputs), list(outputs)
     given, needed, nodes = set(inputs), set(outputs), []
     for node in reversed(graph.nodes):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from computegraph import Graph, LocalValueId
 from tidu._array.operands import as_value, broadcast
 from tidu._record.recorder import GraphValue, Recording
 from tidu._record.replay import replay
-from tidu._transforms.control.control import present
+from tidu._transforms.control.control import present, spread
 from tidu._transforms.control.flows import flows_of
 from tidu._transforms.control.subgraphs import is_all_true, subgraph, trace
 from tidu._transforms.derivative import MASKED, WHOLE, ZERO
@@ -43,6 +44,31 @@ def value_or_zeros(cotangent: Cotangent | None, type: ArrayType) -> Value:
 def mask_of(cotangent: Cotangent | None, shape: Shape) -> Value:
     """The mask as an array, whatever the state."""
     return broadcast(np.bool_(cotangent is not None) if state_of(cotangent) != MASKED else cotangent.mask, shape)  # type: ignore[union-attr]
+
+
+def unzipped(cotangents: Cotangents) -> list[Any]:
+    """The values, followed by the masks."""
+    return [*[c and c.value for c in cotangents], *[c and c.mask for c in cotangents]]
+
+
+def zipped(values: Sequence[Any], masks: Sequence[Any]) -> list[Cotangent | None]:
+    return [
+        None if x is None else Cotangent(x, m if m is None else broadcast(m, x.shape)) for x, m in zip(values, masks)
+    ]
+
+
+def in_two_passes(run: Callable[[list[bool]], list[Any]], *groups: Sequence[bool]) -> tuple[list[Any], list[Any]]:
+    """The values and the masks that `run(wanted)` gives. Each group marks which values exist, and then which masks.
+
+    The masks come from an application of their own, which is dead code unless something upstream asks for them.
+    """
+    exists = [flag for group in groups for flag in group]
+    is_mask = [2 * position >= len(group) for group in groups for position in range(len(group))]
+
+    def results(chosen: list[bool]) -> list[Any]:
+        return list(compress(spread(run(list(compress(chosen, exists))), exists), chosen))
+
+    return results([not flag for flag in is_mask]), results(is_mask)
 
 
 class _Reverser(RuleBuilder):

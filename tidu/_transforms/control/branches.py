@@ -1,0 +1,121 @@
+"""`cond` and `switch`, as users call them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from tidu import tree
+from tidu._array.operands import as_value, cast
+from tidu._array.traced_array import TracedArray
+from tidu._record.boundary import Kind, as_argument, is_array, kind_of, require_callable, unflatten_results, value_of
+from tidu._record.recorder import Recording
+from tidu._record.replay import replay
+from tidu._transforms.control import switch_rules  # noqa: F401  (gives switch its rules)
+from tidu._transforms.control.carries import can_take
+from tidu._transforms.control.subgraphs import trace
+from tidu._transforms.control.switch import apply_switch
+from tidu_rules.errors import ShapeError, TraceError
+from tidu_rules.types import ArrayType
+from tidu_rules.values import Value, type_of
+
+Result = TypeVar("Result")
+_INT64 = np.dtype(np.int64)
+
+
+def cond(pred: Any, true_fun: Callable[..., Result], false_fun: Callable[..., Result], *operands: Any) -> Result:
+    """`true_fun(*operands)` if `pred`, and otherwise `false_fun(*operands)`. Both must return the same types.
+
+    Under `vmap`, a branch that an example does not take raises no error for it, and puts no NaN in any gradient.
+
+    >>> import tidu
+    >>> tidu.vmap(lambda x: cond(x > 0, np.sqrt, np.negative, x))(np.array([-1.0, 4.0]))
+    array([1., 2.])
+    """
+    return _choose("cond", cast(truth_of(pred, "the predicate of cond"), _INT64), [false_fun, true_fun], operands)
+
+
+def switch(index: Any, branches: Sequence[Callable[..., Result]], *operands: Any) -> Result:
+    """`branches[index](*operands)`. An index out of range picks the nearest branch. All must return the same types.
+
+    >>> switch(1, [np.sin, np.cos], 0.0)
+    np.float64(1.0)
+    """
+    if not isinstance(branches, Sequence) or not branches:
+        raise TraceError("switch takes a list of one or more functions as its branches.")
+    value = value_of(min(max(index, 0), len(branches)) if type(index) is int else index, "the index of switch")
+    if value.ndim or value.dtype.kind not in "biu":
+        raise TraceError(f"the index of switch must be an integer scalar, and this one is {type_of(value)}.")
+    if value.dtype == np.uint64:
+        value = as_value(np.minimum(TracedArray(value), len(branches)))
+    return _choose("switch", cast(value, _INT64), branches, operands)
+
+
+def truth_of(leaf: Any, role: str) -> Value:
+    """`leaf` as a boolean scalar."""
+    value = value_of(leaf, role)
+    if value.ndim:
+        raise ShapeError(f"{role} must be a scalar, and this one is {type_of(value)}. Use np.any, np.all or np.where.")
+    return value if value.dtype.kind == "b" else as_value(TracedArray(value) != 0)
+
+
+class _Branch(NamedTuple):
+    recording: Recording
+    structure: Any
+    kinds: list[Kind]
+
+
+def _choose(name: str, index: Value, functions: Sequence[Callable[..., Any]], operands: tuple[Any, ...]) -> Any:
+    leaves, structure = tree.flatten(operands)
+    values = {i: value_of(leaf, f"the operands of {name}") for i, leaf in enumerate(leaves) if is_array(leaf)}
+
+    def traced(function: Callable[..., Any]) -> _Branch:
+        require_callable(function, name)
+        seen: list[Any] = []
+
+        def flat(*given: Value) -> list[Value]:
+            arrays = {i: as_argument(value, kind_of(leaves[i])) for i, value in zip(values, given)}
+            arguments = tree.unflatten(structure, [arrays.get(i, leaf) for i, leaf in enumerate(leaves)])
+            results, result_structure = tree.flatten(function(*arguments))
+            seen[:] = result_structure, list(map(kind_of, results))
+            return [value_of(leaf, f"what a branch of {name} returns") for leaf in results]
+
+        return _Branch(trace(name, flat, map(type_of, values.values())), *seen)
+
+    branches = list(map(traced, functions))
+    recordings = _agreeing(name, branches)
+    return unflatten_results(branches[0].structure, apply_switch(index, recordings, list(values.values())))
+
+
+def _agreeing(name: str, branches: Sequence[_Branch]) -> list[Recording]:
+    """The recordings, where a result that is a Python scalar has taken the dtype that the other branches give it."""
+    rows = [list(zip(branch.recording.graph.output_types, branch.kinds)) for branch in branches]
+    types = [_common_type(column) for column in zip(*rows)]
+    if any(branch.structure != branches[0].structure for branch in branches) or None in types:
+        found = [str(tree.unflatten(branch.structure, branch.recording.graph.output_types)) for branch in branches]
+        listing = " and ".join(reversed(found) if name == "cond" else found)
+        raise ShapeError(
+            f"the branches of {name} must return the same structure, shapes and dtypes, but return {listing}."
+        )
+
+    def converted(graph: Any, captured: tuple[Value, ...]) -> Recording:
+        def run(*given: Value) -> list[Value]:
+            return [cast(value, type.dtype) for value, type in zip(replay(graph, given), types)]  # type: ignore[union-attr]
+
+        return Recording(
+            graph if list(graph.output_types) == types else trace(name, run, graph.input_types).graph, captured
+        )
+
+    return [converted(*branch.recording) for branch in branches]
+
+
+def _common_type(results: Sequence[tuple[ArrayType, Kind]]) -> ArrayType | None:
+    strong = [type for type, kind in results if not kind.weak]
+    common = strong[0] if strong else ArrayType((), np.result_type(*[type.dtype for type, _ in results]))
+    agree = all(
+        type is common or (kind.weak and not common.ndim and can_take(type.dtype, common.dtype))
+        for type, kind in results
+    )
+    return common if agree else None

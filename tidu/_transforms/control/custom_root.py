@@ -1,0 +1,202 @@
+"""`custom_root`: runs any solver, outside every derivative, and marks what it finds as a root."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from tidu import tree
+from tidu._array.operands import cast, reshape
+from tidu._array.traced_array import TracedArray
+from tidu._record.boundary import (
+    Kind,
+    as_argument,
+    as_result,
+    flatten_values,
+    is_array,
+    kind_of,
+    require_callable,
+    transformed,
+    unflatten_results,
+    value_of,
+)
+from tidu._record.recorder import Recording
+from tidu._record.replay import replay
+from tidu._transforms.control.root import real_entries, root
+from tidu._transforms.control.subgraphs import trace
+from tidu_rules.builder import apply
+from tidu_rules.errors import ShapeError, TraceError
+from tidu_rules.primitive import Primitive
+from tidu_rules.primitives.conversion import stop_gradient
+from tidu_rules.types import ArrayType
+from tidu_rules.values import PrimitiveValue, Value, type_of
+
+Solver = TypeVar("Solver", bound=Callable[..., Any])
+
+
+def custom_root(residual: Callable[..., Any]) -> Callable[[Solver], Solver]:
+    """A decorator that gives `solver(initial, *parameters)` the derivatives of a root of `residual(root, *parameters)`.
+
+    The solver is never differentiated, so it may be any code, SciPy's included. The residual must be traceable, and
+    have as many entries as the root. Both may be trees. A solver that needs no `initial` may leave it out.
+
+    >>> import scipy.optimize, tidu
+    >>> @custom_root(lambda x, a: x**2 - a)
+    ... def square_root(initial, a):
+    ...     return scipy.optimize.newton(lambda x: x**2 - a, initial)
+    >>> round(float(tidu.grad(lambda a: square_root(1.0, a))(4.0)), 6)
+    0.25
+    """
+    require_callable(residual, "custom_root")
+    return lambda solver: _with_residual(solver, residual)
+
+
+def _with_residual(solver: Any, residual: Callable[..., Any]) -> Any:
+    require_callable(solver, "custom_root")
+
+    @transformed(_with_residual, solver, residual)
+    def solve(*arguments: Any, **keywords: Any) -> Any:
+        problem = _Problem.of(solver, residual, arguments, keywords)
+        solution, structure = problem.solved()
+        graph, captured = problem.residual_at(_Form(structure, list(map(type_of, solution))))
+        operation = root.bind(residual=graph, parameters=len(captured), batch_rank=0)
+        return unflatten_results(structure, apply(operation, [*captured, *solution]) if captured else solution)
+
+    return solve
+
+
+class _Form(NamedTuple):
+    """The structure of a root, and the types of its leaves."""
+
+    structure: Any
+    types: list[ArrayType]
+
+    @classmethod
+    def of(cls, data: Any) -> _Form | None:
+        leaves, structure = tree.flatten(data)
+        if not leaves or not all(map(is_array, leaves)):
+            return None
+        types = [type_of(value_of(leaf, "a root")) for leaf in leaves]
+        return cls(structure, [type if type.inexact else type.with_dtype(float) for type in types])
+
+    def fitted(self, values: Sequence[Value], structure: Any) -> list[Value] | None:
+        """`values` in this form, if they can be: SciPy's solvers turn scalars into vectors, and all into float64."""
+        pairs = list(zip(values, self.types))
+        if structure != self.structure or not all(
+            type_of(x).size == type.size
+            and x.ndim in (1, type.ndim)
+            and np.can_cast(x.dtype, type.dtype, "same_kind")
+            and (x.ndim == 1 or x.shape == type.shape)
+            for x, type in pairs
+        ):
+            return None
+        return [cast(reshape(x, type.shape), type.dtype) for x, type in pairs]
+
+    def __str__(self) -> str:
+        return str(tree.unflatten(self.structure, self.types))
+
+
+class _Problem(NamedTuple):
+    solver: Callable[..., Any]
+    residual: Callable[[Any], Any]  # of the root alone
+    initial: Any
+    arguments: tuple[tuple[Any, ...], dict[str, Any]]
+
+    @classmethod
+    def of(cls, solver: Any, residual: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> _Problem:
+        """The residual gets the solver's arguments but for `initial`, and those of its keywords that it takes."""
+        named = {name: value for name, value in keywords.items() if _takes(residual, "bind_partial", **{name: value})}
+        has_initial = arguments and (
+            _takes(residual, "bind", *arguments, **named) or not _takes(residual, "bind", 0, *arguments, **named)
+        )
+        initial, parameters = (arguments[0], arguments[1:]) if has_initial else (None, arguments)
+        return cls(solver, lambda x: residual(x, *parameters, **named), initial, (arguments, keywords))
+
+    def residual_at(self, form: _Form) -> Recording:
+        if not form.types or not all(type.inexact for type in form.types):
+            raise TraceError(f"a root must be floating-point arrays, and the solver returned {form}.")
+
+        def flat(*values: Value) -> list[Value]:
+            return flatten_values(
+                self.residual(tree.unflatten(form.structure, map(as_argument, values))), "a residual"
+            )[0]
+
+        recording = trace("custom_root", flat, form.types)
+        equations = recording.graph.output_types
+        if sum(map(real_entries, equations)) != sum(map(real_entries, form.types)):
+            raise ShapeError(f"a residual needs one entry for each of its root's, but is {list(equations)} for {form}.")
+        return recording
+
+    def solved(self) -> tuple[list[Value], Any]:
+        """The root, without derivatives. A solver that cannot be traced is called back, once for each example."""
+        leaves, structure = tree.flatten(self.arguments)
+        traced = {i: _constant(value_of(x, "an argument")) for i, x in enumerate(leaves) if type(x) is TracedArray}
+        kinds, initial = [kind_of(leaves[i]) for i in traced], _Form.of(self.initial)
+        # Plain arrays are copied, since a solver may work in place, and may be called much later.
+        others = [None if i in traced else x.copy() if type(x) is np.ndarray else x for i, x in enumerate(leaves)]
+        solver, positions, structures = self.solver, list(traced), []
+
+        def run(present: Callable[[Value, Kind], Any], *values: Value) -> list[Value]:
+            given = dict(zip(positions, map(present, values, kinds)))
+            arguments = [
+                given[i] if i in given else x.copy() if type(x) is np.ndarray else x for i, x in enumerate(others)
+            ]
+            positional, named = tree.unflatten(structure, arguments)
+            found, found_structure = flatten_values(solver(*positional, **named), "what a solver returns")
+            structures[:] = [found_structure]
+            return (initial and initial.fitted(found, found_structure)) or found
+
+        values = list(traced.values())
+        if not any(isinstance(value, PrimitiveValue) for value in values):
+            return list(map(_constant, run(_as_plain, *values))), structures[0]
+        try:
+            graph, captured = trace("custom_root", lambda *given: run(as_argument, *given), map(type_of, values))
+        except (
+            Exception
+        ):  # outside code fails on traced arrays in any way it likes; a true fault recurs in the callback
+            form = self._expected_form()
+        else:
+            return replay(graph, [*map(_constant, captured), *values]), structures[0]
+
+        def call_back(*arrays: Any) -> tuple[Value, ...]:
+            found = run(_as_plain, *arrays)
+            fitted = form.fitted(found, structures[0])
+            if fitted is None:
+                raise ShapeError(
+                    f"the solver returned {_Form(structures[0], list(map(type_of, found)))}, where {form} was expected. "
+                    "Under jit and vmap, a solver that cannot be traced needs a first argument like its root."
+                )
+            return tuple(fitted)
+
+        return list(apply(Primitive("solver", call_back, lambda *_: tuple(form.types)).bind(), values)), form.structure
+
+    def _expected_form(self) -> _Form:
+        """The first form for which the residual is square: that of the initial guess, a scalar, or an argument."""
+        errors = []
+        for form in filter(None, map(_Form.of, [self.initial, 0.0, *self.arguments[0]])):
+            try:
+                self.residual_at(form)
+            except (TypeError, ValueError, IndexError) as error:
+                errors.append(error)
+            else:
+                return form
+        raise errors[0]
+
+
+def _takes(function: Callable[..., Any], how: str, /, *arguments: Any, **keywords: Any) -> bool:
+    try:
+        getattr(inspect.signature(function), how)(*arguments, **keywords)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _constant(value: Value) -> Value:
+    return apply(stop_gradient.bind(), [value])[0] if isinstance(value, PrimitiveValue) else value
+
+
+def _as_plain(value: Value, kind: Kind) -> Any:
+    return kind.weak(value) if kind.weak else as_result(value)

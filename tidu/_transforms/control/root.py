@@ -1,0 +1,102 @@
+"""Marks values as a root of a residual, which gives them their derivatives by the implicit function theorem.
+
+The operands are `(*parameters, *root)`, which `residual` takes, and the results are the root again. All lead with
+`batch_rank` axes, along which the problems are independent.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tidu._array.operands import as_value
+from tidu._array.traced_array import TracedArray
+from tidu._record.replay import replay
+from tidu._transforms.batching import vmap_values, with_batch
+from tidu._transforms.control.control import dressed, presence, present, spread, undressed
+from tidu._transforms.forward import jvp_values
+from tidu._transforms.tangents import or_zeros
+from tidu._transforms.tape import linearize_values
+from tidu_rules.builder import apply
+from tidu_rules.built_in import BuiltIn
+from tidu_rules.operation import ArrayGraph
+from tidu_rules.primitives.conversion import make_complex
+from tidu_rules.primitives.sources import iota
+from tidu_rules.types import ArrayType
+from tidu_rules.values import Value, type_of
+
+
+def _root_of(*operands: Any, residual: ArrayGraph, parameters: int, batch_rank: int) -> tuple[Any, ...]:
+    return operands[parameters:]
+
+
+# It has no samples: its derivative is that of a solver, which drawn operands do not pass through.
+root = BuiltIn("root", _root_of, _root_of, [])
+root.def_lowering(_root_of)
+root.def_leading_batch(lambda *operands, batch_rank, **params: root(*operands, batch_rank=batch_rank + 1, **params))
+
+
+@root.def_jvp
+def _(
+    builder: Any, primals: Any, outputs: Any, tangents: Any, *, residual: ArrayGraph, parameters: int, batch_rank: int
+) -> list[Any]:
+    """The rule reads the root from the outputs, which have derivatives of their own, so it holds to every order."""
+    moving = presence(tangents[:parameters])
+    if not any(moving):
+        return [None] * len(outputs)
+
+    def slopes(rank: int, *given: Value) -> list[Value]:
+        if not rank:
+            point, directions = given[: len(primals)], spread(given[len(primals) :], moving)
+            return _root_tangents(residual, point[:parameters], point[parameters:], directions)
+        size, every = given[0].shape[0], [True] * len(given)
+        return with_batch(*vmap_values(partial(slopes, rank - 1), given, every, size), every, size)
+
+    return dressed(slopes(batch_rank, *undressed([*primals[:parameters], *outputs, *present(tangents[:parameters])])))
+
+
+def _root_tangents(
+    residual: ArrayGraph, parameters: Sequence[Value], solution: Sequence[Value], tangents: Sequence[Any]
+) -> list[Value]:
+    """Solves (∂residual/∂root) d_root = -(∂residual/∂parameters) d_parameters, with the matrix written out."""
+    types, point = list(map(type_of, solution)), _as_vector(solution)
+
+    def equations(vector: Value, *given: Value) -> list[Value]:
+        return [_as_vector(replay(residual, [*given, *_from_vector(vector, types)]))]
+
+    (values,), (drift,) = jvp_values(partial(equations, point), parameters, tangents)
+    if drift is None:
+        return or_zeros([None] * len(types), types)
+    tape = linearize_values("custom_root", lambda vector: equations(vector, *parameters), [point])[1]
+
+    def row(seed: Value) -> list[Value]:
+        return or_zeros(tape.pull_back([seed]), [type_of(point)])
+
+    size = point.shape[0]
+    positions = TracedArray(apply(iota.bind(size=size), ())[0])
+    identity = as_value((positions[:, None] == positions).astype(values.dtype))
+    (matrix,) = with_batch(*vmap_values(row, [identity], [True], size), [True], size)
+    return _from_vector(as_value(np.linalg.solve(TracedArray(matrix), -TracedArray(drift))), types)
+
+
+def real_entries(type: ArrayType) -> Any:
+    return type.size * (2 if type.dtype.kind == "c" else 1)
+
+
+def _as_vector(values: Sequence[Value]) -> Value:
+    """A complex number counts as two real ones, so a residual need not be holomorphic."""
+    parts = [part for x in dressed(values) for part in ((x.real, x.imag) if x.dtype.kind == "c" else (x,))]
+    return as_value(np.concatenate([np.reshape(part, (part.size,)) for part in parts]))
+
+
+def _from_vector(vector: Value, types: Sequence[ArrayType]) -> list[Value]:
+    array, start, results = TracedArray(vector), 0, []
+    for type in types:
+        entries = array[start : (start := start + real_entries(type))]
+        if type.dtype.kind == "c":
+            entries = make_complex(entries[: type.size], entries[type.size :])
+        results.append(np.reshape(entries, type.shape).astype(type.dtype))
+    return undressed(results)

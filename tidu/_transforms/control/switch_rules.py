@@ -1,0 +1,144 @@
+"""The derivatives and the batching of `switch`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from tidu._array.operands import as_value
+from tidu._array.traced_array import TracedArray
+from tidu._record.replay import replay
+from tidu._transforms.batching import each_example, vmap_graph
+from tidu._transforms.control.control import dressed, halves, merged, present, spread, undressed, unmarked
+from tidu._transforms.control.flows import def_forward, flows_of, has_primal_effect, jvp_graph
+from tidu._transforms.control.switch import Branches, apply_switch, switch, switch_values, trace_branches
+from tidu._transforms.control.transposition import (
+    Cotangents,
+    Transposition,
+    common_state,
+    in_two_passes,
+    mask_of,
+    state_of,
+    unzipped,
+    zipped,
+)
+from tidu._transforms.derivative import MASKED
+from tidu._transforms.tangents import zeros
+from tidu.ad._rule_builder import RuleBuilder
+from tidu.ad._transpose import Cotangent
+from tidu_rules.built_in import Movement
+from tidu_rules.operation import ArrayGraph
+from tidu_rules.primitives.gathers import gather, scatter
+from tidu_rules.sizes import Dim
+from tidu_rules.values import Value
+
+# These neither fail nor make a NaN of a finite number, so any example may run them.
+_HARMLESS = frozenset(
+    {"constant", "add", "subtract", "negative", "multiply", "square", "absolute", "maximum", "minimum", "where"}
+    | {"sin", "cos", "tanh", "expit", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
+)
+
+
+@def_forward(switch)
+def _(values: list[Value], tangents: list[Any], *, branches: Branches) -> tuple[list[Value], list[Any]]:
+    functions = [partial(jvp_graph, branch) for branch in branches]
+    return halves(switch_values(values[0], functions, [*values[1:], *tangents[1:]]))
+
+
+@switch.def_separation
+def _(builder: RuleBuilder, values: list[Value], linear: list[bool], *, branches: Branches) -> list[Value] | None:
+    """The primal half returns the residuals of every branch, with zeros for those that did not run."""
+    (index, *operands), linear_results, linear = values, switch.reach(linear, branches=branches), linear[1:]
+    if all(linear_results) and not any(has_primal_effect(branch, linear) for branch in branches):
+        return None
+    flows = [flows_of(branch, linear, linear_results) for branch in branches]
+    kept = [each.residuals(each.costly_values([True] * len(operands))) for each in flows]
+    owners, count = [number for number, ids in enumerate(kept) for _ in ids], linear_results.count(False)
+
+    def primal_half(number: int, *given: Value) -> list[Any]:
+        results = replay(flows[number].primal_half(kept[number]), given)
+        return [*results[:count], *spread(results[count:], [owner == number for owner in owners])]
+
+    def linear_half(number: int, *given: Value) -> list[Value]:
+        own = compress(given[len(operands) :], [owner == number for owner in owners])
+        graph = flows[number].linear_half([*flows[number].graph.inputs, *kept[number]])
+        return replay(graph, [*given[: len(operands)], *own])
+
+    numbers = range(len(branches))
+    primal = switch_values(index, [partial(primal_half, n) for n in numbers], unmarked(operands, linear))
+    tangents = switch_values(index, [partial(linear_half, n) for n in numbers], [*operands, *primal[count:]])
+    return merged(tangents, primal, linear_results)
+
+
+@switch.def_pull_back
+def _(residuals: list[Any], cotangents: Cotangents, *, branches: Branches) -> list[Cotangent | None]:
+    """An operand that the branch taken does not use is masked, like the other side of a `where`."""
+    index, *residuals = residuals
+    transposed = [Transposition(branch, [x is None for x in residuals]) for branch in branches]
+    columns = list(zip(*[each.states(list(map(state_of, cotangents))) for each in transposed]))
+    shapes = [type.shape for type in branches[0].input_types]
+
+    def backward(transposition: Transposition, *given: Any) -> list[Any]:
+        results = transposition(given[: len(residuals)], zipped(*halves(given[len(residuals) :])))
+        masks = [
+            mask_of(result, shape if MASKED in states else ()) if common_state(*states) == MASKED else None
+            for result, shape, states in zip(results, shapes, columns)
+        ]
+        return [*[result and result.value for result in results], *masks]
+
+    operands = [*residuals, *unzipped(cotangents)]
+    recordings, exists = trace_branches([partial(backward, each) for each in transposed], operands)
+    run = partial(apply_switch, index, recordings, present(operands))
+    return [None, *zipped(*in_two_passes(run, exists))]
+
+
+@switch.def_value_batch
+def _(values: list[Value], batched: list[bool], size: Dim, *, branches: Branches) -> tuple[list[Value], list[bool]]:
+    (index, *operands), in_results = values, switch.reach(batched, branches=branches)
+    if not batched[0]:
+        functions = [partial(vmap_graph, branch, batched[1:], in_results, size) for branch in branches]
+        return switch_values(index, functions, operands), in_results
+    if size == 0 or any(branch.effectful for branch in branches):
+        return each_example(switch.bind(branches=branches), values, batched, size), in_results
+    picked, results = np.minimum(np.maximum(TracedArray(index), 0), len(branches) - 1), []
+    for number, branch in enumerate(branches):
+        taken = picked == number
+        own = dressed(_run_where(taken, branch, operands, batched[1:]))
+        results = [_select(taken, *pair) for pair in zip(own, results)] if number else own
+    return undressed(results), in_results
+
+
+def _select(taken: Any, yes: Any, no: Any) -> Any:
+    return np.where(np.reshape(taken, (*taken.shape, *[1] * (yes.ndim - 1))), yes, no)
+
+
+def _run_where(taken: Any, branch: ArrayGraph, operands: Sequence[Value], batched: Sequence[bool]) -> list[Value]:
+    """The results of `branch` for the whole batch, of which only those of the examples that have `taken` it count.
+
+    The others are handed the operands of an example that has, so they compute nothing that a loop would not.
+    """
+    size = taken.shape[0]
+    run = partial(vmap_graph, branch, batched, [True] * len(branch.outputs), size)
+    if all(_is_harmless(node.operation.primitive) for node in branch.nodes):
+        return run(*operands)
+
+    def with_stand_ins(flags: Value, *given: Value) -> list[Value]:
+        taken = TracedArray(flags)
+        first = np.argmax(taken)
+        return run(*undressed(_select(taken, x, x[first]) if flag else x for x, flag in zip(dressed(given), batched)))
+
+    def untaken(*_: Value) -> list[Value]:
+        return [zeros(type.with_shape((size, *type.shape))) for type in branch.output_types]
+
+    anyone = as_value(np.any(taken).astype(np.int64))
+    return switch_values(anyone, [untaken, with_stand_ins], [as_value(taken), *operands])
+
+
+def _is_harmless(primitive: Any) -> bool:
+    if isinstance(primitive, Movement):
+        return primitive not in (gather, scatter)
+    return primitive._built_in and primitive.name in _HARMLESS

@@ -1,0 +1,196 @@
+"""The loop that runs until its test fails.
+
+Its operands are `(*constants, *carry)`, which both `test` and `body` take, and its results are the last carry.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from tidu._array.operands import as_value, cast
+from tidu._array.traced_array import TracedArray
+from tidu._record.recorder import Recording
+from tidu._record.replay import replay
+from tidu._transforms.batching import each_example, vmap_graph, vmap_values, with_batch
+from tidu._transforms.control.control import (
+    Control,
+    Narrowed,
+    halves,
+    merged,
+    presence,
+    present,
+    sample_graph,
+    spread,
+    union,
+    unmarked,
+)
+from tidu._transforms.control.flows import def_forward, flows_of, has_primal_effect, jvp_graph
+from tidu._transforms.control.scan import apply_scan, hoisted, trace_step
+from tidu._transforms.control.subgraphs import (
+    apply_narrowed,
+    live_in_loop,
+    reached_in_loop,
+    reached_outputs,
+    subgraph,
+    trace_sparse,
+    used_inputs,
+    with_inputs,
+)
+from tidu._transforms.control.switch import switch_values, with_common_inputs
+from tidu._transforms.control.with_size import with_size
+from tidu._transforms.tangents import or_zeros
+from tidu.ad._rule_builder import RuleBuilder
+from tidu_rules.builder import next_age
+from tidu_rules.built_in import sample
+from tidu_rules.errors import LinearityError, TraceError
+from tidu_rules.operation import ArrayGraph
+from tidu_rules.sizes import Dim, Size
+from tidu_rules.types import ArrayType
+from tidu_rules.values import Value
+
+
+def _make_kernel(*, test: ArrayGraph, body: ArrayGraph, constants: int) -> Callable[..., Any]:
+    (prepare_test, goes_on), (prepare_step, step) = hoisted(test, constants), hoisted(body, constants)
+
+    def run(*operands: Any) -> Any:
+        fixed, carry = operands[:constants], operands[constants:]
+        for_test, for_step = prepare_test(*fixed), None
+        while goes_on(*for_test, *carry)[0]:
+            for_step = for_step or prepare_step(*fixed)
+            carry = step(*for_step, *carry)  # type: ignore[assignment]
+        return carry
+
+    return run
+
+
+def _reach(flags: Sequence[bool], *, test: ArrayGraph, body: ArrayGraph, constants: int) -> list[bool]:
+    flags = reached_in_loop(body, flags, constants, len(body.outputs))
+    (decides,) = reached_outputs(test, flags)
+    return [decides or flag for flag in flags[constants:]]
+
+
+def _narrow(wanted: Sequence[bool], *, test: ArrayGraph, body: ArrayGraph, constants: int) -> Narrowed:
+    body, live = live_in_loop(body, union(wanted, used_inputs(test)[constants:]), constants, len(wanted))
+    fixed = union(used_inputs(test), used_inputs(body))[:constants]
+    used = [*fixed, *live]
+    operation = while_loop.bind(test=with_inputs(test, used), body=with_inputs(body, used), constants=sum(fixed))
+    return Narrowed(operation, used, live)
+
+
+_SCALAR = ArrayType((), float)
+_SAMPLE_GRAPHS = {
+    "test": sample_graph(lambda a, x: [x < 20], _SCALAR, _SCALAR),
+    "body": sample_graph(lambda a, x: [a * x], _SCALAR, _SCALAR),
+}
+
+while_loop = Control(
+    "while_loop",
+    _make_kernel,
+    lambda *types, test, body, constants: body.output_types,
+    [sample((), (), kinds="f", low=1.5, high=3.0, constants=1, **_SAMPLE_GRAPHS)],
+    _reach,
+    _narrow,
+)
+
+
+def apply_while(test: Recording, body: Recording, carry: Sequence[Value]) -> list[Value]:
+    (test_graph, body_graph), captured = with_common_inputs("while_loop", [test, body])
+    return apply_narrowed(
+        while_loop.bind(test=test_graph, body=body_graph, constants=len(captured)), [*captured, *carry]
+    )
+
+
+def while_values(
+    test: Callable[..., Sequence[Value]], body: Callable[..., Sequence[Any]], carry: Sequence[Any]
+) -> list[Any]:
+    """The loop of two functions of the carry's values, which may close over others. `None` is zero."""
+    recording, carry, _ = trace_step("while_loop", lambda carry, _: (body(*carry), ()), carry, ())
+    return spread(apply_while(trace_sparse("while_loop", test, carry)[0], recording, present(carry)), presence(carry))
+
+
+@def_forward(while_loop)
+def _(values: list[Value], tangents: list[Any], *, test: ArrayGraph, body: ArrayGraph, constants: int) -> Any:
+    def step(*pairs: Any) -> list[Any]:
+        carry, d_carry = halves(pairs)
+        return jvp_graph(body, *values[:constants], *carry, *tangents[:constants], *d_carry)
+
+    def goes_on(*pairs: Any) -> list[Value]:
+        return replay(test, [*values[:constants], *halves(pairs)[0]])
+
+    return halves(while_values(goes_on, step, [*values[constants:], *tangents[constants:]]))
+
+
+@while_loop.def_separation
+def _(
+    builder: RuleBuilder, values: list[Value], linear: list[bool], *, test: ArrayGraph, body: ArrayGraph, constants: int
+) -> list[Value]:
+    """The primal half counts its trips. The linear half is a scan of that length, which runs the steps again."""
+    starts_linear, linear = linear, reached_in_loop(body, linear, constants, len(body.outputs))
+    in_carry = linear[constants:]
+    if any(compress(used_inputs(test), linear)):
+        raise LinearityError(f"{builder.subject} is not linear: the test of a while_loop reads a tangent.")
+    for value in compress(values[constants:], in_carry):
+        builder.linear_result(value)
+    flows = flows_of(body, linear, in_carry)
+    repeated = subgraph(flows.graph, flows.graph.inputs, flows.graph.outputs, flows.is_linear)
+    if has_primal_effect(repeated, linear):
+        raise TraceError(
+            "reverse mode runs the steps of a while_loop twice, and this body uses the result of an effectful "
+            "primitive. Use tidu.scan with the most steps that it may take, and tidu.cond to skip the spare ones."
+        )
+    fixed, primal_test = unmarked(values[:constants], linear), with_inputs(test, [not flag for flag in linear])
+    trips, *primal = while_values(
+        lambda count, *carry: replay(primal_test, [*fixed, *carry]),
+        lambda count, *carry: [as_value(TracedArray(count) + 1), *replay(flows.primal_half(()), [*fixed, *carry])],
+        [np.int64(0), *unmarked(values[constants:], in_carry)],
+    )
+    name = f"trips_{next_age()}"
+
+    def tangents(*given: Any) -> list[Value]:
+        operands = or_zeros(given, body.input_types)
+        results = apply_scan(
+            repeated, operands[:constants], operands[constants:], (), Size.named(name), wanted=in_carry
+        )
+        return list(compress(results, in_carry))
+
+    # A tangent that starts at zero is made inside, where it can be seen to be zero.
+    operands = [None if ends and not starts else x for x, starts, ends in zip(values, starts_linear, linear)]
+    return merged(with_size.call([trips], tangents, operands, name=name), primal, in_carry)
+
+
+@while_loop.def_value_batch
+def _(
+    values: list[Value], batched: list[bool], size: Dim, *, test: ArrayGraph, body: ArrayGraph, constants: int
+) -> tuple[list[Value], list[bool]]:
+    """If the examples differ in their tests, the loop runs until all are done, and the finished ones stand still."""
+    fixed, in_carry = values[:constants], _reach(batched, test=test, body=body, constants=constants)
+    flags, start = (
+        [*batched[:constants], *in_carry],
+        with_batch(values[constants:], batched[constants:], in_carry, size),
+    )
+    if not reached_outputs(test, flags)[0]:
+        goes_on = partial(vmap_graph, test, flags, [False], size, *fixed)
+        return while_values(goes_on, partial(vmap_graph, body, flags, in_carry, size, *fixed), start), in_carry
+    if test.effectful or body.effectful:
+        return each_example(while_loop.bind(test=test, body=body, constants=constants), values, batched, size), in_carry
+
+    def step_if(running: Value, *given: Value) -> list[Value]:
+        branches = [lambda *operands: operands[constants:], lambda *operands: replay(body, operands)]
+        return switch_values(cast(running, np.dtype(np.int64)), branches, given)
+
+    def with_test(carry: Sequence[Value]) -> list[Value]:
+        return [*vmap_graph(test, flags, [True], size, *fixed, *carry), *carry]
+
+    def step(running: Value, *carry: Value) -> list[Value]:
+        return with_test(
+            with_batch(*vmap_values(step_if, [running, *fixed, *carry], [True, *flags], size), in_carry, size)
+        )
+
+    return while_values(lambda running, *_: [as_value(np.any(TracedArray(running)))], step, with_test(start))[
+        1:
+    ], in_carry

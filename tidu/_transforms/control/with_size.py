@@ -1,0 +1,97 @@
+"""Runs a graph in which one named size is data. The tape of a `while_loop` is as long as that size.
+
+Its operands are `(n, *operands)`. It runs `body(*operands)` with the size `name` equal to `n`, and the types of the
+results do not mention that size.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+import computegraph
+from tidu._array.operands import as_value
+from tidu._array.traced_array import TracedArray
+from tidu._record.replay import as_python, replay
+from tidu._transforms.batching import each_example
+from tidu._transforms.control.calls import Call
+from tidu._transforms.control.control import sample_graph
+from tidu._transforms.control.scan import parts, scan, scan_values
+from tidu._transforms.control.subgraphs import trace
+from tidu._transforms.control.switch import switch_values
+from tidu_rules.builder import apply
+from tidu_rules.built_in import sample
+from tidu_rules.operation import ArrayGraph, ArrayNode, graph_with_sizes
+from tidu_rules.primitives.sources import iota
+from tidu_rules.sizes import Dim, Size
+from tidu_rules.types import ArrayType
+from tidu_rules.values import Value
+
+_MOST_REMEMBERED_SIZES = 64
+
+
+def _make_kernel(*, body: ArrayGraph, name: str) -> Callable[..., Any]:
+    function = functools.lru_cache(_MOST_REMEMBERED_SIZES)(lambda n: as_python(graph_with_sizes(body, {name: n})))
+    return lambda n, *operands: function(int(n))(*operands)
+
+
+def _repeated_squaring(x: Any) -> list[Any]:
+    step = sample_graph(lambda carry: [carry * carry], ArrayType((2,), float))
+    return list(scan(x, body=step, length=Size.named("trips"), constants=0, carries=1, reverse=False))
+
+
+_SAMPLE_BODY = sample_graph(_repeated_squaring, ArrayType((2,), float))
+
+with_size = Call(
+    "with_size",
+    _make_kernel,
+    [sample(np.array(2), (2,), kinds="f", low=-1.2, high=1.2, body=_SAMPLE_BODY, name="trips")],
+    leading=1,
+)
+
+
+@with_size.def_value_batch
+def _(
+    values: list[Value], batched: list[bool], size: Dim, *, body: ArrayGraph, name: str
+) -> tuple[list[Value], list[bool]]:
+    """Examples that differ in `n` all run to the largest, and each sits out the steps beyond its own.
+
+    That is sound because the size is used only as the length of scans, and of what they pass to each other.
+    """
+    if not batched[0]:
+        return with_size.batch_body(values, batched, size, body=body, name=name)
+    if size == 0:
+        return each_example(with_size.bind(body=body, name=name), values, batched, size), [True] * len(body.outputs)
+
+    def padded(n: Value, *operands: Value) -> list[Value]:
+        def run(node: ArrayNode, given: list[Value]) -> Sequence[Value]:
+            if node.operation.primitive is scan and node.operation.params["length"] == Size.named(name):
+                return _first_steps(n, given, **node.operation.params)
+            return apply(node.operation, given)
+
+        return computegraph.evaluate(computegraph.compile(body), operands, run)
+
+    graph = trace("with_size", padded, [ArrayType((), np.int64), *body.input_types]).graph
+    largest = as_value(np.max(TracedArray(values[0]), initial=0))
+    return with_size.batch_body([largest, *values], [False, *batched], size, body=graph, name=name)
+
+
+def _first_steps(
+    n: Value, operands: Sequence[Value], *, body: ArrayGraph, length: Dim, constants: int, carries: int, reverse: bool
+) -> list[Value]:
+    """A scan whose steps from position `n` on leave the carry alone, and give zeros."""
+    fixed, start, xs = parts(operands, constants, carries)
+
+    def skip(*given: Value) -> list[Any]:
+        return [*given[constants : constants + carries], *[None] * (len(body.outputs) - carries)]
+
+    def step(carry: list[Value], x: list[Value]) -> tuple[list[Value], list[Value]]:
+        runs = as_value((TracedArray(x[0]) < TracedArray(n)).astype(np.int64))
+        results = switch_values(runs, [skip, lambda *given: replay(body, given)], [*fixed, *carry, *x[1:]])
+        return results[:carries], results[carries:]
+
+    end, ys = scan_values(step, start, [*apply(iota.bind(size=length), ()), *xs], length, reverse)
+    return [*end, *ys]
