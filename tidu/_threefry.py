@@ -11,10 +11,9 @@ import numpy as np
 
 from tidu._array.operands import as_value
 from tidu._array.traced_array import TracedArray
-from tidu_rules.builder import apply
 from tidu_rules.primitives.sources import iota
 from tidu_rules.scope import SCOPE
-from tidu_rules.sizes import Dim, Size
+from tidu_rules.sizes import Dim
 from tidu_rules.values import known_value
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
@@ -39,5 +38,5 @@ def blocks(key: Any, count: Dim) -> tuple[Any, Any]:
     if scope is not None and scope.staging is not None and known_value(as_value(key)) is None:
         counters: Any = TracedArray(scope.staging.apply(operation, ())[0])  # compiled code counts, and stores no table
     else:
-        counters = TracedArray(apply(operation, ())[0]) if type(count) is Size else np.arange(count, dtype=np.int64)
+        counters = iota(size=count)
     return threefry(key, (counters >> 32).astype(np.uint32), counters.astype(np.uint32))

@@ -152,7 +152,7 @@ def permutation(key: Any, x: Any, axis: int = 0, independent: bool = False) -> A
     if independent:
         return np.take_along_axis(x, np.argsort(_bits(key, x.shape), axis, stable=True), axis)
     order = np.argsort(_bits(key, (x.shape[axis],)), stable=True)
-    return (asarray(x) if holds_traced(order) else x)[(*[slice(None)] * axis, order)]
+    return np.take(asarray(x) if holds_traced(order) else x, order, axis)
 
 
 # From bits to numbers

@@ -40,7 +40,7 @@ def logsumexp(a: _Any, axis: _Any = None, b: _Any = None, keepdims: bool = False
     >>> tidu.grad(logsumexp)(np.array([1000.0, 1000.0, -np.inf]))
     array([0.5, 0.5, 0. ])
     """
-    function = _exponential_sums.logsumexp if _holds_traced((a, b)) else _scipy.logsumexp
+    function: _Any = _exponential_sums.logsumexp if _holds_traced((a, b)) else _scipy.logsumexp
     return function(a, axis, b, keepdims, return_sign)
 
 
@@ -89,7 +89,7 @@ def multigammaln(a: _Any, d: int) -> _Any:
     return _np.where(a > (d - 1) / 2, total, _np.nan)
 
 
-def factorial(n: _Any, exact: bool = False, extend: str = "zero") -> _Any:
+def factorial(n: _Any, exact: _Any = False, extend: _Any = "zero") -> _Any:
     """`gamma(n + 1)`, and 0 for a negative `n` unless `extend="complex"`. `exact` needs plain integers.
 
     >>> float(factorial(4))

@@ -8,7 +8,7 @@ import numpy as np
 
 from tidu._array.dispatch import implements
 from tidu._array.traced_array import asarray
-from tidu._surface.reductions import along
+from tidu._surface.selection import flat_or_axis
 from tidu_rules.errors import ShapeError
 from tidu_rules.primitives import shapes, slices
 from tidu_rules.sizes import Size, assume_nonnegative, provably_nonnegative
@@ -21,7 +21,7 @@ def _vectors(name: str, a: Any, v: Any) -> tuple[Any, Any]:
     if a.ndim > 1 or v.ndim > 1 or not (assume_nonnegative(a.size - 1) and assume_nonnegative(v.size - 1)):
         raise ShapeError(f"{name} takes two vectors that are not empty, not shapes {a.shape} and {v.shape}.")
     dtype = np.promote_types(a.dtype, v.dtype)
-    return along(a, None)[0].astype(dtype), along(v, None)[0].astype(dtype)
+    return flat_or_axis(a, None)[0].astype(dtype), flat_or_axis(v, None)[0].astype(dtype)
 
 
 def _is_shorter(a: Any, v: Any) -> bool:

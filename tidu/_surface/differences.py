@@ -9,14 +9,15 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from tidu._array.dispatch import implements
 from tidu._array.traced_array import asarray
-from tidu._surface.reductions import along
+from tidu._surface.selection import flat_or_axis
+from tidu._surface.shapes import along
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.primitives.shapes import replaced
 from tidu_rules.sizes import assume_nonnegative
 
 
 def _part(a: Any, axis: int, start: int | None, stop: int | None) -> Any:
-    return a[(*[slice(None)] * axis, slice(start, stop))]
+    return a[along(axis, slice(start, stop))]
 
 
 @implements(np.diff)
@@ -29,7 +30,8 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
     axis = normalize_axis_index(axis, a.ndim)
     if prepend is not None or append is not None:
         parts = [asarray(part) for part in (prepend, a, append) if part is not None]
-        a = np.concatenate([p if p.ndim else np.broadcast_to(p, replaced(a.shape, axis, 1)) for p in parts], axis)
+        layer: Any = replaced(a.shape, axis, 1)
+        a = np.concatenate([p if p.ndim else np.broadcast_to(p, layer) for p in parts], axis)
     difference = np.not_equal if a.dtype.kind == "b" else np.subtract
     for _ in range(n):
         a = difference(_part(a, axis, 1, None), _part(a, axis, None, -1))
@@ -38,8 +40,8 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
 
 @implements(np.ediff1d)
 def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
-    flat = along(ary, None)[0]
-    parts = [along(part, None)[0] for part in (to_begin, flat[1:] - flat[:-1], to_end) if part is not None]
+    flat = flat_or_axis(ary, None)[0]
+    parts = [flat_or_axis(part, None)[0] for part in (to_begin, flat[1:] - flat[:-1], to_end) if part is not None]
     for part in parts:
         if not np.can_cast(part.dtype, flat.dtype, "same_kind"):
             raise TraceError(f"ediff1d cannot join {part.dtype} to differences of {flat.dtype}.")

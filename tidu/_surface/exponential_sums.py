@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tidu._array.traced_array import asarray
-from tidu._surface.reductions import axes_of, delivered
+from tidu._surface.reductions import axes_of, delivered, max_
 from tidu_rules.primitives import exponential_sums
 from tidu_rules.primitives.conversion import stop_gradient
 from tidu_rules.primitives.reductions import kept_shape
@@ -21,7 +21,7 @@ def _inexact(x: Any) -> Any:
 
 def _shift(x: Any, axes: tuple[int, ...]) -> Any:
     """The greatest real part, where that is finite. It cancels from the result, so it needs no derivative."""
-    top = np.max(stop_gradient(np.real(x)), axes, keepdims=True, initial=-np.inf if x.size == 0 else None)
+    top = max_(stop_gradient(np.real(x)), axes, keepdims=True, initial=-np.inf if x.size == 0 else None)
     return np.where(np.isfinite(top), top, 0)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from tidu._array.dispatch import implements
 from tidu._array.traced_array import asarray
 from tidu._surface.moments import certainly
-from tidu._surface.reductions import along
+from tidu._surface.selection import flat_or_axis
 from tidu._surface.sets import deciding_value
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.primitives.gathers import scatter
@@ -64,7 +64,7 @@ def _edges(data: Any, bins: Any, limits: Any) -> Any:
 
 @implements(np.histogram_bin_edges)
 def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Any:
-    data = along(a, None)[0]
+    data = flat_or_axis(a, None)[0]
     if isinstance(bins, str):
         if weights is not None:
             raise TraceError("the number of bins cannot be estimated from weighted data.")
@@ -94,7 +94,7 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
     if weights is not None and asarray(weights).shape != asarray(a).shape:
         raise ShapeError(f"weights of shape {asarray(weights).shape} do not fit data of shape {asarray(a).shape}.")
     edges = histogram_bin_edges(a, bins, range, weights)
-    counts = _counts([along(a, None)[0]], [edges], None if weights is None else along(weights, None)[0])
+    counts = _counts([flat_or_axis(a, None)[0]], [edges], None if weights is None else flat_or_axis(weights, None)[0])
     return _density(counts, [edges]) if density else counts, edges
 
 

@@ -11,8 +11,8 @@ from tidu._array.dispatch import implements
 from tidu._array.traced_array import asarray
 from tidu._surface import moments, reductions, running_totals
 from tidu._surface.reductions import delivered
+from tidu._surface.selection import positions
 from tidu_rules.errors import ShapeError
-from tidu_rules.primitives.sources import iota
 
 
 def _filled(a: Any, fill: Any) -> Any:
@@ -65,7 +65,7 @@ def _extremum_index(function: Callable[..., Any], fill: float) -> Callable[..., 
             raise ShapeError("a slice that is all NaN has no largest or smallest entry.")
         n = reductions.entry_count(a, axis, keepdims, True)
         # Where that cannot be known yet, such a slice indexes out of range, which raises at run time.
-        return delivered(asarray(iota(size=n))[np.where(hopeless, n, result)], out)
+        return delivered(positions(n)[np.where(hopeless, n, result)], out)
 
     return index
 

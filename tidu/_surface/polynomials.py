@@ -13,7 +13,7 @@ import numpy as np
 
 from tidu._array.dispatch import implements, is_known
 from tidu._array.traced_array import asarray
-from tidu._surface.reductions import along
+from tidu._surface.selection import flat_or_axis
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.values import known_value
 
@@ -25,7 +25,7 @@ def _coefficients(p: Any) -> Any:
     p = asarray(p)
     if p.ndim > 1:
         raise ShapeError(f"the coefficients of a polynomial make a vector, not an array of shape {p.shape}.")
-    return along(p, None)[0]
+    return flat_or_axis(p, None)[0]
 
 
 def _order(name: str, m: Any) -> int:
@@ -103,7 +103,7 @@ def vander(x: Any, N: Any = None, increasing: bool = False) -> Any:
 @implements(np.poly)
 def poly(seq_of_zeros: Any) -> Any:
     given = asarray(seq_of_zeros)
-    zeros = np.linalg.eigvals(given) if given.ndim == 2 else _coefficients(given)
+    zeros: Any = np.linalg.eigvals(given) if given.ndim == 2 else _coefficients(given)
     zeros = zeros if zeros.dtype.char in "fdFD" else zeros.astype(float)
     p = np.ones_like(zeros, shape=1 if len(zeros) else ())
     for zero in zeros:

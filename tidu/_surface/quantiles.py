@@ -52,7 +52,7 @@ def _as_rows(a: Any, axes: tuple[int, ...]) -> Any:
     """`a` with `axes` merged into a last one."""
     others = [axis for axis in range(a.ndim) if axis not in axes]
     shape = (*[a.shape[axis] for axis in others], element_count(a.shape[axis] for axis in axes))
-    return asarray(operands.reshape(np.transpose(a, [*others, *axes])._read(), shape))
+    return asarray(operands.reshape(operands.as_value(np.transpose(a, [*others, *axes])), shape))
 
 
 def _count(rows: Any, skips_nan: bool) -> Any:

@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from tidu._array import dispatch, operands
 from tidu._array.dispatch import implements
 from tidu._array.traced_array import TracedArray, asarray
+from tidu._surface.selection import flat_or_axis
 from tidu_rules.builder import apply
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.primitive import Primitive
@@ -170,18 +171,10 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return sum_(asarray(a).astype(_BOOL), axis, keepdims=keepdims)
 
 
-def along(a: Any, axis: Any) -> tuple[Any, int]:
-    """`a` and the one axis to work along. With no axis named, or none to name, `a` is flattened."""
-    a = asarray(a)
-    if axis is None or a.ndim == 0:
-        return TracedArray(operands.reshape(a._read(), (a.size,))), normalize_axis_index(axis or 0, 1)
-    return a, normalize_axis_index(axis, a.ndim)
-
-
 def _extremum_index(largest: bool) -> Callable[..., Any]:
     def index(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Any:
         a = asarray(a)
-        searched, position = along(a, axis)
+        searched, position = flat_or_axis(a, axis)
         result = reductions.extremum_index(searched, axis=position, largest=largest)
         if keepdims:
             result = np.reshape(result, reductions.kept_shape(a.shape, axes_of(axis, a.ndim)))

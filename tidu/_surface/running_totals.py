@@ -9,7 +9,8 @@ import numpy as np
 
 from tidu._array.dispatch import implements
 from tidu._array.traced_array import asarray
-from tidu._surface.reductions import along, delivered, total_dtype
+from tidu._surface.reductions import delivered, total_dtype
+from tidu._surface.selection import flat_or_axis
 from tidu_rules.errors import ShapeError
 from tidu_rules.primitives.sequences import cumulative
 from tidu_rules.primitives.shapes import replaced
@@ -17,7 +18,7 @@ from tidu_rules.primitives.shapes import replaced
 
 def _running(ufunc: np.ufunc) -> Callable[..., Any]:
     def running(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
-        a, axis = along(a, axis)
+        a, axis = flat_or_axis(a, axis)
         result = cumulative(a.astype(total_dtype(a, dtype, out)), axis=axis, combine=ufunc.__name__, reverse=False)
         result._c_ordered = a._c_ordered
         return delivered(result, out)
@@ -36,7 +37,7 @@ def _from_identity(running: Callable[..., Any], identity: int) -> Callable[..., 
         x = asarray(x)
         if axis is None and x.ndim > 1:
             raise ShapeError(f"a running total of an array of shape {x.shape} needs an axis.")
-        x, axis = along(x, axis)
+        x, axis = flat_or_axis(x, axis)
         result = running(x, axis, total_dtype(x, dtype, out))
         if include_initial:
             result = np.concatenate([np.full_like(result, identity, shape=replaced(x.shape, axis, 1)), result], axis)

@@ -12,7 +12,8 @@ import numpy as np
 from tidu._array import operands
 from tidu._array.dispatch import implements
 from tidu._array.traced_array import asarray
-from tidu._surface.reductions import along
+from tidu._surface.selection import flat_or_axis
+from tidu._surface.shapes import along
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.values import known_value, type_of
 
@@ -30,7 +31,7 @@ def deciding_value(name: str, a: Any) -> np.ndarray:
 
 
 def _flat(a: Any) -> Any:
-    return along(a, None)[0]
+    return flat_or_axis(a, None)[0]
 
 
 @implements(np.nonzero)
@@ -57,8 +58,8 @@ def unique(
 ) -> Any:
     """Of equal entries the first is kept. The result is always sorted, which `sorted=False` allows."""
     _, *found = np.unique(deciding_value("unique", ar), True, True, True, axis, equal_nan=equal_nan)
-    source, axis = along(ar, axis)
-    values = source[(*[slice(None)] * axis, found[0])]
+    source, axis = flat_or_axis(ar, axis)
+    values = source[along(axis, found[0])]
     extras = [asarray(x) for x, wanted in zip(found, (return_index, return_inverse, return_counts)) if wanted]
     return (values, *extras) if extras else values
 

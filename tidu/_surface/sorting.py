@@ -10,21 +10,14 @@ from tidu._array import operands
 from tidu._array.dispatch import implements
 from tidu._array.traced_array import asarray
 from tidu._surface.moments import certainly
-from tidu._surface.reductions import along
+from tidu._surface.selection import flat_or_axis
 from tidu_rules.errors import ShapeError, TraceError
-from tidu_rules.primitives import gathers, sequences
-from tidu_rules.primitives.sources import iota
-
-
-def positions_along(a: Any, axis: int) -> Any:
-    """The position along `axis` of each entry of `a`."""
-    shape = [n if i == axis else 1 for i, n in enumerate(a.shape)]
-    return np.broadcast_to(np.reshape(asarray(iota(size=a.shape[axis])), shape), a.shape)
+from tidu_rules.primitives import sequences
 
 
 def take_last(a: Any, index: Any) -> Any:
     """The entries of each row of `a` that the same row of `index` names."""
-    return gathers.gather(a, *[positions_along(index, axis) for axis in range(a.ndim - 1)], index)
+    return np.take_along_axis(a, index, -1)
 
 
 def sorted_rows(a: Any) -> Any:
@@ -39,7 +32,7 @@ def _rows(a: Any, axis: Any, kind: Any, order: Any, stable: Any) -> tuple[Any, i
         np.sort(np.zeros(1), kind=kind, stable=stable)
     except ValueError as error:
         raise ShapeError(f"{error}.") from None
-    a, axis = along(a, axis)
+    a, axis = flat_or_axis(a, axis)
     return np.moveaxis(a, axis, -1), axis
 
 
@@ -64,7 +57,7 @@ def sort_complex(a: Any) -> Any:
 
 
 def _check_partition(a: Any, kth: Any, axis: Any, kind: str) -> None:
-    a, axis = along(a, axis)
+    a, axis = flat_or_axis(a, axis)
     kth, n = asarray(kth), a.shape[axis]
     if kind != "introselect":
         raise ShapeError(f"the only kind of partition is 'introselect', not {kind!r}.")

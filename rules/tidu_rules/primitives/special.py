@@ -80,7 +80,7 @@ def _erfcx_derivative(x: Any, *, order: int) -> Any:
     return np.where(far, downwards, upwards)
 
 
-erfcx_derivative = Elementwise(
+erfcx_derivative: Elementwise = Elementwise(
     "erfcx_derivative", sample((5,), low=-1, high=8, kinds="f", order=2), impl=_erfcx_derivative
 )
 erfcx_derivative.def_derivative(lambda x, *, order: erfcx_derivative(x, order=order + 1))
@@ -98,7 +98,7 @@ def _log_ndtr_curvature(x: Any) -> Any:
     return slope * np.where(left, slope * bend, -np.where(x == np.inf, 0, x + slope))
 
 
-log_ndtr_slope = Elementwise("log_ndtr_slope", _ANYWHERE, impl=_log_ndtr_slope)
+log_ndtr_slope: Elementwise = Elementwise("log_ndtr_slope", _ANYWHERE, impl=_log_ndtr_slope)
 log_ndtr_slope.def_derivative(_log_ndtr_curvature)
 log_ndtr_slope.def_lowering(_log_ndtr_slope)
 
