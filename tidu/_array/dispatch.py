@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from tidu._array.storage import Storage
+from tidu._array.storage import Storage, plain_target_error
 from tidu_rules.errors import Error, ShapeError, TraceError, located
-from tidu_rules.values import PrimitiveValue
+from tidu_rules.values import PrimitiveValue, capture
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -58,10 +58,27 @@ def call(target: Any, like: Any, arguments: tuple[Any, ...], options: dict[str, 
     """`target(*arguments, **options)`, where `like` is a traced array among them."""
     try:
         return _call_ours(target, arguments, options)
-    except TraceError:
-        if isinstance(target, str) or not is_known((arguments, options)):
+    except TraceError as error:
+        if isinstance(target, str):
             raise
-    return call_numpy(target, like, arguments, options)
+        return fall_back(error, target, like, arguments, options)
+
+
+def fall_back(error: TraceError, function: Any, like: Any, arguments: Any, options: dict[str, Any]) -> Any:
+    """What tidu refused with `error` NumPy may do, if all the values are known and none is to be written to."""
+    if not is_known((arguments, options)) or _is_written(function, arguments, options):
+        raise error
+    try:
+        return call_numpy(function, like, arguments, options)
+    except TypeError:
+        raise error from None
+
+
+def _is_written(function: Any, arguments: Any, options: dict[str, Any]) -> bool:
+    """`ufunc.at` is named because it ignores that an array is read-only."""
+    out = options.get("out")
+    targets = [*(out if type(out) is tuple else (out,)), *(arguments[:1] if function.__name__ == "at" else ())]
+    return any(isinstance(target, Storage) for target in targets)
 
 
 def _call_ours(target: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
@@ -132,22 +149,18 @@ def _unshared(result: Any) -> Any:
     return result
 
 
-def plain_target_error() -> TraceError:
-    return TraceError(
-        "a plain NumPy array cannot hold a traced value. Change the import to `import tidu.numpy as np`, so that "
-        "np.zeros, np.array and the like make arrays that can; for an array made elsewhere, write to np.array(it)."
-    )
-
-
 def write_out(out: Any, result: Any, casting: Any = "same_kind", exact: bool = False) -> Any:
     """Stores `result` as `out=` asks. A ufunc's is broadcast, and any other must have the `exact` shape."""
     if not np.can_cast(result.dtype, out.dtype, casting):
         raise TraceError(f"cannot store a {result.dtype} result in an array of {out.dtype} with casting={casting!r}.")
     if result.ndim > out.ndim or (exact and result.shape != out.shape):
         raise ShapeError(f"a result of shape {result.shape} does not fit an output of shape {out.shape}.")
-    if not isinstance(out, Storage) and not is_known(result):
+    if isinstance(out, Storage):
+        out[...] = result
+    elif is_known(result):
+        out[...] = result._read() if isinstance(result, Storage) else result
+    else:
         raise plain_target_error()
-    out[...] = result
     return out
 
 
@@ -163,6 +176,9 @@ def is_known(tree: Any) -> bool:
 def call_numpy(function: Callable[..., Any], like: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """Runs NumPy's own function on read-only views of known values."""
 
+    out = options.get("out")
+    given = (*arguments, *(out if type(out) is tuple else (out,)))
+
     def unwrap(tree: Any) -> Any:
         if isinstance(tree, Storage):
             value = tree._read()
@@ -170,8 +186,8 @@ def call_numpy(function: Callable[..., Any], like: Any, arguments: tuple[Any, ..
         return type(tree)(map(unwrap, tree)) if type(tree) in (list, tuple) else tree
 
     def wrap(tree: Any) -> Any:
-        if type(tree) is np.ndarray and tree.dtype.kind in "biufc":
-            array = like._holding(tree.copy())
+        if type(tree) is np.ndarray and tree.dtype.kind in "biufc" and not any(tree is x for x in given):
+            array = like._holding(capture(tree))
             array._zero_d = True
             array._locked = None if tree.flags.writeable else "NumPy made it a view, which tidu cannot follow. Copy it"
             return array

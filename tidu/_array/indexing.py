@@ -205,7 +205,7 @@ def _symbolic_bound(bound: Dim, n: Dim, top: Dim) -> Dim:
 def _bound(bound: Any) -> Any:
     if isinstance(bound, Handle) and isinstance(value := bound._read(), PrimitiveValue) and value.dtype.kind in "iu":
         raise TraceError(
-            f"the bounds of a slice decide its shape, so they must be known, and under {value.builder.name} this one is "
-            "not. For a window of fixed length use x[start + np.arange(length)]."
+            f"the bounds of a slice decide its shape, so they must be known, and under {value.builder.name} this one "
+            "is not. For a window of fixed length use x[start + np.arange(length)]."
         )
     return bound if bound is None or type(bound) is Size else operator.index(bound)

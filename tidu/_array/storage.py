@@ -6,9 +6,13 @@ new value, which every other view then reads.
 
 from __future__ import annotations
 
+import math
+import sys
 import weakref
 from dataclasses import dataclass
 from typing import Any, Self
+
+import numpy as np
 
 from tidu._array.views import Selection
 from tidu_rules.builder import next_age
@@ -18,7 +22,7 @@ from tidu_rules.scope import SCOPE
 from tidu_rules.sizes import Shape
 from tidu_rules.source import user_source
 from tidu_rules.strides import dense_strides, is_dense, only_splits, reshaped_strides
-from tidu_rules.values import Handle, PrimitiveValue, Value
+from tidu_rules.values import Handle, PrimitiveValue, Value, capture
 
 ARGUMENT = "it is an argument of a transformed function, and those are read-only. Write to x.copy() instead"
 _SCALAR = "it is a scalar. Use np.array(x) for a 0-d array that can be written to"
@@ -28,19 +32,26 @@ _UNCERTAIN_LAYOUT = (
 )
 
 
+def plain_target_error() -> TraceError:
+    return TraceError(
+        "a plain NumPy array cannot hold a traced value. Change the import to `import tidu.numpy as np`, so that "
+        "np.zeros, np.array and the like make arrays that can; for an array made elsewhere, write to np.array(it)."
+    )
+
+
 @dataclass(slots=True)
 class _View:
     parent: Storage
     selection: Selection
     owner: Storage
-    version: int  # the owner's, when the view's value was read
+    version: float  # the owner's, when the view's value was read
 
 
 class Storage(Handle):
     """The mutable half of a traced array."""
 
     _view: _View | None = None
-    _version = 0
+    _version: float = 0
     _weak: type | None = None  # Python's own type, if this stands for a Python scalar
     _locked: str | None = None  # why it cannot be written to
     _zero_d = False  # whether, having no axes, it is an array and not a scalar
@@ -48,7 +59,8 @@ class Storage(Handle):
     _possible_aliases: list[weakref.ref[Storage]] | None = None  # owners that may be the same memory to NumPy
     _alias_reason: str | None = None
     _square: tuple[Value, Any] | None = None  # a root's value, and a function for its square that is smooth at 0
-    _doubt: str | None = None  # why the value is no longer certain
+    _doubt: str | None = None  # why the value is no longer certain; empty if it is borrowed
+    _borrowed = False  # whether `_value` is a plain array of the user's, which may change at any time
 
     def __init__(self, value: Value) -> None:
         self._value = value
@@ -57,6 +69,14 @@ class Storage(Handle):
     @classmethod
     def _holding(cls, value: Value) -> Self:
         return cls(value)
+
+    @classmethod
+    def _borrowing(cls, plain: np.ndarray) -> Self:
+        """Another name for a plain array. Each read sees its present entries, and known values can be written."""
+        array = cls(plain)
+        array._borrowed, array._doubt, array._zero_d, array._c_ordered = True, "", True, plain.flags.c_contiguous
+        array._version = math.nan  # equal to no version that a view has seen
+        return array
 
     def _read(self) -> Value:
         view = self._view
@@ -69,9 +89,9 @@ class Storage(Handle):
         while array._view is not None and array._view.version != array._view.owner._version:
             stale.append((array, array._view))
             array = array._view.parent
-        if array._doubt is not None:
+        if array._doubt:
             raise TraceError(array._doubt)
-        value = array._value
+        value = capture(array._value) if array._borrowed else array._value
         for array, view in reversed(stale):
             value = view.selection.get(value)
             # A value from a transform further in must not outlive it here.
@@ -96,17 +116,50 @@ class Storage(Handle):
     def _write(self, value: Value) -> None:
         """Replaces every entry, given a value of this array's own type."""
         self._require_writable()
+        if self._view is not None and self._write_in_place(..., value):
+            return
         array = self
         while (view := array._view) is not None:
             value, array = view.selection.put(view.parent._read(), value), view.parent
-        array._value, array._doubt = value, None
-        array._version += 1
-        for reference in array._possible_aliases or ():
-            if (other := reference()) is not None and other is not array:
+        if not array._borrowed:
+            array._value, array._doubt = value, None
+        elif isinstance(value, PrimitiveValue):
+            raise plain_target_error()
+        else:
+            array._value[...] = value
+        array._note_write()
+
+    def _write_in_place(self, index: Any, part: Value) -> bool:
+        """Writes a known `part` into the memory of a known array, if nothing else can see that memory.
+
+        Whatever has read a value, such as a graph, a tape or another array, still refers to it or to a view of it.
+        """
+        owner = self._owner
+        if type(owner._value) is not np.ndarray or isinstance(part, PrimitiveValue) or owner._doubt:
+            return False
+        if not (owner._borrowed and owner is self):
+            if owner._borrowed or owner._value.base is not None or not owner._value.flags.writeable:
+                return False
+            self._read()
+            array, views = self, 0
+            while array._view is not None:
+                if getattr(array._value, "base", None) is not owner._value or _references(array) != _UNSHARED:
+                    return False
+                array, views = array._view.parent, views + 1
+            if _references(owner) != _UNSHARED + views:
+                return False
+        self._value[index] = part
+        owner._note_write()
+        return True
+
+    def _note_write(self) -> None:
+        self._version += 1
+        for reference in self._possible_aliases or ():
+            if (other := reference()) is not None and other is not self:
                 other._version += 1
                 other._doubt = (
                     f"the write at {user_source()} may have reached this array, since one of the two "
-                    f"{other._alias_reason or array._alias_reason}."
+                    f"{other._alias_reason or self._alias_reason}."
                 )
 
     def _may_alias(self, other: Storage, reason: str) -> None:
@@ -146,9 +199,10 @@ class Storage(Handle):
         if self._owner._locked == ARGUMENT or (not contiguous and only_splits(old, shape)):
             return self._select(selection)
         strides = self._strides()
-        if strides is not None:
-            if is_dense(old, strides) if contiguous else reshaped_strides(old, strides, result.shape) is not None:
-                return self._select(selection)
+        if strides is not None and (
+            is_dense(old, strides) if contiguous else reshaped_strides(old, strides, result.shape) is not None
+        ):
+            return self._select(selection)
         copy = type(self)(selection.get(self._read()))
         copy._zero_d = True
         copy._c_ordered = strides is not None
@@ -170,3 +224,10 @@ class Storage(Handle):
             if matrices:
                 return
         self._c_ordered = True
+
+
+def _references(array: Storage) -> int:
+    return sys.getrefcount(array._value)
+
+
+_UNSHARED = _references(Storage(np.empty(1)))

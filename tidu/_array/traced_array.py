@@ -86,8 +86,6 @@ def _composed(ufunc: np.ufunc, a: Any, b: Any) -> Any:
 class TracedArray(Storage):
     """Stands for a NumPy array or scalar inside a transform. Its methods are found through `dispatch`."""
 
-    __hash__ = None  # type: ignore[assignment]
-
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
         """Lets the `isinstance` tests in users' code take the branch that they take without tidu."""
@@ -96,6 +94,10 @@ class TracedArray(Storage):
     @property
     def shape(self) -> Shape:
         return self._value.shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        raise TraceError("a traced array cannot change its shape in place. Use x = x.reshape(shape).")
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -120,7 +122,7 @@ class TracedArray(Storage):
             raise AttributeError(f"an array has no attribute {name!r}")
         if dispatch.is_known(self) and callable(method := getattr(np.ndarray, name)):
             return lambda *arguments, **options: dispatch.call_numpy(method, self, (self, *arguments), options)
-        raise _UnsupportedAttribute(f"a traced array has no .{name}, since it has no memory of its own.")
+        raise UnsupportedAttribute(f"a traced array has no .{name}, since it has no memory of its own.")
 
     def _set(self, value: Any, name: str) -> None:
         getattr(self, name)[...] = value
@@ -146,6 +148,9 @@ class TracedArray(Storage):
 
     def __getitem__(self, index: Any) -> TracedArray:
         selections, _, is_view = indexing.access(self._value.shape, index)
+        if self._borrowed and len(selections) == 1 and (plain := selections[0].plain_index()) is not None:
+            part = self._value[plain]  # which spares a copy of the whole
+            return TracedArray._borrowing(part) if is_view and part.ndim else TracedArray(part)
         if is_view:
             return functools.reduce(TracedArray._select, selections, self)
         value = self._read()
@@ -163,15 +168,23 @@ class TracedArray(Storage):
         view = data._view if isinstance(data, Storage) else None
         if is_view and len(selections) == 1 and view and view.parent is self and view.selection is selections[0]:
             return  # the second half of `x[index] += y`, which the view has already done
-        self._write(put_through(selections, self._read(), operands.as_written(data, shape, self.dtype)))
+        part = operands.as_written(data, shape, self.dtype)
+        if index is Ellipsis:
+            self._write(part)
+            return
+        plain = selections[0].plain_index() if type(self._value) is np.ndarray and len(selections) == 1 else None
+        if plain is None or not self._write_in_place(plain, part):
+            self._write(put_through(selections, self._read(), part))
 
     def __len__(self) -> int:
         if not self._value.ndim:
             raise TraceError("a scalar has no len().")
         return self._value.shape[0].__index__()
 
-    def __iter__(self) -> Iterator[TracedArray]:
-        return map(self.__getitem__, range(len(self)))
+    def __iter__(self) -> Iterator[Any]:
+        """A known scalar comes as NumPy's own, since Python code uses it as a key, a count or a number."""
+        items = map(self.__getitem__, range(len(self)))
+        return items if self.ndim > 1 else (x if isinstance(x._value, PrimitiveValue) else x._value for x in items)
 
     def __contains__(self, item: Any) -> bool:
         return bool(np.any(self == item))
@@ -238,6 +251,14 @@ class TracedArray(Storage):
     def __int__(self) -> int:
         return int(self._known("int()", "Use .astype(int), or make the argument static.", keeps_derivative=True))
 
+    def __hash__(self) -> int:
+        if self.ndim or self._zero_d:
+            raise TraceError("an array is not hashable.")
+        return hash(self._known("hashing", "Make the argument static."))
+
+    def __trunc__(self) -> int:
+        return int(self)
+
     def __floor__(self) -> int:
         return int(np.floor(self))
 
@@ -288,7 +309,7 @@ _ARRAY_REMEDY = (
 )
 
 
-class _UnsupportedAttribute(TraceError, AttributeError):
+class UnsupportedAttribute(TraceError, AttributeError):
     """Lets `hasattr` answer."""
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,6 +40,12 @@ class Selection(NamedTuple):
         other = conversion.imag if primitive is conversion.real else conversion.real
         parts = (part, apply(other.bind(), (whole,))[0])
         return apply(conversion.make_complex.bind(), parts if primitive is conversion.real else parts[::-1])[0]
+
+    def plain_index(self) -> Any:
+        """NumPy's index for what this picks, if it is a slice or a gather at known positions."""
+        if self.operation.primitive is slices.slice_ and not self.operation.staged:
+            return slices.numpy_index(self.operation.params["index"])
+        return None if any(isinstance(index, PrimitiveValue) for index in self.indices) else self.indices or None
 
     def strides(self, shape: Shape, strides: Shape) -> Shape | None:
         """The strides of the part, were the whole laid out with `strides`."""

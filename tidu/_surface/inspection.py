@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from tidu._array.dispatch import implements
-from tidu._array.traced_array import TracedArray, asarray
+from tidu._array.traced_array import TracedArray
 from tidu_rules.errors import TraceError
 from tidu_rules.sizes import element_count
 
@@ -46,13 +46,16 @@ def _places(a: Any) -> Any:
 
 @implements(np.may_share_memory)
 def may_share_memory(a: Any, b: Any, /, max_work: Any = None) -> bool:
-    first, second = asarray(a)._owner, asarray(b)._owner
+    if plain := [x for x in (a, b) if type(x) is not TracedArray]:
+        # What np.asarray makes of a traced array is read-only, and stands for the same memory.
+        return type(plain[0]) is np.ndarray and not plain[0].flags.writeable
+    first, second = a._owner, b._owner
     return first is second or any(alias() is second for alias in first._possible_aliases or ())
 
 
 @implements(np.shares_memory)
 def shares_memory(a: Any, b: Any, /, max_work: Any = None) -> bool:
-    if not may_share_memory(a, b):
+    if type(a) is not type(b) or not may_share_memory(a, b):
         return False
     if a._owner is not b._owner:
         raise TraceError("whether these arrays share memory depends on a layout that is not known here.")

@@ -10,14 +10,16 @@ import numpy as np
 
 from tidu._array import dispatch, operands
 from tidu._array.dispatch import implements
-from tidu._array.traced_array import TracedArray, asarray
-from tidu._array.views import Selection
-from tidu._surface.creation import new_array, require_cpu
+from tidu._array.traced_array import TracedArray, UnsupportedAttribute, asarray
+from tidu._surface.creation import is_c_contiguous, new_array, require_cpu
 from tidu._surface.selection import positions
+from tidu._surface.shapes import flat_view
 from tidu_rules.errors import ShapeError, TraceError
-from tidu_rules.primitives import conversion, shapes
+from tidu_rules.primitives import conversion
+from tidu_rules.strides import dense_strides
 from tidu_rules.values import PrimitiveValue
 
+_FROZEN = "setflags made it read-only"
 _SAME_AS_THE_FUNCTION = (
     "all any argmax argmin argpartition argsort choose cumprod cumsum diagonal dot max mean min nonzero prod put "
     "ravel repeat round searchsorted squeeze std sum swapaxes take trace var"
@@ -31,7 +33,7 @@ _ATTRIBUTES = {
     "itemsize": lambda a: a.dtype.itemsize,
     "nbytes": lambda a: a.size * a.dtype.itemsize,
     "device": lambda a: "cpu",
-    "base": lambda a: a._view and a._owner,
+    "base": lambda a: None if a._view is None else a._owner,
 }
 for _name, _getter in _ATTRIBUTES.items():
     implements(f"ndarray.{_name}:get", aliases=True)(_getter)  # type: ignore[type-var]
@@ -71,7 +73,7 @@ def item(a: Any, *position: Any) -> Any:
     index = position[0] if len(position) == 1 else position
     if index == () and a.size != 1:
         raise ShapeError(f"only an array of one entry converts to a scalar, and this one has the shape {a.shape}.")
-    value = (a[index] if type(index) is tuple and index else _flat(a)[index or 0])._read()
+    value = (a[index] if type(index) is tuple and index else flat_view(a)[index or 0])._read()
     if not isinstance(value, PrimitiveValue):
         return value.item()
     weak = {"i": int, "u": int, "f": float, "c": complex}.get(a.dtype.kind)
@@ -89,6 +91,21 @@ def tolist(a: Any) -> Any:
 def to_device(a: Any, device: Any, /) -> Any:
     require_cpu(device)
     return a
+
+
+@implements("ndarray.setflags", aliases=True)
+def setflags(a: Any, write: bool) -> None:
+    if write and a._locked not in (None, _FROZEN):
+        a._require_writable()
+    a._locked = None if write else a._locked or _FROZEN
+
+
+@implements("ndarray.strides:get", aliases=True)
+def strides(a: Any) -> Any:
+    """Only where they also describe the plain copy that `np.asarray` makes."""
+    if not is_c_contiguous(a):
+        raise UnsupportedAttribute("the strides of this array are not known. Those of a .copy() are.")
+    return tuple(stride * a.itemsize for stride in dense_strides(a.shape))
 
 
 @implements("ndarray.view", aliases=True)
@@ -115,11 +132,6 @@ def view(a: Any, dtype: Any = None, type: Any = None) -> Any:
     return result
 
 
-def _flat(a: Any) -> Any:
-    """The entries in C order, as a view whatever the layout."""
-    return a._select(Selection(shapes.reshape.bind(shape=(a.size,))))
-
-
 class _Flat:
     """Stands for `np.flatiter`."""
 
@@ -127,17 +139,17 @@ class _Flat:
         self.base = base
 
     def __len__(self) -> int:
-        return len(_flat(self.base))
+        return len(flat_view(self.base))
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(_flat(self.base))
+        return iter(flat_view(self.base))
 
     def __getitem__(self, index: Any) -> Any:
-        return _flat(self.base)[index].copy()
+        return flat_view(self.base)[index].copy()
 
     def __setitem__(self, index: Any, data: Any) -> None:
         """Too few values are repeated, and too many are cut short."""
-        flat, values = _flat(self.base), asarray(data)
+        flat, values = flat_view(self.base), asarray(data)
         if values.size == 1:
             flat[index] = values.reshape(())
         elif values.size != 0:

@@ -71,6 +71,11 @@ def ravel(a: Any, order: Any = "C") -> Any:
     return a._reshaped((a.size,), contiguous=True)
 
 
+def flat_view(a: Any) -> Any:
+    """The entries in C order, as a view whatever the layout."""
+    return a._select(Selection(shapes.reshape.bind(shape=(a.size,))))
+
+
 @implements(np.transpose, aliases=True)
 def transpose(a: Any, axes: Any = None) -> Any:
     a = asarray(a)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tidu._array.traced_array import TracedArray, asarray
+from tidu._array.traced_array import TracedArray
 from tidu_rules.sizes import Size
 from tidu_rules.values import PrimitiveValue
 
@@ -18,14 +18,19 @@ def is_dynamic(data: Any) -> bool:
     return type(data) is Size or (type(data) is TracedArray and isinstance(data._read(), PrimitiveValue))
 
 
+def is_numeric(data: Any) -> bool:
+    """Whether `data` is a plain array that a traced one can stand for."""
+    return type(data) is np.ndarray and data.dtype.kind in "biufc" and data.dtype.isnative
+
+
 def adopted(result: Any, given: tuple[Any, ...], borrow: bool = False) -> Any:
     """`result`, with its new numeric arrays made traced. A view of something `given` stays plain, unless `borrow`."""
     if isinstance(result, tuple) or type(result) is list:
         return getattr(type(result), "_make", type(result))([adopted(item, given) for item in result])
-    if type(result) is not np.ndarray or result.dtype.kind not in "biufc" or not result.dtype.isnative:
+    if not is_numeric(result):
         return result
     if not result.flags.writeable or any(_shares(result, x) for x in given):
-        return asarray(result) if borrow else result
+        return TracedArray._borrowing(result) if borrow else result
     array = TracedArray(result if result.ndim else result[()])
     array._c_ordered, array._zero_d = result.flags.c_contiguous, True
     return array
@@ -36,10 +41,8 @@ def _shares(result: np.ndarray, data: Any) -> bool:
         return True
     if type(data) is tuple:  # the out= of a ufunc
         return any(result is item for item in data)
-    if result.base is None or type(data) in (TracedArray, list, int, float, str):
+    if type(data) is TracedArray or np.isscalar(data) or isinstance(data, type):
         return False
-    return np.may_share_memory(result, data) if type(data) is np.ndarray else _is_a_buffer(data)
-
-
-def _is_a_buffer(data: Any) -> bool:
-    return not np.isscalar(data) and (isinstance(data, bytearray | memoryview) or hasattr(data, "__array__"))
+    if isinstance(data, np.ndarray | bytearray | memoryview) or hasattr(data, "__array__"):
+        return np.may_share_memory(result, data)
+    return result.base is not None and not isinstance(result.base, np.ndarray)  # memory that NumPy did not allocate

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
@@ -12,7 +13,8 @@ import numpy as np
 from tidu._array import dispatch, operands
 from tidu._array.traced_array import TracedArray, asarray
 from tidu.numpy._index_tricks import Concatenator, Grid
-from tidu.numpy._plain_arrays import adopted, is_dynamic
+from tidu.numpy._plain_arrays import adopted, is_dynamic, is_numeric
+from tidu.numpy._vectorize import vectorize
 from tidu_rules.scope import SCOPE
 from tidu_rules.sizes import Size
 from tidu_rules.values import Handle
@@ -27,6 +29,8 @@ _FIRST_IS_NO_ARRAY = (
     *_FILLED,
     *_CONVERSIONS,
 )
+# The function that these are given may close over traced values.
+_CALLING_BACK = (np.fromfunction, np.apply_along_axis, np.piecewise)
 _FUNCTIONS = (FunctionType, BuiltinFunctionType, type(np.sum))
 
 
@@ -49,6 +53,8 @@ def _stand_in(original: Any, module: str, name: str) -> Any:
         return _function(original, module)
     if isinstance(original, type) and original in np.sctypeDict.values() and np.dtype(original).kind in "iufc":
         return _scalar_type(original)
+    if original is np.vectorize:
+        return vectorize
     if name in ("r_", "c_"):
         return Concatenator(original)
     return Grid(original) if name in ("mgrid", "ogrid") else original
@@ -67,14 +73,15 @@ def _function(original: Any, module: str) -> Any:
 
 
 def _call(original: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    if original is np.fromiter and arguments and options.get("count", -1) == -1 and len(arguments) < 3:
-        arguments = (list(arguments[0]), *arguments[1:])
+    if original is np.fromiter and arguments:
+        count = arguments[2] if len(arguments) > 2 else options.get("count", -1)
+        arguments = (list(itertools.islice(arguments[0], None if count < 0 else count)), *arguments[1:])
     given = (*arguments, *options.values())
     if not _is_ours(original, arguments, options, given):
         return adopted(original(*arguments, **options), given, borrow=original in _CONVERSIONS)
     first = arguments[0] if arguments else None
-    if type(first) in (list, tuple, np.ndarray) and original not in _FIRST_IS_NO_ARRAY:
-        arguments = (asarray(first), *arguments[1:])
+    if original not in _FIRST_IS_NO_ARRAY and (type(first) in (list, tuple) or is_numeric(first)):
+        arguments = (TracedArray._borrowing(first) if is_numeric(first) else asarray(first), *arguments[1:])
     return dispatch.call(original, TracedArray, arguments, options)
 
 
@@ -88,7 +95,7 @@ def _is_ours(original: Any, arguments: tuple[Any, ...], options: dict[str, Any],
             fill = arguments[1] if len(arguments) > 1 else options.get("fill_value")
             return operands.holds_traced(fill) or np.asarray(fill).dtype.kind in "biufc"
         return np.dtype(dtype).kind in "biufc"
-    return original is np.fromfunction or is_dynamic(given) or (bool(given) and type(given[0]) is TracedArray)
+    return original in _CALLING_BACK or is_dynamic(given) or (bool(given) and type(given[0]) is TracedArray)
 
 
 class _Ufunc:

@@ -15,6 +15,7 @@ from tidu_rules.errors import located
 from tidu_rules.primitives.sources import iota
 from tidu_rules.scope import current_source
 from tidu_rules.sizes import Shape, element_count
+from tidu_rules.strides import dense_strides
 from tidu_rules.values import Linear
 
 _ROWS, _COLUMNS = np.array([0, -1, 0]), np.array([1, 2, 1])
@@ -78,11 +79,51 @@ scatter = Movement(
     "scatter",
     _scatter,
     lambda x, parts, *indices, combine, unique: x,
-    [sample((2, 3), (3,), _ROWS, _COLUMNS, combine=combine, unique=False) for combine in ("set", "add")],
+    [sample((2, 3), (3,), _ROWS, _COLUMNS, combine=combine, unique=False) for combine in ("set", "add", "multiply")]
+    + [sample((2, 3), (3,), _ROWS, _COLUMNS, kinds="f", combine=name, unique=False) for name in ("maximum", "minimum")],
     linear=(0, 1),
     discards=True,
 )
 scatter._linearity = lambda active, *, combine, unique: (0, 1) if combine in ("set", "add") else None
+
+
+_linear_jvp: Any = scatter._jvp_rule
+
+
+@scatter.def_jvp
+def _(builder: Any, primals: Any, outputs: Any, tangents: Any, *, combine: str, unique: bool) -> list[Any]:
+    if combine in ("set", "add"):
+        return _linear_jvp(builder, primals, outputs, tangents, combine=combine, unique=unique)
+    (x, parts, *indices), (y,) = primals, outputs
+    dx, dparts = (np.zeros_like(value) if t is None else t for value, t in zip((x, parts), tangents))
+    if combine == "multiply":
+        factor, dfactor = _product_by_place(x, parts, dparts, indices, unique)
+        return [dx * factor + x * dfactor if tangents[1] is not None else dx * factor]
+    # The entries that reach the extremum share it equally.
+    kept, won = (x == y) | np.isnan(x), (parts == gather(y, *indices)) | np.isnan(parts)
+    total = scatter(np.where(kept, dx, 0), np.where(won, dparts, 0), *indices, combine="add", unique=unique)
+    return [total / scatter(kept.astype(x.dtype), won.astype(x.dtype), *indices, combine="add", unique=unique)]
+
+
+def _product_by_place(x: Any, parts: Any, dparts: Any, indices: list[Any], unique: bool) -> tuple[Any, Any]:
+    """The product of the parts that land on each entry of `x`, and its tangent. No division, so zeros are right."""
+    if not unique:
+        count = element_count(indices[0].shape)
+        place = sum(np.ravel(i) % n * stride for i, n, stride in zip(indices, x.shape, dense_strides(x.shape)))
+        order = np.argsort(place, kind="stable")
+        indices = [np.ravel(i)[order] for i in indices]
+        parts, dparts = (np.reshape(a, (count, *x.shape[len(indices) :]))[order] for a in (parts, dparts))
+        place = np.reshape(place[order], (count, *[1] * (parts.ndim - 1)))
+        # Running products within each run of one place, whose reach doubles. The last of a run is written last.
+        for reach in (1 << power for power in range(max(len(place) - 1, 0).bit_length())):
+            same, early, late = place[reach:] == place[:-reach], slice(-reach), slice(reach, None)
+            merged = dparts[early] * parts[late] + parts[early] * dparts[late]
+            dparts = np.concatenate([dparts[:reach], np.where(same, merged, dparts[late])])
+            parts = np.concatenate([parts[:reach], np.where(same, parts[early] * parts[late], parts[late])])
+    return (
+        scatter(np.ones_like(x), parts, *indices, combine="set", unique=unique),
+        scatter(np.zeros_like(x), dparts, *indices, combine="set", unique=unique),
+    )
 
 
 @scatter.def_leading_batch
