@@ -78,7 +78,7 @@ lu.def_leading_batch(lu)
 
 
 def rows_in_order(a: Any, order: Any) -> Any:
-    return a[order] if order.ndim == 1 else np.take_along_axis(a, order[..., None], axis=-2)
+    return np.take_along_axis(a, order[..., None], axis=-2)
 
 
 def unpacked(packed: Any) -> tuple[Any, Any]:

@@ -82,6 +82,7 @@ tie_guard = _TieGuard(
     [sample((2, 2), _NONE_TIED, normal=True)],
 )
 tie_guard.linear_in((0,))
+tie_guard.def_jvp(lambda builder, primals, outputs, tangents, **rest: list(tie_guard(tangents[0], primals[1], **rest)))
 tie_guard.def_leading_batch(tie_guard)
 
 
