@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from tidu_rules.built_in import BuiltIn, sample
-from tidu_rules.errors import MissingRuleError
 from tidu_rules.primitive import Params
 from tidu_rules.primitives.shapes import concatenate, replaced
 from tidu_rules.primitives.slices import Span, slice_, span_along
 from tidu_rules.primitives.transcendental import expit
 
-# Up to this many columns, a recurrence is quicker on Python's numbers than with a NumPy call for each row.
+# Up to this many columns, a recurrence is quicker on scalars than with a NumPy call for each row.
 _WIDEST_BY_COLUMN = 8
 
 
@@ -39,7 +38,7 @@ class _Cumulative(BuiltIn):
         return self._transpose(builder, cotangents, inputs, params), [used]
 
 
-# The running result of the ufunc that `combine` names.
+# The running result of the ufunc that `combine` names: add, multiply, logaddexp, maximum or minimum.
 cumulative = _Cumulative(
     "cumulative",
     _cumulative,
@@ -70,31 +69,25 @@ def _(builder: Any, primals: Any, outputs: Any, tangents: Any, *, combine: str, 
             possible = x != -np.inf
             lead = np.where(possible, np.where(possible, x, 0) - shifted(y, -np.inf, **way), -np.inf)
             return [recurrence(expit(-lead), np.where(possible, dx * expit(lead), 0), **way)]
-        case "maximum" | "minimum" | "fmax" | "fmin":
+        case _:  # an extremum, whose ties so far share equally
             holds = shifted(y, np.nan, **way) == y
             chosen = (x == y) | np.isnan(y)
             ties = recurrence(holds, chosen.astype(x.dtype), **way)
             return [recurrence(holds, np.where(chosen, dx, 0), **way) / ties]
-    raise MissingRuleError(f"{combine}.accumulate has no derivative in tidu. Write the loop with tidu.scan.")
-
-
-def _carried(gates: Any, totals: Any) -> Any:
-    return np.where(gates, totals, totals.dtype.type(0)) if gates.dtype.kind == "b" else gates * totals
 
 
 def _recurrence(gates: Any, terms: Any, *, axis: int, reverse: bool) -> Any:
-    result = np.array(terms, order="C")
+    result, selects = np.array(terms, order="C"), gates.dtype.kind == "b"
     gates, totals = (np.moveaxis(a, axis, 0)[:: -1 if reverse else 1] for a in (gates, result))
     if totals[:1].size > _WIDEST_BY_COLUMN:
-        for i in range(1, len(totals)):
-            totals[i] += _carried(gates[i], totals[i - 1])
+        for gate, before, total in zip(gates[1:], totals, totals[1:]):
+            np.add(total, before if selects else gate * before, out=total, where=gate if selects else True)
         return result
-    selects = gates.dtype.kind == "b"
     for column in np.ndindex(totals.shape[1:]):
         place = (slice(None), *column)
-        values = totals[place].tolist()
-        for i, gate in enumerate(gates[place].tolist()):
-            if i and (gate or not selects):
+        values = list(totals[place])
+        for i, gate in enumerate(gates[place][1:], 1):
+            if gate or not selects:
                 values[i] += values[i - 1] if selects else gate * values[i - 1]
         totals[place] = values
     return result
