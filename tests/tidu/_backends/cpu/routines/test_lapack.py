@@ -22,7 +22,7 @@ from tidu_rules.types import ArrayType
 
 load_surface()
 DTYPES = pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64, np.complex128])
-SQUARES = [(0, 0), (1, 1), (0, 3, 3), (2, 3, 4, 4), (25, 25), (2, 75, 75)]
+SQUARES = [(0, 0), (1, 1), (0, 3, 3), (2, 3, 4, 4), (25, 25), (2, 75, 75), (205, 205)]
 OBLONGS = [(1, 1), (3, 4, 4), (2, 7, 3), (2, 3, 7), (1, 5), (5, 1), (70, 40), (20, 90), (150, 35)]
 
 
@@ -77,7 +77,15 @@ def test_the_cholesky_factor_and_its_blocked_adjoint_agree_with_the_reference(dt
 
 @DTYPES
 def test_triangular_solves_agree_with_the_reference(dtype):
-    for shape, columns in [((0, 0), 2), ((0, 0), 1), ((3, 3), 0), ((2, 5, 5), 1), ((2, 5, 5), 3), ((2, 30, 30), 201)]:
+    for shape, columns in [
+        ((0, 0), 2),
+        ((0, 0), 1),
+        ((3, 3), 0),
+        ((2, 5, 5), 1),
+        ((2, 5, 5), 3),
+        ((2, 27, 27), 1),
+        ((2, 30, 30), 201),
+    ]:
         for lower, adjoint, unit in np.ndindex(2, 2, 2):
             a, b = dominant(shape, dtype), drawn((*shape[:-1], columns), dtype)
             agrees("triangular_solve", a, b, lower=bool(lower), adjoint=bool(adjoint), unit_diagonal=bool(unit))
@@ -94,7 +102,7 @@ def test_lu_and_qr_agree_with_the_reference(dtype):
 
 @DTYPES
 def test_eigenvectors_have_the_signs_and_phases_of_numpys(dtype):
-    for shape in SQUARES[:-1]:
+    for shape in SQUARES[:-2]:
         agrees("eig", drawn(shape, dtype))
         for lower in (True, False):
             agrees("eigh", drawn(shape, dtype), lower=lower)
@@ -121,6 +129,14 @@ def test_sizes_may_be_known_only_at_run_time():
 @pytest.mark.parametrize(
     ("name", "values", "params", "message"),
     [
+        ("cholesky", [np.diag(np.arange(20.0)[::-1])], {}, "not positive definite"),
+        ("triangular_solve", [np.diag([1.0, 0]), np.eye(2)], {"lower": 1, "adjoint": 0, "unit_diagonal": 0}, "Sing"),
+        (
+            "triangular_solve",
+            [np.eye(30, k=1), np.ones((30, 1))],
+            {"lower": 0, "adjoint": 0, "unit_diagonal": 0},
+            "Sing",
+        ),
         ("cholesky", [np.stack([np.eye(2), -np.eye(2), np.eye(2)])], {}, "not positive definite"),
         (
             "triangular_solve",

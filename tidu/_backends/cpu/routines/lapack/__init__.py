@@ -1,13 +1,13 @@
 """Routines that call SciPy's BLAS and LAPACK, by the name of the primitive that each serves."""
 
-from tidu._backends.cpu.routines.lapack import factors, products, spectra, triangular
+from tidu._backends.cpu.routines.lapack import cholesky, factors, products, spectra, triangular
 from tidu._backends.cpu.routines.task import Routine
 
 # All take dense inputs, but for "blas_matmul", which serves `matmul` and takes strides.
 ROUTINES: dict[str, Routine] = {
     "blas_matmul": products.matmul,
-    "cholesky": triangular.cholesky,
-    "cholesky_derivative": triangular.cholesky_derivative,
+    "cholesky": cholesky.cholesky,
+    "cholesky_derivative": cholesky.cholesky_derivative,
     "eig": spectra.eig,
     "eigh": spectra.eigh,
     "eigvalsh": spectra.eigh,

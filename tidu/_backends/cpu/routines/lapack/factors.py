@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from tidu._backends.cpu.llvm.builder import I32, I64, Value
+from tidu._backends.cpu.llvm.builder import I32, I64, Function, Value
+from tidu._backends.cpu.routines.lapack import small
 from tidu._backends.cpu.routines.lapack.fortran import Block, Fortran
 from tidu._backends.cpu.routines.lapack.items import PANEL, library_task, workspace
 from tidu._backends.cpu.routines.task import Request, Task
@@ -10,17 +11,34 @@ from tidu._backends.cpu.routines.task import Request, Task
 
 def lu(request: Request) -> list[Task] | str:
     (a,), (rows, columns), side = request.inputs, request.inputs[0].shape[-2:], request.outputs[1].shape[-1]
-    arrays = [a.address, *(array.address for array in request.outputs), workspace(rows * columns, a.dtype)]
-    return library_task(request, _lu, ["getrf"], [*arrays, rows, columns, side], request.typical(rows * columns * side))
+    arguments = [a.address, *(array.address for array in request.outputs), rows, columns, side]
+    volume = request.typical(rows * columns * side)
+    if small.suits(request, volume):
+        return library_task(request, _small_lu, [], arguments, volume)
+    return library_task(request, _lu, ["getrf"], [*arguments, workspace(rows * columns, a.dtype)], volume)
 
 
 def _lu(blas: Fortran, entry: Value, *arguments: Value) -> None:
-    f, (a, packed, pivots, order, copy, rows, columns, side) = blas.f, arguments
+    f, (a, packed, pivots, order, rows, columns, side, copy) = blas.f, arguments
     start, work = entry * rows * columns, Block(copy, f.intrinsic("smax", rows, 1))
-    pivots, order = f.offset(pivots, I32, entry * side), f.offset(order, I64, entry * rows)
+    pivots = f.offset(pivots, I32, entry * side)
     blas.copy_in(work, a, start, rows, columns)
     blas.succeeds("getrf", rows, columns, *work, pivots)
     blas.copy_out(packed, start, work, rows, columns)
+    _follow_pivots(f, pivots, f.offset(order, I64, entry * rows), rows, side)
+
+
+def _small_lu(blas: Fortran, entry: Value, *arguments: Value) -> None:
+    f, (a, packed, pivots, order, rows, columns, side) = blas.f, arguments
+    count = rows * columns
+    packed, pivots = blas.at(packed, entry * count), f.offset(pivots, I32, entry * side)
+    blas.copy(packed, blas.at(a, entry * count), count)
+    small.eliminate(blas, packed, pivots, rows, columns, side)
+    _follow_pivots(f, pivots, f.offset(order, I64, entry * rows), rows, side)
+
+
+def _follow_pivots(f: Function, pivots: Value, order: Value, rows: Value, side: Value) -> None:
+    """Makes the pivots count from 0, and finds the order that they leave the rows in."""
     with f.loop(0, rows) as row:
         f.store(row, order, row)
     with f.loop(0, side) as row:

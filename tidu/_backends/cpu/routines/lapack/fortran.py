@@ -9,17 +9,15 @@ import numpy as np
 from tidu._backends.cpu.llvm.builder import F32, F64, I1, I8, I32, I64, PTR, VOID, Function, Value
 from tidu._backends.cpu.routines.lapack.symbols import symbol
 
-_PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
-_COMPLEX_NAMES = {"orgqr": "ungqr", "syevd": "heevd"}
+PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
+_COMPLEX_NAMES = {"orgqr": "ungqr", "syevd": "heevd", "syrk": "herk"}
 TRANSPOSED_STRIP = 16  # rows that a transposing copy reads at a time, so that it uses whole cache lines
 
 Index = Value | int
 
 
-def full_name(name: str, dtype: np.dtype[Any]) -> str | None:
-    """`name` for arrays of `dtype`, if LAPACK has that precision."""
-    prefix = _PREFIXES.get(dtype.char)
-    return prefix and prefix + (_COMPLEX_NAMES.get(name, name) if dtype.kind == "c" else name)
+def full_name(name: str, dtype: np.dtype[Any]) -> str:
+    return PREFIXES[dtype.char] + (_COMPLEX_NAMES.get(name, name) if dtype.kind == "c" else name)
 
 
 class Block(NamedTuple):
@@ -43,7 +41,7 @@ class Fortran:
 
     def call(self, name: str, *arguments: Value | int | float | str) -> None:
         """Passes everything by reference. A string is an option, and a float a scalar of the dtype."""
-        self.f.call(symbol(str(full_name(name, self.dtype))), VOID, *map(self._reference, arguments))
+        self.f.call(symbol(full_name(name, self.dtype)), VOID, *map(self._reference, arguments))
 
     def succeeds(self, name: str, *arguments: Value | int | float | str) -> Value:
         """Calls a LAPACK function, whose last argument is its status."""
@@ -64,11 +62,11 @@ class Fortran:
 
     # BLAS on C-ordered blocks. An option is "N" for a block itself and "C" for its adjoint.
 
-    def multiply_add(
-        self, alpha: float, a: Block, b: Block, c: Block, rows: Index, depth: Index, columns: Index, a_as: str = "N"
+    def subtract_product(
+        self, a: Block, b: Block, c: Block, rows: Index, depth: Index, columns: Index, a_as: str = "N", b_as: str = "N"
     ) -> None:
-        """`c += alpha * a @ b`."""
-        self.call("gemm", "N", a_as, columns, rows, depth, alpha, *b, *a, 1.0, *c)
+        """`c -= a @ b`."""
+        self.call("gemm", b_as, a_as, columns, rows, depth, -1.0, *b, *a, 1.0, *c)
 
     def by_lower(self, name: str, a: Block, a_as: str, b: Block, rows: Index, columns: Index, on_left: bool) -> None:
         """Multiplies `b` by the lower triangular `a` for "trmm", or by its inverse for "trsm"."""
@@ -100,9 +98,9 @@ class Fortran:
         f = self.f
         f.call("llvm.memset.p0.i64", VOID, target, f.constant(I8, 0), count * self.dtype.itemsize, f.constant(I1, 0))
 
-    def copy_lower(self, target: Value, source: Value, n: Value) -> None:
-        """The lower triangle of a dense square matrix, with zeros above it."""
-        with self.f.loop(0, n) as row:
+    def copy_lower(self, target: Value, source: Value, n: Value, first: Value, rows: Value) -> None:
+        """Some rows of the lower triangle of a dense square matrix, with zeros above it."""
+        with self.f.loop(first, first + rows) as row:
             start, count = row * n, row + 1
             self.copy(self.at(target, start), self.at(source, start), count)
             self.clear(self.at(target, start + count), n - count)

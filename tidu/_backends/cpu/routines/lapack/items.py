@@ -13,7 +13,7 @@ from tidu._backends.cpu.llvm.kernel import Kernel
 from tidu._backends.cpu.llvm.target import Target
 from tidu._backends.cpu.program import Word
 from tidu._backends.cpu.routines.lapack import symbols
-from tidu._backends.cpu.routines.lapack.fortran import Fortran, full_name
+from tidu._backends.cpu.routines.lapack.fortran import PREFIXES, Fortran, full_name
 from tidu._backends.cpu.routines.task import BEGIN, END, Request, Task
 from tidu._backends.memory import Address, Buffer
 from tidu_rules.sizes import Dim
@@ -34,6 +34,12 @@ def workspace(count: Dim, dtype: Any) -> Address:
     return Address(Buffer(count * np.dtype(dtype).itemsize, private=True))
 
 
+def share(length: Value, part: Value, parts: Value) -> tuple[Value, Value]:
+    """Where one of `parts` nearly equal parts of `length` starts, and how long it is."""
+    first = length * part // parts
+    return first, length * (part + 1) // parts - first
+
+
 def library_task(
     request: Request,
     write: Callable[..., Value | None],
@@ -51,17 +57,18 @@ def library_task(
     """
     stored, items = request.inputs[0].dtype, entries_of(request) if items is None else items
     dtype = stored if dtype is None else dtype
-    names = [name for call in calls if (name := full_name(call, dtype))]
-    if not names:
+    if dtype.char not in PREFIXES:
         return f"BLAS has no functions for {dtype}"
     if any(request.typical(word) > LARGEST_INTEGER for word in arguments if not isinstance(word, Address)):
         return "a size is beyond the 32-bit integers of BLAS"
-    symbols.register(names)
+    if calls:
+        symbols.register([full_name(call, dtype) for call in calls])
     count = request.typical(items)
-    nanoseconds = count * (CALL_NANOSECONDS + flops * (4 if dtype.kind == "c" else 1) / FLOPS_A_NANOSECOND)
+    arithmetic = flops * (4 if dtype.kind == "c" else 1)
+    nanoseconds = count * (CALL_NANOSECONDS + arithmetic / FLOPS_A_NANOSECOND if calls else arithmetic)
     threads = request.threads if items == 1 and nanoseconds >= LEAST_NANOSECONDS_FOR_BLAS_THREADS else 1
     types = [PTR if isinstance(word, Address) else I64 for word in arguments]
-    controlled = symbols.thread_control() is not None
+    controlled = bool(calls) and symbols.thread_control() is not None
 
     def write_kernel(f: Function, target: Target) -> None:
         begin, end, most, *values = (f.load(type, f.parameters[0], i) for i, type in enumerate([I64] * 3 + types))
@@ -76,7 +83,8 @@ def library_task(
         f.finish(failed.get())
 
     kernel = Kernel(
-        f"lapack {write.__name__} {len(arguments)} {stored} as {dtype} controlled={controlled}", write_kernel
+        f"lapack {write.__module__}.{write.__name__} {len(arguments)} {stored} as {dtype} controlled={controlled}",
+        write_kernel,
     )
     error = None if failure is None else (np.linalg.LinAlgError, failure)
     return [Task(kernel, (BEGIN, END, threads, *arguments), items, nanoseconds, error)]

@@ -6,7 +6,7 @@ import math
 
 from tidu._backends.cpu.llvm.builder import Value
 from tidu._backends.cpu.routines.lapack.fortran import Fortran
-from tidu._backends.cpu.routines.lapack.items import entries_of, library_task
+from tidu._backends.cpu.routines.lapack.items import entries_of, library_task, share
 from tidu._backends.cpu.routines.task import Request, Task
 from tidu._backends.memory import Array
 from tidu_rules.sizes import Dim, provably_nonnegative
@@ -62,13 +62,8 @@ def _product(blas: Fortran, kept: float, item: Value, *arguments: Value) -> None
     f, (a, b, c, rows, depth, columns, row_parts, column_parts, *rest) = blas.f, arguments
     a_as, a_stride, a_down, b_as, b_stride, b_across, *batch = rest
     entry, part = item // (row_parts * column_parts), item % (row_parts * column_parts)
-
-    def share(length: Value, parts: Value) -> tuple[Value, Value]:
-        index = part % parts
-        first = length * index // parts
-        return first, length * (index + 1) // parts - first
-
-    (row, height), (column, width) = share(rows, row_parts), share(columns, column_parts)
+    row, height = share(rows, part % row_parts, row_parts)
+    column, width = share(columns, part // row_parts, column_parts)
     a, b = blas.at(a, row * a_down), blas.at(b, column * b_across)
     c = blas.at(c, (entry * rows + row) * columns + column)
     for size, a_step, b_step in reversed(list(zip(batch[::3], batch[1::3], batch[2::3]))):
