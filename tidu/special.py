@@ -84,7 +84,7 @@ def multigammaln(a: _Any, d: int) -> _Any:
     """
     if not _holds_traced(a):
         return _scipy.multigammaln(a, d)
-    a = _asarray(a).astype(_np.result_type(_asarray(a).dtype, 1.0))
+    a = _asarray(a).astype(float)
     total = sum(_scipy.gammaln(a - j / 2) for j in range(d)) + d * (d - 1) / 4 * _math.log(_math.pi)
     return _np.where(a > (d - 1) / 2, total, _np.nan)
 

@@ -10,7 +10,7 @@ from tidu._array.dispatch import implements
 from tidu._array.traced_array import asarray
 from tidu._surface.selection import flat_or_axis
 from tidu_rules.errors import ShapeError
-from tidu_rules.primitives import shapes, slices
+from tidu_rules.primitives.sliding_products import padded, sliding_product
 from tidu_rules.sizes import Size, assume_nonnegative, provably_nonnegative
 
 _MODES = {0: "valid", 1: "same", 2: "full"}
@@ -37,9 +37,8 @@ def _slide(signal: Any, taps: Any, mode: Any) -> Any:
     if mode != "full" and not assume_nonnegative(n - m):
         raise ShapeError(f"cannot tell which of the sizes {n} and {m} is the greater, and mode={mode!r} needs that.")
     if mode != "valid":
-        before, added = (m - 1, 2 * (m - 1)) if mode == "full" else (m.__index__() // 2, m - 1)
-        signal = slices.embed(signal, index=(slices.Span(before, n),), shape=(n + added,))
-    return shapes.windows(signal, axis=0, size=m) @ taps
+        signal = padded(signal, m - 1, m - 1) if mode == "full" else padded(signal, len(taps) // 2, (m - 1) // 2)
+    return sliding_product(signal, taps)
 
 
 @implements(np.convolve)

@@ -15,6 +15,7 @@ from tidu._array.dispatch import implements, is_known
 from tidu._array.traced_array import asarray
 from tidu._surface.selection import flat_or_axis
 from tidu_rules.errors import ShapeError, TraceError
+from tidu_rules.sizes import assume_nonnegative
 from tidu_rules.values import known_value
 
 # Each step of Newton's method doubles the number of orders of derivative that are right.
@@ -136,7 +137,7 @@ def polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, full: bool = False, w: 
     x, y, order = asarray(x) + 0.0, asarray(y) + 0.0, _order("the degree", deg) + 1
     if x.ndim != 1 or x.size == 0 or y.ndim not in (1, 2) or y.shape[0] != x.size:
         raise ShapeError(f"polyfit needs a vector x, and a row of y for each entry, not {x.shape} and {y.shape}.")
-    rcond = len(x) * np.finfo(x.dtype).eps if rcond is None else rcond
+    rcond = x.size * np.finfo(x.dtype).eps if rcond is None else rcond
     design = vander(x, order)
     if w is not None:
         w = asarray(w) + 0.0
@@ -155,9 +156,9 @@ def polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, full: bool = False, w: 
     covariance = covariance if y.ndim == 1 else covariance[..., None]
     if cov == "unscaled":
         return coefficients, covariance
-    if len(x) <= order:
-        raise ShapeError(f"scaling the covariance needs more than {order} points, and there are {len(x)}.")
-    return coefficients, covariance * (residuals / (len(x) - order))
+    if not assume_nonnegative(x.size - order - 1):
+        raise ShapeError(f"scaling the covariance needs more than {order} points, and there are {x.size}.")
+    return coefficients, covariance * (residuals / (x.size - order))
 
 
 def _horner(coefficients: Any, x: Any) -> Any:

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from tidu._array.traced_array import elementwise
+from tidu._array.traced_array import asarray, elementwise
+from tidu_rules.errors import TraceError
 from tidu_rules.primitives.special import PRIMITIVES
 
-_FUNCTIONS: dict[np.ufunc, Callable[..., Any]] = {
-    **{ufunc: functools.partial(elementwise, ufunc) for ufunc in (*PRIMITIVES, special.expit)},
+# SciPy has its own copies of a few elementary functions, whose names NumPy's primitives already have.
+_ELEMENTARY: dict[np.ufunc, Callable[..., Any]] = {
     special.cbrt: np.cbrt,
     special.exp2: np.exp2,
     special.expm1: np.expm1,
@@ -25,4 +26,15 @@ _FUNCTIONS: dict[np.ufunc, Callable[..., Any]] = {
 
 def find(ufunc: np.ufunc) -> Callable[..., Any] | None:
     """What a ufunc of SciPy's does on traced arrays, if tidu has it."""
-    return _FUNCTIONS.get(ufunc)
+    if ufunc in PRIMITIVES or ufunc is special.expit:
+        return functools.partial(elementwise, ufunc)
+    return functools.partial(_elementary, ufunc) if ufunc in _ELEMENTARY else None
+
+
+def _elementary(ufunc: np.ufunc, x: Any) -> Any:
+    x = asarray(x)
+    try:
+        dtype = ufunc.resolve_dtypes((x.dtype, None))[0]
+    except TypeError:
+        raise TraceError(f"{ufunc.__name__} is not defined for {x.dtype}.") from None
+    return _ELEMENTARY[ufunc](x.astype(dtype))

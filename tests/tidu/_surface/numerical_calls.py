@@ -35,11 +35,7 @@ def table(*calls):
 
 
 def staged(function, **options):
-    return (
-        tidu.jit(function, backend=tidu.Backend.REFERENCE, **options)
-        if hasattr(tidu, "Backend")
-        else tidu.jit(function, **options)
-    )
+    return tidu.jit(function, backend=tidu.Backend.REFERENCE, **options)
 
 
 def assert_same(found, expected):

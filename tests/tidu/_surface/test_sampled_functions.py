@@ -1,4 +1,5 @@
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -45,6 +46,18 @@ def test_a_function_of_samples_is_numpys(call):
 @pytest.mark.parametrize("function", [np.convolve, np.correlate])
 def test_a_sliding_product_is_numpys_whichever_vector_is_longer(function, mode):
     check_call(lambda v, z: [function(a, b, mode) for x in (z[0], z[1, :3]) for a, b in ((v, x), (x, v), (x, x))])
+
+
+def test_the_gradient_of_a_long_correlation_stores_no_windows():
+    x = np.sin(np.arange(3000.0))
+    tracemalloc.start()
+    try:
+        slope = tidu.grad(lambda x: np.sum(np.correlate(x, x, "full")))(x)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    np.testing.assert_allclose(slope, 2 * x.sum())
+    assert peak < x.nbytes * x.size / 10
 
 
 @table(
