@@ -275,13 +275,14 @@ def eigh(
     >>> eigh([[2.0, 0.0], [0.0, 12.0]], [[1.0, 0.0], [0.0, 4.0]], eigvals_only=True)
     array([2., 3.])
     """
-    (a, root), uplo = (asarray(a), None) if b is None else _reduced(a, b, lower), "L" if lower else "U"
+    a, root = (asarray(a), None) if b is None else _reduced(a, b, lower)
+    uplo: Any = "L" if lower else "U"
     wanted = slice(None) if subset_by_index is None else slice(subset_by_index[0], subset_by_index[1] + 1)
     if subset_by_index is not None and not 0 <= wanted.start < wanted.stop <= a.shape[-1]:
         raise ShapeError(f"{described(a)} has no eigenvalues from {subset_by_index[0]} to {subset_by_index[1]}.")
     if eigvals_only:
-        return np.linalg.eigvalsh(a, uplo)[..., wanted]  # type: ignore[arg-type]
-    w, v = (x[..., wanted] for x in np.linalg.eigh(a, uplo))  # type: ignore[arg-type]
+        return np.linalg.eigvalsh(a, uplo)[..., wanted]
+    w, v = (x[..., wanted] for x in np.linalg.eigh(a, uplo))
     return w, v if root is None else solve_triangular(root, v, "C", lower=True)
 
 
@@ -336,7 +337,7 @@ def svdvals(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any
 
 
 @_for_plain_arrays_too
-def pinv(a: Any, *, rtol: float | None = None, check_finite: bool = True) -> Any:
+def pinv(a: Any, *, rtol: Any = None, check_finite: bool = True) -> Any:
     """The pseudoinverse. Its derivative is the one at constant rank.
 
     >>> pinv([[2.0, 0.0]]).tolist()
@@ -362,7 +363,7 @@ def block_diag(*arrs: Any) -> Any:
     array([[1, 2, 0],
            [0, 0, 3]])
     """
-    blocks = [np.atleast_2d(asarray(a)) for a in arrs or [[]]]
+    blocks: list[Any] = [np.atleast_2d(asarray(a)) for a in arrs or [[]]]
     batch, dtype = np.broadcast_shapes(*(a.shape[:-2] for a in blocks)), np.result_type(*(a.dtype for a in blocks))
     rows, before, width = [], 0, sum(a.shape[-1] for a in blocks)
     for a in blocks:

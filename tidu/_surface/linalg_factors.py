@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.linalg._linalg import EighResult, EigResult, QRResult, SVDResult  # type: ignore[import-not-found]
+from numpy.linalg._linalg import EighResult, EigResult, QRResult, SVDResult
 
 from tidu._array.dispatch import implements
 from tidu._array.operands import as_value

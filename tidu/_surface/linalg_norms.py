@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from tidu._array.dispatch import implements
+from tidu._array.operands import as_value
 from tidu._array.traced_array import TracedArray, asarray
 from tidu._surface.linalg_operands import MatrixShapeError, chosen, described, matrices
 from tidu_rules.errors import ShapeError, located
@@ -48,7 +49,7 @@ def _norm(x: Any, ord: Any, axes: tuple[int, ...], keepdims: bool, of_matrices: 
         norms.norm(x, axes=ordered) if is_euclidean else (_matrix_norm if of_matrices else _vector_norm)(x, ord, axes)
     )
     shape = kept_shape(x.shape, axes) if keepdims else found.shape
-    result = TracedArray(np.reshape(found, shape)._read())
+    result = TracedArray(as_value(np.reshape(found, shape)))
     if is_euclidean:
         operand = TracedArray(x._read())
         result._square = result._read(), lambda: np.reshape(norms.sum_of_squares(operand, ordered), shape).copy()

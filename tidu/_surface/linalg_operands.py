@@ -48,8 +48,8 @@ def solved(name: str, solver: Any, a: Any, b: Any) -> Any:
         columns = np.moveaxis(b, -2, 0)
         x = solver(a, np.reshape(columns, (a.shape[0], element_count(columns.shape[1:]))))
         return np.moveaxis(np.reshape(x, columns.shape), 0, -2)
-    batch = broadcast_shapes(name, *(ArrayType(x.shape[:-2], dtype) for x in (a, b)))
-    return solver(*(np.broadcast_to(x, (*batch, *x.shape[-2:])) for x in (a, b)))
+    batch: Any = broadcast_shapes(name, *(ArrayType(x.shape[:-2], dtype) for x in (a, b)))
+    return solver(*(x if x.shape[:-2] == batch else np.broadcast_to(x, (*batch, *x.shape[-2:])) for x in (a, b)))
 
 
 def chosen(name: str, option: Any, meanings: dict[Any, Any]) -> Any:

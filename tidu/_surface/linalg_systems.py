@@ -7,7 +7,7 @@ import operator
 from typing import Any
 
 import numpy as np
-from numpy.linalg._linalg import SlogdetResult  # type: ignore[import-not-found]
+from numpy.linalg._linalg import SlogdetResult
 
 from tidu._array.dispatch import implements
 from tidu._array.operands import as_value

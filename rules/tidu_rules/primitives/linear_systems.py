@@ -52,7 +52,7 @@ def _lu(a: Any) -> tuple[Any, Any, Any]:
     from scipy.linalg.lapack import get_lapack_funcs
 
     packed, pivots = np.empty(a.shape, a.dtype), np.empty((*a.shape[:-2], min(a.shape[-2:])), np.int32)
-    getrf = get_lapack_funcs("getrf", dtype=a.dtype)
+    getrf: Any = get_lapack_funcs("getrf", dtype=a.dtype)
     for entry in np.ndindex(a.shape[:-2]) if a.size else ():
         packed[entry], pivots[entry], _ = getrf(a[entry])
     return packed, pivots, _pivot_order(pivots, rows=a.shape[-2])

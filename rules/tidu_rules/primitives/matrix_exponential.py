@@ -37,7 +37,7 @@ def _expm_derivative(a: Any, da: Any) -> Any:
     return _corner(_expm(_doubled(a, da / scale)), a.shape[-1]) * scale
 
 
-expm_derivative = BuiltIn(
+expm_derivative: BuiltIn = BuiltIn(
     "expm_derivative",
     _expm_derivative,
     lambda a, da: solution_type("expm_derivative", a, da),

@@ -52,7 +52,9 @@ direction = Elementwise("direction", _QUOTIENT, impl=_direction)
 direction.def_lowering(_direction)
 direction._def_terms(lambda dx, x, n: per_length(dx, n), lambda dn, x, n: per_length(dn * -direction(x, n), n))
 
-per_length = Elementwise("per_length", _QUOTIENT, impl=np.errstate(divide="ignore", invalid="ignore")(_per_length))
+per_length: Elementwise = Elementwise(
+    "per_length", _QUOTIENT, impl=np.errstate(divide="ignore", invalid="ignore")(_per_length)
+)
 per_length.linear_in((0,))
 per_length.scales = True
 per_length.def_lowering(_per_length)

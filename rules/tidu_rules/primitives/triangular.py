@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -82,7 +83,7 @@ cholesky = BuiltIn(
     [sample(_REAL, kinds="f"), sample(_COMPLEX, kinds="c")],
 )
 cholesky.def_leading_batch(cholesky)
-cholesky.def_jvp(lambda builder, primals, outputs, tangents: [cholesky_derivative(*outputs, *tangents, reverse=False)])
+cholesky.def_jvp(lambda builder, primals, outputs, tangents: [cholesky_tangent(*outputs, *tangents)])
 
 
 def _between_inverses(root: Any, lower_half: Any, adjoint: bool) -> Any:
@@ -90,43 +91,39 @@ def _between_inverses(root: Any, lower_half: Any, adjoint: bool) -> Any:
     return substitute(root, adjoint_of(substitute(root, hermitian(lower_half), adjoint=adjoint)), adjoint=adjoint)
 
 
-def _cholesky_derivative(root: Any, x: Any, *, reverse: bool) -> Any:
-    if reverse:
-        return folded(_between_inverses(root, adjoint_of(triangle(root)) @ triangle(x), adjoint=True))
-    return triangle(root) @ folded(_between_inverses(root, x, adjoint=False))
+def _linear_map_at_a_root(name: str, formula: Callable[[Any, Any], Any]) -> BuiltIn:
+    samples = [sample(root, root.shape, kinds=root.dtype.kind) for root in (_REAL, _COMPLEX)]
+    primitive = BuiltIn(name, formula, lambda root, x: solution_type(name, root, x), samples)
+    primitive.linear_in((1,))
+    primitive.def_lowering(formula)
+    primitive.def_leading_batch(primitive)
+    return primitive
 
 
-# The tangent of `root` from that of its square; in `reverse`, the transpose. It is kept whole so that a backend may
-# use a blocked form, which has a sixth of the arithmetic.
-cholesky_derivative = BuiltIn(
-    "cholesky_derivative",
-    _cholesky_derivative,
-    lambda root, x, *, reverse: solution_type("cholesky_derivative", root, x),
-    [
-        sample(root, root.shape, kinds=root.dtype.kind, reverse=reverse)
-        for root in (_REAL, _COMPLEX)
-        for reverse in (False, True)
-    ],
+# The tangent of `root` from that of its square, and the transpose of that. They are kept whole so that a backend may
+# have a blocked form, which needs a sixth of the arithmetic.
+cholesky_tangent: BuiltIn = _linear_map_at_a_root(
+    "cholesky_tangent", lambda root, x: triangle(root) @ folded(_between_inverses(root, x, adjoint=False))
 )
-cholesky_derivative.linear_in((1,))
-cholesky_derivative.def_lowering(_cholesky_derivative)
-cholesky_derivative.def_leading_batch(cholesky_derivative)
-cholesky_derivative.def_transpose(
-    lambda builder, cts, inputs, *, reverse: [None, cholesky_derivative(inputs[0].primal, *cts, reverse=not reverse)]
+cholesky_adjoint = _linear_map_at_a_root(
+    "cholesky_adjoint",
+    lambda root, x: folded(_between_inverses(root, adjoint_of(triangle(root)) @ triangle(x), adjoint=True)),
 )
+cholesky_tangent.def_transpose(lambda builder, cts, inputs: [None, cholesky_adjoint(inputs[0].primal, *cts)])
+cholesky_adjoint.def_transpose(lambda builder, cts, inputs: [None, cholesky_tangent(inputs[0].primal, *cts)])
 
 
-@cholesky_derivative.def_jvp
-def _(builder: Any, primals: Any, outputs: Any, tangents: Any, *, reverse: bool) -> list[Any]:
-    (root, x), (y,), (droot, dx) = primals, outputs, tangents
-    through_x = None if dx is None else cholesky_derivative(root, dx, reverse=reverse)
-    if droot is None:
-        return [through_x]
-    droot = triangle(droot)
-    if reverse:
-        moved = substitute(root, adjoint_of(droot) @ (y + adjoint_of(y)), adjoint=True)
-        middle = _between_inverses(root, adjoint_of(droot) @ triangle(x), adjoint=True)
-        return [total(through_x, folded(middle - moved - adjoint_of(moved)))]
-    middle = _between_inverses(root, x, adjoint=False)
+def _tangent_along_the_root(droot: Any, root: Any, x: Any) -> Any:
+    droot, middle = triangle(droot), _between_inverses(root, x, adjoint=False)
     moved = substitute(root, droot) @ middle
-    return [total(through_x, droot @ folded(middle) - triangle(root) @ folded(moved + adjoint_of(moved)))]
+    return droot @ folded(middle) - triangle(root) @ folded(moved + adjoint_of(moved))
+
+
+def _adjoint_along_the_root(droot: Any, root: Any, x: Any) -> Any:
+    droot, y = adjoint_of(triangle(droot)), cholesky_adjoint(root, x)
+    moved = substitute(root, droot @ (y + adjoint_of(y)), adjoint=True)
+    return folded(_between_inverses(root, droot @ triangle(x), adjoint=True) - moved - adjoint_of(moved))
+
+
+cholesky_tangent._def_terms(_tangent_along_the_root, lambda dx, root, x: cholesky_tangent(root, dx))
+cholesky_adjoint._def_terms(_adjoint_along_the_root, lambda dx, root, x: cholesky_adjoint(root, dx))

@@ -96,8 +96,6 @@ def test_the_number_of_rows_may_be_symbolic():
         root = la.cholesky(a @ a.T + 3 * np.eye(1))
         return np.sum(la.solve(root, a)) + la.slogdet(root)[1] + np.sum(la.eigh(root)[0] ** 3) + la.norm(a)
 
-    if not hasattr(tidu, "Backend"):
-        pytest.skip("jit takes no shapes")
     gradient = staged(tidu.grad(loss), shapes=["n 4"])
     for rows in (2, 3):
         a = np.random.default_rng(rows).normal(size=(rows, 4))

@@ -72,7 +72,7 @@ def test_the_cholesky_factor_and_its_blocked_adjoint_agree_with_the_reference(dt
     for shape in SQUARES:
         agrees("cholesky", dominant(shape, dtype))
         root = np.linalg.cholesky(dominant(shape, dtype)) + np.triu(drawn(shape, dtype), 1)
-        agrees("cholesky_derivative", root, drawn(shape, dtype, seed=1), reverse=True)
+        agrees("cholesky_adjoint", root, drawn(shape, dtype, seed=1))
 
 
 @DTYPES
@@ -122,7 +122,7 @@ def test_sizes_may_be_known_only_at_run_time():
     for name, params in [("cholesky", {}), ("lu", {}), ("eig", {}), ("eigh", {"lower": True}), ("qr", {"full": False})]:
         agrees(name, a, named=named, **params)
     agrees("svd", a, named=named, full=False)
-    agrees("cholesky_derivative", a, a, named=named, reverse=True)
+    agrees("cholesky_adjoint", a, a, named=named)
     agrees("triangular_solve", a, a, named=named, lower=True, adjoint=False, unit_diagonal=False)
 
 

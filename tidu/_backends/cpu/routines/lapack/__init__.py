@@ -7,7 +7,7 @@ from tidu._backends.cpu.routines.task import Routine
 ROUTINES: dict[str, Routine] = {
     "blas_matmul": products.matmul,
     "cholesky": cholesky.cholesky,
-    "cholesky_derivative": cholesky.cholesky_derivative,
+    "cholesky_adjoint": cholesky.cholesky_adjoint,
     "eig": spectra.eig,
     "eigh": spectra.eigh,
     "eigvalsh": spectra.eigh,

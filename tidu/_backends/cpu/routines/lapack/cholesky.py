@@ -97,9 +97,7 @@ def _cholesky(blas: Fortran, item: Value, *arguments: Value) -> Value:
     return positive.get()
 
 
-def cholesky_derivative(request: Request) -> list[Task] | str:
-    if not request.params["reverse"]:
-        return "only the transposed derivative has a blocked kernel"
+def cholesky_adjoint(request: Request) -> list[Task] | str:
     n, panel = request.inputs[0].shape[-1], _panel(request)
     likely = request.typical(n)
     steps: list[tuple[Any, ...]] = [(_EVERY_STAGE, (0, n, panel), 0, likely**3 / 1.5)]

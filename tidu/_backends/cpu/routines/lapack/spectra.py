@@ -9,6 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from tidu._backends.cpu.llvm.builder import F64, I1, I64, Value
+from tidu._backends.cpu.program import Word
 from tidu._backends.cpu.routines.lapack.fortran import Block, Fortran
 from tidu._backends.cpu.routines.lapack.items import PANEL, library_task, workspace
 from tidu._backends.cpu.routines.task import Request, Task
@@ -47,7 +48,7 @@ def eigh(request: Request) -> list[Task] | str:
     (a,), (w, *v), dtype = request.inputs, request.outputs, _doubled(request)
     n = a.shape[-1]
     room, integers = 1 + (6 + PANEL) * n + (2 * n * n if v else 0), 3 + 5 * n
-    spaces = [workspace(n * n, dtype), workspace(n, float), workspace(room, dtype), room]
+    spaces: list[Word] = [workspace(n * n, dtype), workspace(n, float), workspace(room, dtype), room]
     spaces += [workspace(room, float), room] * (dtype.kind == "c") + [workspace(integers, np.int32), integers]
     options = ["V" if v else "N", "L" if request.params["lower"] else "U"]
     arguments = [a.address, w.address, request.outputs[-1].address, n, *map(ord, options), *spaces]
@@ -75,7 +76,7 @@ def svd(request: Request) -> list[Task] | str:
         return "LAPACK gives no basis for a matrix that may be empty"
     squares = side * side if has_vectors else 0
     room = 1 + 4 * squares + 10 * side + PANEL * (2 * side + left + right) + 2 * (rows + columns)
-    spaces = [workspace(count, dtype) for count in (rows * columns, rows * left, right * columns)]
+    spaces: list[Word] = [workspace(count, dtype) for count in (rows * columns, rows * left, right * columns)]
     spaces += [workspace(side, float), workspace(room, dtype), room]
     if dtype.kind == "c":
         spaces.append(workspace(5 * squares + 7 * side + (2 * rows * columns if has_vectors else 0), float))
@@ -117,8 +118,7 @@ def _eig(blas: Fortran, entry: Value, *arguments: Value) -> Value:
     blas.copy_in(Block(copy, stride), a, start, n, n)
     with f.when(_is_finite(blas, copy, n * n)):
         found, last = ([values], [reals]) if blas.is_complex else ([reals, imaginaries], [])
-        no_left_vectors = vectors, 1
-        outputs = *found, *no_left_vectors, vectors, stride
+        outputs = *found, vectors, stride, vectors, stride  # the left vectors are not computed
         converged.set(blas.succeeds("geev", "N", "V", n, copy, stride, *outputs, scratch, room, *last))
     pairs = Fortran(f, np.dtype(complex), np.result_type(blas.stored, np.complex64))
     with f.when(converged.get()):

@@ -65,7 +65,7 @@ def cython_pointer(name: str) -> int:
     capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
         ("PyCapsule_GetPointer", ctypes.pythonapi)
     )
-    capsule = cython_blas.__pyx_capi__.get(name) or cython_lapack.__pyx_capi__[name]
+    capsule = dict(cython_blas.__pyx_capi__, **cython_lapack.__pyx_capi__)[name]
     return capsule_pointer(capsule, capsule_name(capsule))
 
 
