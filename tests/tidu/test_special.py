@@ -18,11 +18,11 @@ def test_a_ufunc_of_scipys_has_its_values_dtypes_and_derivatives(ufunc):
     def call(p):
         x = drawn.low + (drawn.high - drawn.low) * p
         operands = [x * (1 + i / 2) if type(given) is tuple else given for i, given in enumerate(drawn.inputs)]
-        in_the_plane = [ufunc(x + 0.3j * x * x)] if np.complex128 in drawn.dtypes else []
+        in_the_plane = [ufunc(x + 0.3j * x * x, *operands[1:])] if np.complex128 in drawn.dtypes else []
         return ufunc(*operands), in_the_plane
 
     check_call(call)
-    narrow = [np.float32([0.3, 0.6])] * ufunc.nin
+    narrow = [np.float32([0.3, 0.6]) if type(given) is tuple else given for given in drawn.inputs]
     assert_same(staged(lambda *operands: ufunc(*operands))(*narrow), ufunc(*narrow))
 
 
@@ -103,6 +103,7 @@ def test_a_derivative_without_a_closed_form_is_refused(call):
         (lambda y: special.rel_entr(0, y), 0.0, [0, 0]),
         (lambda y: special.xlog1py(0, y), -1.0, [0, 0]),
         (lambda p: special.boxcox(np.e, p), 0.0, [1 / 2, 1 / 3]),
+        (lambda x: special.lambertw(x).real, 0.0, [1, -2, 9]),
         (special.entr, 0.0, [np.inf]),
         (lambda x: tidu.grad(special.xlogy, 1)(x, 0.0), 0.0, [np.inf]),
     ],

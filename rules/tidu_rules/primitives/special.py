@@ -289,3 +289,12 @@ _define(
 )
 _define(special.ellipk, _FRACTION, lambda m: np.pi / 8 * special.hyp2f1(1.5, 1.5, 2.0, m))
 _define(special.ellipe, _FRACTION, lambda m: -np.pi / 8 * special.hyp2f1(0.5, 1.5, 2.0, m))
+
+
+def _lambertw_slope(z: Any, branch: Any, tolerance: Any) -> Any:
+    """Not `w / (z * (1 + w))`, which is 0 / 0 at the origin."""
+    w = _ufuncs._lambertw(z, branch, tolerance)
+    return np.exp(-w) / (1 + w)
+
+
+_define(_ufuncs._lambertw, sample((5,), np.int64(0), np.float64(1e-8), low=0.1, kinds="c"), _lambertw_slope, None, None)
