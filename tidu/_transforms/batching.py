@@ -11,8 +11,7 @@ import numpy as np
 
 from tidu import tree
 from tidu._array import operands
-from tidu._array.traced_array import TracedArray
-from tidu._record.boundary import as_argument, as_result, transformed, value_of
+from tidu._record.boundary import as_argument, as_result, kind_of, transformed, value_of
 from tidu._record.replay import replay
 from tidu._record.tracer import Tracer
 from tidu._transforms.control.control import merged, unmarked
@@ -21,7 +20,7 @@ from tidu_rules.builder import apply
 from tidu_rules.errors import RuleError, ShapeError
 from tidu_rules.operation import ArrayGraph, Operation
 from tidu_rules.primitives import shapes
-from tidu_rules.sizes import Dim
+from tidu_rules.sizes import Dim, Size
 from tidu_rules.source import definition_source
 from tidu_rules.types import ArrayType
 from tidu_rules.values import PrimitiveValue, Value, type_of
@@ -123,6 +122,12 @@ def with_batch(values: Sequence[Value], batched: Sequence[bool], wanted: Sequenc
     return [operands.broadcast(x, (size, *x.shape)) if wants and not has else x for x, has, wants in triples]
 
 
+def read_only(leaf: Any) -> Any:
+    """`leaf` as an argument that cannot be written to, if it is an array of numbers."""
+    is_array = isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biufc"
+    return as_argument(value_of(leaf, "an argument"), kind_of(leaf)) if is_array else leaf
+
+
 def _axis_of_each_leaf(name: str, axes: Any, data: Any) -> list[int | None]:
     """`axes` is a prefix of the tree `data`, with an integer or `None` for all that lies below."""
     entries, prefix = tree.flatten(axes, is_leaf=lambda x: x is None)
@@ -159,6 +164,11 @@ def vmap(
     array([3., 4.])
     """
 
+    if not (
+        axis_size is None or type(axis_size) is Size or (isinstance(axis_size, int | np.integer) and axis_size >= 0)
+    ):
+        raise ShapeError(f"axis_size must be an integer that is not negative, and is {axis_size!r}.")
+
     @transformed(vmap, fun, in_axes, out_axes, axis_size)
     def call(*arguments: Any, **keywords: Any) -> Any:
         leaves, structure = tree.flatten((arguments, keywords))
@@ -176,8 +186,8 @@ def vmap(
             for position, leaf in enumerate(leaves):
                 if position in batches:
                     leaves[position] = as_argument(BatchedValue(batcher, batches[position]))
-                elif type(leaf) in (np.ndarray, TracedArray) and leaf.ndim and leaf.dtype.kind in "biufc":
-                    leaves[position] = as_argument(value_of(leaf, "an argument"))
+                else:
+                    leaves[position] = read_only(leaf)
             positional, named = tree.unflatten(structure, leaves)
             result = fun(*positional, **named)
             outputs, result_structure = tree.flatten(result)

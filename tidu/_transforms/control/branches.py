@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -16,10 +17,10 @@ from tidu._record.replay import replay
 from tidu._transforms.control import switch_rules  # noqa: F401  (gives switch its rules)
 from tidu._transforms.control.carries import can_take
 from tidu._transforms.control.subgraphs import trace
-from tidu._transforms.control.switch import apply_switch
+from tidu._transforms.control.switch import apply_switch, clamped
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.types import ArrayType
-from tidu_rules.values import Value, type_of
+from tidu_rules.values import PrimitiveValue, Value, type_of
 
 Result = TypeVar("Result")
 _INT64 = np.dtype(np.int64)
@@ -84,7 +85,17 @@ def _choose(name: str, index: Value, functions: Sequence[Callable[..., Any]], op
 
         return _Branch(trace(name, flat, map(type_of, values.values())), *seen)
 
-    branches = list(map(traced, functions))
+    if isinstance(index, PrimitiveValue):
+        branches = list(map(traced, functions))
+    else:
+        # The others are traced only for their types. What they compute from plain values may well fail.
+        taken, others = clamped(index, len(functions)), {}
+        for number, function in enumerate(functions):
+            if number != taken:
+                with np.errstate(all="ignore"), suppress(IndexError, ArithmeticError, np.linalg.LinAlgError):
+                    others[number] = traced(function)
+        own = traced(functions[taken])
+        branches = [others.get(number, own) for number in range(len(functions))]
     recordings = _agreeing(name, branches)
     return unflatten_results(branches[0].structure, apply_switch(index, recordings, list(values.values())))
 

@@ -6,12 +6,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeVar
 
-import numpy as np
-
 from tidu import tree
 from tidu._array.operands import reshape
-from tidu._record.boundary import as_argument, flatten_values, kind_of, transformed, unflatten_results, value_of
+from tidu._record.boundary import flatten_values, transformed, unflatten_results
 from tidu._record.replay import as_python, replay
+from tidu._transforms.batching import read_only
 from tidu._transforms.control.calls import Call
 from tidu._transforms.control.control import dressed, sample_graph, undressed
 from tidu._transforms.control.scan import apply_scan, scan_values
@@ -58,7 +57,7 @@ def checkpoint(
     Like a loop body, `fun` cannot branch in Python on what is traced. Arguments that are not traced reach it as they
     are, so `static_argnums` is never needed; it and `prevent_cse` are accepted for code written for JAX.
 
-    >>> import tidu
+    >>> import numpy as np, tidu
     >>> tidu.grad(checkpoint(lambda x: np.sin(np.sin(x))))(0.0)
     np.float64(1.0)
     """
@@ -68,7 +67,7 @@ def checkpoint(
         structures = []
 
         def body() -> list[Value]:
-            positional, named = tree.map(_read_only, (arguments, keywords))
+            positional, named = tree.map(read_only, (arguments, keywords))
             outputs, structure = flatten_values(fun(*positional, **named), "the result of a function under checkpoint")
             structures.append(structure)
             return outputs
@@ -77,11 +76,6 @@ def checkpoint(
         return unflatten_results(structures[0], outputs)
 
     return call
-
-
-def _read_only(leaf: Any) -> Any:
-    is_array = isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biufc"
-    return as_argument(value_of(leaf, "an argument"), kind_of(leaf)) if is_array else leaf
 
 
 def checkpointed_scan(

@@ -33,13 +33,13 @@ from tidu_rules.values import PrimitiveValue, Value, type_of
 Branches = tuple[ArrayGraph, ...]
 
 
-def _clamped(index: Any, count: int) -> int:
+def clamped(index: Any, count: int) -> int:
     return min(max(int(index), 0), count - 1)
 
 
 def _make_kernel(*, branches: Branches) -> Callable[..., Any]:
     function = functools.cache(lambda number: as_python(branches[number]))
-    return lambda index, *operands: function(_clamped(index, len(branches)))(*operands)
+    return lambda index, *operands: function(clamped(index, len(branches)))(*operands)
 
 
 def _reach(flags: Sequence[bool], *, branches: Branches) -> list[bool]:
@@ -70,7 +70,7 @@ def apply_switch(
 ) -> list[Any]:
     """The results of the branch at `index`, or `None` for those not `wanted`. All have the same result types."""
     if not isinstance(index, PrimitiveValue):
-        graph, captured = recordings[_clamped(index, len(recordings))]
+        graph, captured = recordings[clamped(index, len(recordings))]
         wanted = wanted or [True] * len(graph.outputs)
         return spread(replay(with_outputs(graph, wanted), [*captured, *operands]), wanted)
     branches, captured = with_common_inputs("switch", recordings)

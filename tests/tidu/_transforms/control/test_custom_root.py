@@ -1,0 +1,119 @@
+import numpy as np
+import pytest
+import scipy.optimize
+from numpy.testing import assert_allclose
+
+import tidu
+from tests.tidu._transforms.control.inspection import jit, names_in
+
+
+def residual(x, a):
+    return x**3 - a
+
+
+def by_scipy(initial, a):
+    return scipy.optimize.fsolve(residual, initial, args=(a,), xtol=1e-13)
+
+
+def by_python_loop(x, a):
+    while abs(residual(x, a)) > 1e-13:
+        x = x - residual(x, a) / tidu.grad(residual)(x, a)
+    return x
+
+
+def by_while_loop(initial, a):
+    return tidu.while_loop(lambda x: abs(residual(x, a)) > 1e-13, lambda x: x - residual(x, a) / (3 * x**2), initial)
+
+
+def by_bisection(bracket, a):
+    return scipy.optimize.brentq(residual, *bracket, args=(a,), xtol=1e-14)
+
+
+SOLVERS = [(by_scipy, 1.5), (by_python_loop, 1.5), (by_while_loop, 1.5), (by_bisection, (0.0, 5.0))]
+
+
+@pytest.mark.parametrize(("solver", "initial"), SOLVERS)
+@pytest.mark.parametrize("wrap", [lambda f: f, jit])
+def test_any_solver_gets_derivatives_of_every_order(solver, initial, wrap):
+    def f(a):
+        return tidu.custom_root(residual)(solver)(initial, a)
+
+    for expected in (2.0, 1 / 12, -1 / 144, 5 / 3456):
+        assert_allclose(wrap(f)(8.0), expected)
+        f = tidu.grad(f)
+
+
+@pytest.mark.parametrize(("solver", "initial"), SOLVERS)
+def test_any_solver_works_under_vmap(solver, initial):
+    def f(a):
+        return tidu.custom_root(residual)(solver)(initial, a)
+
+    a = np.array([[1.0, 8.0], [27.0, 2.0]])
+    slopes = np.cbrt(a) / (3 * a)
+    assert_allclose(tidu.vmap(tidu.vmap(tidu.grad(f)))(a), slopes)
+    assert_allclose(tidu.grad(lambda a: np.sum(jit(tidu.vmap(tidu.vmap(f)))(a)))(a), slopes)
+    assert_allclose(tidu.jvp(tidu.vmap(f), (a[0],), (np.ones(2),))[1], slopes[0])
+
+
+def test_a_solver_that_can_be_traced_is_not_called_back():
+    assert "while_loop" in names_in(tidu.make_graph(tidu.custom_root(residual)(by_while_loop))(1.0, 8.0))
+
+
+def test_the_root_does_not_depend_on_the_initial_guess():
+    assert tidu.grad(tidu.custom_root(residual)(by_scipy))(1.5, 8.0) == 0.0
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, jit])
+def test_roots_and_parameters_may_be_trees(wrap):
+    def equations(root, problem, label):
+        return problem["matrix"] @ root["x"] - problem["b"], root["norm"] - np.sum(root["x"] ** 2)
+
+    @tidu.custom_root(equations)
+    def solve(initial, problem, label, tolerance=None):
+        x = scipy.linalg.solve(problem["matrix"], problem["b"])
+        return {"x": x, "norm": x @ x}
+
+    problem = {"matrix": np.array([[2.0, 1.0], [-0.5, 3.0]]), "b": np.array([1.0, -2.0])}
+    found = wrap(tidu.grad(lambda p: solve({"x": np.zeros(2), "norm": 0}, p, "text", tolerance=1)["norm"]))(problem)
+    expected = tidu.grad(lambda p: np.sum(np.linalg.solve(p["matrix"], p["b"]) ** 2))(problem)
+    tidu.tree.map(assert_allclose, found, expected)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, jit])
+def test_a_solver_may_take_no_initial_guess(wrap):
+    solve = tidu.custom_root(residual)(lambda a: np.cbrt(np.array(a)))
+    assert_allclose(wrap(tidu.grad(lambda a: np.sum(solve(a))))(np.array([1.0, 8.0])), [1 / 3, 1 / 12])
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, jit])
+def test_derivatives_flow_through_what_the_residual_closes_over(wrap):
+    def f(a):
+        return tidu.custom_root(lambda x: residual(x, a))(lambda initial: by_while_loop(initial, a))(1.5)
+
+    assert_allclose(wrap(tidu.grad(f))(8.0), 1 / 12)
+
+
+def test_a_complex_residual_need_not_be_holomorphic():
+    solve = tidu.custom_root(lambda z, c: 2 * z + np.conj(z) - c)(lambda _, c: complex(c.real / 3, c.imag))
+    assert_allclose(tidu.grad(lambda c: np.abs(solve(0j, c)) ** 2)(3 + 2j), 2 / 3 + 4j)
+
+
+def test_a_solver_that_works_in_place_changes_no_argument():
+    @tidu.custom_root(residual)
+    def solve(x, a):
+        x[:] = np.cbrt(a)
+        return x
+
+    initial = np.ones(2, np.float32)
+    assert jit(solve)(initial, np.array([8.0, 1.0], np.float32)).dtype == solve(initial, 8.0).dtype == np.float32
+    assert (initial == 1).all()
+
+
+def test_a_residual_must_be_square():
+    with pytest.raises(tidu.ShapeError, match="one entry for each"):
+        tidu.custom_root(lambda x, a: np.sum(x) - a)(lambda x, a: x)(np.ones(2), 2.0)
+
+
+def test_an_error_in_the_solver_passes_through():
+    with pytest.raises(ValueError, match="different signs"):
+        jit(lambda a: tidu.custom_root(residual)(by_bisection)((0.0, 1.0), a))(8.0)
