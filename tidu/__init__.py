@@ -6,6 +6,7 @@ import typing as _typing
 from tidu import tree
 from tidu._backends.backend import Backend
 from tidu._backends.coverage import Coverage, Dispatch, Fidelity, Formula, Numerics, PatternKind
+from tidu._diagnosis.why_nan import why_nan
 from tidu._plan.jit import jit
 from tidu._transforms.batching import vmap
 from tidu._transforms.control.branches import cond, switch
@@ -78,6 +79,7 @@ __all__ = [
     "value_and_grad",
     "vjp",
     "vmap",
+    "why_nan",
     "while_loop",
 ]
 

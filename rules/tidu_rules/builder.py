@@ -28,6 +28,7 @@ class PrimitiveBuilder:
     """
 
     stages = False  # whether it records without computing
+    only_watches = False  # whether its values may become plain data, with nothing lost
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -55,8 +56,12 @@ class PrimitiveBuilder:
         """A symbolic size as a traced Python integer."""
         raise NotImplementedError
 
+    def reveal(self, value: PrimitiveValue, use: str, remedy: str) -> Value:
+        """The plain array behind one of its values, for a `use` such as a branch. Most builders have none."""
+        raise TraceError(f"{use} needs the value of this {value.type}, which is not known under {self.name}. {remedy}")
+
     def add_primitive(
-        self, op: Any, inputs: Sequence[Any], role: OperationRole | None = None, **params: Any
+        self, op: Any, inputs: Sequence[Any], /, role: OperationRole | None = None, **params: Any
     ) -> list[Any]:
         """Applies the primitive `op`, and returns a list of its results."""
         results = op(*inputs, **params)

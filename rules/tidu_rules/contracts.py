@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from tidu_rules.errors import MissingRuleError, RuleError
+from tidu_rules.errors import LinearityError, MissingRuleError, RuleError
 from tidu_rules.scope import SCOPE
-from tidu_rules.source import definition_source
+from tidu_rules.source import definition_source, raising_source
 from tidu_rules.types import ArrayType
-from tidu_rules.values import Handle
+from tidu_rules.values import Handle, Linear
 
 _TEMPLATES = {
     "JVP": "def_jvp\n    def _(builder, primals, outputs, tangents):\n        return [...]  # one tangent per output",
@@ -21,6 +22,29 @@ _TEMPLATES = {
 
 def missing_rule(name: str, kind: str, why: str) -> MissingRuleError:
     return MissingRuleError(f"{name} has no {kind} rule, and {why}. Add one:\n\n    @{name}.{_TEMPLATES[kind]}\n")
+
+
+def require_function(rule: Any, name: str, method: str) -> None:
+    if not callable(rule):
+        raise RuleError(f"{name}.{method} takes a function, and was given {_describe(rule)}.")
+
+
+@contextmanager
+def explaining_none(subject: str, derivatives: Sequence[Any], inputs: Sequence[Any] = ()) -> Iterator[None]:
+    """Says where the `None` came from, if a rule computes with one."""
+    try:
+        yield
+    except (TypeError, AttributeError, ValueError) as error:
+        if not any(sign in str(error) for sign in ("NoneType", "given None", "dtype object", "dtype('O')")):
+            raise
+        source = raising_source(error)
+        if any(derivative is None for derivative in derivatives):
+            message = f"{subject} computes with None, which stands for a derivative that is zero. Leave that term out."
+            raise RuleError(message, source) from None
+        if any(isinstance(x, Linear) for x in inputs):
+            message = f"{subject} uses a Linear input as data: it has no value, so its as_residual_value() is None."
+            raise LinearityError(message, source) from None
+        raise
 
 
 def check_results(
@@ -58,7 +82,7 @@ def call_outside_code(
         results = impl(*[np.array(operand, order="C") for operand in operands], **params)
     finally:
         SCOPE.reset(token)
-    results = results if isinstance(results, tuple) else (results,)
+    results = results if isinstance(results, tuple) or (type(results) is list and len(expected) > 1) else (results,)
     # The copy keeps a buffer that outside code reuses from changing a value that tidu holds.
     arrays = tuple(np.array(result, order="C") for result in results)
     got = [ArrayType(a.shape, a.dtype) if a.dtype.kind in "biufc" else _describe(r) for a, r in zip(arrays, results)]

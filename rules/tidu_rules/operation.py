@@ -64,7 +64,7 @@ class Operation:
     ) -> list[Any]:
         return self.primitive._transpose(builder, cotangents, inputs, self.params)
 
-    def with_params(self, **changes: Any) -> Operation:
+    def with_params(self, /, **changes: Any) -> Operation:
         return self.primitive.bind(**{**self.params, **changes})
 
     def with_graphs(self, change: Callable[[ArrayGraph], ArrayGraph]) -> Operation:

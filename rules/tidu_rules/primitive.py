@@ -10,11 +10,12 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from tidu_rules.builder import PrimitiveBuilder, apply
-from tidu_rules.contracts import call_outside_code, check_results, missing_rule
-from tidu_rules.errors import RuleError, TraceError
+from tidu_rules.contracts import call_outside_code, check_results, explaining_none, missing_rule, require_function
+from tidu_rules.errors import Error, RuleError, TraceError
 from tidu_rules.operation import Operation, exact_key
 from tidu_rules.sizes import Size
 from tidu_rules.source import definition_source
+from tidu_rules.tracebacks import drop_library_frames
 from tidu_rules.types import ArrayType
 from tidu_rules.values import Handle, Linear, PrimitiveTransposeInput, PrimitiveValue, Value, capture, type_of
 
@@ -58,21 +59,30 @@ class Primitive:
         # (values, **params) -> outputs. It stands in for an application to tangents, so that its steps are checked
         # for linearity and transposed one by one.
         self._on_tangents: Callable[..., Sequence[Value]] | None = None
+        # What the JVP rule of a user's primitive has shown about its linearity.
+        self._linear_groups: dict[Hashable, Sequence[int] | None] = {}
         self._returns_tuple = False
         self._operations: weakref.WeakValueDictionary[Hashable, Operation] = weakref.WeakValueDictionary()
 
     def __repr__(self) -> str:
         return f"<primitive {self.name}>"
 
-    def __call__(self, *arrays: Any, **params: Any) -> Any:
+    def __call__(self, /, *arrays: Any, **params: Any) -> Any:
         arrays = tuple(x.as_number() if isinstance(x, Size) else x for x in arrays)
-        results = apply(self.bind(**params), self._operands(arrays))
+        try:
+            operation, operands = self.bind(**params), self._operands(arrays)
+            results = apply(operation, operands)
+        except Error as error:
+            drop_library_frames(error)
+            raise
         handle = next((x for x in arrays if isinstance(x, Handle)), None)
         dressed = [
             handle._holding(r) if handle is not None else r.builder.dress(r) if isinstance(r, PrimitiveValue) else r
             for r in results
         ]
         dressed = [r[()] if type(r) is np.ndarray and r.ndim == 0 else r for r in dressed]
+        if self._returns_tuple and len(dressed) == 1 and not self._built_in:
+            operation.infer(operands)  # a rule may since have applied this with other parameters
         return tuple(dressed) if self._returns_tuple or len(dressed) != 1 else dressed[0]
 
     def _operands(self, arrays: Sequence[Any]) -> list[Value]:
@@ -82,11 +92,19 @@ class Primitive:
         values = [
             x._read() if isinstance(x, Handle) else x if isinstance(x, PrimitiveValue) else capture(x) for x in arrays
         ]
-        floats = [v.dtype for x, v in zip(arrays, values) if type(x) is not float and v.dtype.kind in "fc"]
-        dtype = np.finfo(np.result_type(*floats)).dtype if floats else np.dtype(float)
-        return [dtype.type(x) if type(x) is float else v for x, v in zip(arrays, values)]
+        weak = [(getattr(x, "_weak", None) or type(x)) in (float, complex) for x in arrays]
+        if not any(weak):
+            return values
+        strong = [value.dtype for value, flag in zip(values, weak) if not flag and value.dtype.kind in "fc"]
+        precision = np.finfo(np.result_type(*strong)).dtype if strong else np.dtype(float)
+        for position, x in enumerate(arrays):
+            dtype = np.result_type(precision, 1j) if values[position].dtype.kind == "c" else precision
+            if weak[position] and values[position].dtype != dtype:
+                traced = getattr(x, "astype", None) if isinstance(x, Handle) else None
+                values[position] = traced(dtype)._read() if traced else dtype.type(x)
+        return values
 
-    def bind(self, **params: Any) -> Operation:
+    def bind(self, /, **params: Any) -> Operation:
         """This primitive with static parameters, as a node of a graph holds it."""
         key = tuple(params.items()) if self._built_in else exact_key(tuple(sorted(params.items())))
         try:
@@ -102,29 +120,37 @@ class Primitive:
 
     def def_jvp(self, rule: Rule) -> Rule:
         """Sets `rule(builder, primals, outputs, tangents, **params)`, which returns one tangent for each output."""
+        require_function(rule, self.name, "def_jvp")
         self._jvp_rule = rule
+        self._linear_groups.clear()
         return rule
 
     def def_transpose(self, rule: Rule) -> Rule:
         """Sets `rule(builder, cotangents, inputs, **params)`, which returns one cotangent for each input."""
+        require_function(rule, self.name, "def_transpose")
         self._transpose_rule = rule
         return rule
 
     def def_batch(self, rule: Rule) -> Rule:
         """Sets `rule(values, axes, **params)`, which returns `(outputs, output_axes)`. Without it, `vmap` loops."""
+        require_function(rule, self.name, "def_batch")
         self._batch_rule = rule
         return rule
 
     def def_lowering(self, rule: Rule) -> Rule:
         """Sets a function of other operations for compiled code to use in place of `impl`."""
+        require_function(rule, self.name, "def_lowering")
         self._lowering = rule
         return rule
 
     def def_derivative(self, *partials: Callable[..., Any] | None) -> None:
         """Gives an elementwise primitive its JVP rule: `partials[i](*operands, **params)` is the slope in operand `i`."""
+        for partial in partials:
+            if partial is not None:
+                require_function(partial, self.name, "def_derivative")
 
         def term(partial: Callable[..., Any]) -> Callable[..., Any]:
-            return lambda tangent, *primals, **params: tangent * partial(*primals, **params)
+            return lambda tangent, /, *primals, **params: tangent * partial(*primals, **params)
 
         self._def_terms(*[partial and term(partial) for partial in partials])
         self._jvp_rule.__wrapped__ = next(filter(None, partials), None)  # type: ignore[union-attr]
@@ -132,7 +158,7 @@ class Primitive:
     def _def_terms(self, *terms: Callable[..., Any] | None) -> None:
         """Like `def_derivative`, with `terms[i](tangent, *operands, **params)` the contribution of operand `i`."""
 
-        def rule(builder: PrimitiveBuilder, primals: Any, outputs: Any, tangents: Any, **params: Any) -> list[Any]:
+        def rule(builder: Any, primals: Any, outputs: Any, tangents: Any, /, **params: Any) -> list[Any]:
             if len(terms) != len(primals) or len(outputs) != 1:
                 raise RuleError(
                     f"def_derivative needs one result and one partial for each operand, but {self.name} has "
@@ -142,8 +168,7 @@ class Primitive:
             parts = [term(t, *primals, **params) for term, t in zip(terms, tangents) if term and t is not None]
             return [conform(sum(parts[1:], parts[0]), outputs[0]) if parts else None]
 
-        self._jvp_rule = rule
-        self._linearity = self._linearity or (lambda active, **params: None)
+        self.def_jvp(rule)
 
     def def_linear(self, transpose: Rule) -> Rule:
         """Declares this primitive linear in its float operands, so that it is its own JVP.
@@ -151,19 +176,24 @@ class Primitive:
         `transpose` is a function from the cotangent of the result to that of the operand (a tuple, for several), or
         a whole transpose rule.
         """
+        require_function(transpose, self.name, "def_linear")
 
-        def jvp(builder: PrimitiveBuilder, primals: Any, outputs: Any, tangents: Any, **params: Any) -> list[Any]:
+        def jvp(builder: Any, primals: Any, outputs: Any, tangents: Any, /, **params: Any) -> list[Any]:
             filled = [
                 t if t is not None else np.zeros_like(x) if x.dtype.kind in "fc" else x
                 for x, t in zip(primals, tangents)
             ]
-            return builder.add_primitive(self, filled, **params)
+            results = self(*filled, **params)
+            return [y if y.dtype.kind in "fc" else None for y in (results if type(results) is tuple else [results])]
 
-        def rule(builder: PrimitiveBuilder, cotangents: Any, inputs: Any, **params: Any) -> Any:
+        def rule(builder: PrimitiveBuilder, cotangents: Any, inputs: Any, /, **params: Any) -> Any:
             if _is_transpose_rule(transpose):
                 return transpose(builder, cotangents, inputs, **params)
             types = self._result_types(tuple(x.type for x in inputs), params)
-            filled = [builder.dress(np.zeros(t.shape, t.dtype)) if c is None else c for c, t in zip(cotangents, types)]
+            filled = [
+                np.broadcast_to(builder.dress(t.dtype.type(0)), t.shape) if c is None else c
+                for c, t in zip(cotangents, types)
+            ]
             results = transpose(*filled, **params)
             results = results if type(results) in (list, tuple) else [results]
             if len(results) != len(inputs):
@@ -171,7 +201,8 @@ class Primitive:
             return [result if isinstance(x, Linear) else None for result, x in zip(results, inputs)]
 
         jvp.__wrapped__ = rule.__wrapped__ = transpose  # type: ignore[attr-defined]
-        self._jvp_rule, self._transpose_rule = jvp, rule
+        self.def_jvp(jvp)
+        self.def_transpose(rule)
         return transpose
 
     # What an Operation asks
@@ -198,17 +229,21 @@ class Primitive:
             return [None] * len(outputs)
         if self._jvp_rule is None:
             raise missing_rule(self.name, "JVP", "a derivative flows through it")
-        results = self._jvp_rule(builder, primals, outputs, tangents, **params)
-        return check_results(f"the JVP rule of {self.name}", self._jvp_rule, results, expected, "output")
+        subject = f"the JVP rule of {self.name}"
+        with explaining_none(subject, tangents):
+            results = self._jvp_rule(builder, primals, outputs, tangents, **params)
+        return check_results(subject, self._jvp_rule, results, expected, "output")
 
     def _transpose(
         self, builder: PrimitiveBuilder, cotangents: Any, inputs: Sequence[PrimitiveTransposeInput], params: Params
     ) -> list[Any]:
         if self._transpose_rule is None:
             raise missing_rule(self.name, "transpose", "a JVP rule applies it to a tangent, so reverse mode needs one")
-        results = self._transpose_rule(builder, cotangents, inputs, **params)
+        subject = f"the transpose rule of {self.name}"
+        with explaining_none(subject, cotangents, inputs):
+            results = self._transpose_rule(builder, cotangents, inputs, **params)
         expected = [x.type if isinstance(x, Linear) else None for x in inputs]
-        return check_results(f"the transpose rule of {self.name}", self._transpose_rule, results, expected, "input")
+        return check_results(subject, self._transpose_rule, results, expected, "input")
 
     def _transpose_masked(
         self, builder: PrimitiveBuilder, cotangents: Any, masks: Any, inputs: Any, params: Params

@@ -14,10 +14,10 @@ if TYPE_CHECKING:
 class Scope:
     """One running transform, and what it inherits from those around it."""
 
-    __slots__ = ("builder", "captures", "lower_bounds", "source", "staging")
+    __slots__ = ("builder", "captures", "lower_bounds", "outer", "source", "staging")
 
     def __init__(self, builder: PrimitiveBuilder, outer: Scope | None) -> None:
-        self.builder = builder
+        self.builder, self.outer = builder, outer
         # The innermost builder that records without computing. It takes all work on traced values from further
         # out, so that a branch or a loop body runs only when control reaches it.
         self.staging: PrimitiveBuilder | None = builder if builder.stages else outer.staging if outer else None

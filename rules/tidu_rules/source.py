@@ -64,6 +64,16 @@ def user_source() -> Source | None:
     return None
 
 
+def raising_source(error: BaseException) -> Source | None:
+    """The innermost line in the traceback of `error` that belongs to the user."""
+    source, entry = None, error.__traceback__
+    while entry is not None:
+        if not is_library_frame(entry.tb_frame):
+            source = Source(entry.tb_frame.f_code.co_filename, entry.tb_lineno)
+        entry = entry.tb_next
+    return source
+
+
 def definition_source(function: Callable[..., Any] | None) -> Source | None:
     """The line at which `function` is defined, if it is written in Python."""
     while hasattr(function, "__wrapped__") or isinstance(function, functools.partial):

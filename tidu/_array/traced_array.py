@@ -236,13 +236,11 @@ class TracedArray(Storage):
             raise escaped(value)
         if keeps_derivative and (known := known_value(value)) is not None:
             return known
-        if known_value(value) is not None:
+        if known_value(value) is not None and not value.builder.only_watches:
             raise TraceError(f"{use} would drop the derivative of this {value.type}. {remedy}")
-        while (primal := value.primal()) is not None:
+        while isinstance(primal := value.primal(), PrimitiveValue):
             value = primal
-        raise TraceError(
-            f"{use} needs the value of this {value.type}, which is not known under {value.builder.name}. {remedy}"
-        )
+        return value.builder.reveal(value, use, remedy)
 
     def __bool__(self) -> bool:
         remedy = "Use np.where, tidu.cond or tidu.while_loop, or make the argument static."
@@ -305,6 +303,7 @@ _SCALAR_REMEDY = (
 )
 _ARRAY_REMEDY = (
     "Change the import to `import tidu.numpy as np`, whose array, asarray and zeros work with traced values. "
+    "A plain array's methods need the same: write np.dot(a, x) for a.dot(x). "
     "For SciPy use tidu.special and tidu.linalg, or wrap the routine as a tidu.Primitive."
 )
 

@@ -15,8 +15,9 @@ from tidu._array.storage import ARGUMENT
 from tidu._array.traced_array import TracedArray
 from tidu._record.recorder import Recording, record
 from tidu_rules.builder import escaped
-from tidu_rules.errors import TraceError
+from tidu_rules.errors import Error, TraceError
 from tidu_rules.sizes import Size
+from tidu_rules.tracebacks import drop_library_frames
 from tidu_rules.types import ArrayType
 from tidu_rules.values import PrimitiveValue, Value, capture
 
@@ -125,7 +126,11 @@ class Transformed:
         self._call, self._recipe = call, recipe
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-        return self._call(*arguments, **keywords)
+        try:
+            return self._call(*arguments, **keywords)
+        except Error as error:
+            drop_library_frames(error)
+            raise
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)

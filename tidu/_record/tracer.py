@@ -7,9 +7,10 @@ from typing import Any
 
 from tidu._array.traced_array import TracedArray
 from tidu_rules.builder import PrimitiveBuilder, apply
-from tidu_rules.errors import TraceError
+from tidu_rules.errors import Error, TraceError
 from tidu_rules.primitives.sources import size_value
 from tidu_rules.sizes import Size
+from tidu_rules.tracebacks import drop_library_frames
 from tidu_rules.values import Value
 
 
@@ -26,6 +27,8 @@ class Tracer(PrimitiveBuilder):
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         super().__exit__(kind, error, traceback)
+        if isinstance(error, Error):
+            drop_library_frames(error)
         if kind is not ValueError or error is None:
             return
         # NumPy hides what went wrong in `plain[i] = traced` behind a message about sequences.

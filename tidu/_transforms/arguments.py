@@ -12,7 +12,7 @@ from tidu._array.traced_array import TracedArray
 from tidu._record.boundary import as_result
 from tidu._transforms.differentiator import Differentiator
 from tidu_rules.errors import TraceError
-from tidu_rules.source import Source, is_library_frame
+from tidu_rules.source import raising_source
 
 
 def with_respect_to(
@@ -39,7 +39,7 @@ def with_respect_to(
         except ValueError as error:
             if type(error) is ValueError and str(error).endswith("is read-only"):
                 message = "cannot write to a read-only array, as the arguments of a transformed function are. Write to x.copy()."
-                raise TraceError(message, _raised_at(error)) from error
+                raise TraceError(message, raising_source(error)) from error
             raise
 
     return partial, tuple(arguments[position] for position in positions)
@@ -51,15 +51,6 @@ def _read_only(argument: Any) -> Any:
     view = argument.view()
     view.flags.writeable = False
     return view
-
-
-def _raised_at(error: BaseException) -> Source | None:
-    source, entry = None, error.__traceback__
-    while entry is not None:
-        if not is_library_frame(entry.tb_frame):
-            source = Source(entry.tb_frame.f_code.co_filename, entry.tb_lineno)
-        entry = entry.tb_next
-    return source
 
 
 def split_aux(result: Any, has_aux: bool) -> tuple[Any, Any]:

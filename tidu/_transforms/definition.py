@@ -11,6 +11,7 @@ from tidu._record.boundary import Function, flatten_values, transformed, unflatt
 from tidu._record.recorder import Recorder, record
 from tidu._record.replay import replay
 from tidu._transforms.calls import Call, map_over_batch
+from tidu._transforms.forward import jvp_values
 from tidu_rules.builder import apply
 from tidu_rules.operation import ArrayGraph
 from tidu_rules.scope import SCOPE
@@ -30,6 +31,9 @@ def _graph_call(name: str) -> Call:
 
     primitive = Call(name, run, lambda *types, graph: graph.output_types, batch)
     primitive._on_tangents = run
+    primitive._forward_rule = lambda values, tangents, *, graph: jvp_values(
+        lambda *inputs: replay(graph, inputs), values, tangents
+    )
     return primitive
 
 

@@ -6,19 +6,20 @@ global, so it runs anew each time.
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from computegraph import Graph, GraphBuilder, ValueKey, materialize, needed_keys, resolve
+from computegraph import Graph, GraphBuilder, Linearized, ValueKey, materialize, needed_keys, resolve
 from tidu._array.operands import as_value
 from tidu._record.replay import as_python, replay
 from tidu.ad import LinearMap, linearize
 from tidu.ad._rule_builder import RuleBuilder
 from tidu.ad._transpose import Cotangent, Masked, pull_back
-from tidu_rules.operation import ArrayGraph, Operation
+from tidu_rules.operation import ArrayGraph, ArrayNode, Operation
 from tidu_rules.types import ArrayType
 from tidu_rules.values import Value
 
@@ -44,6 +45,8 @@ def _close(graphs: Sequence[Graph[Any]], outputs: list[ValueKey], known: list[Va
     """A closed graph from those of `known` that it needs and all of `always`, with the positions of the former."""
     view = resolve(graphs)
     needed = needed_keys(view, outputs, [*known, *always])
+    # An effect that has happened is taken as given, even if nothing reads it, or it would happen again.
+    needed.update(key for key, (_, node) in view.definitions.items() if node.operation.effectful)
     used = tuple(position for position, key in enumerate(known) if key in needed)
     return materialize(view, outputs, [*[known[position] for position in used], *always]), used
 
@@ -93,6 +96,7 @@ class Derivative:
             [keys[id] for id in linear.inputs if id is not None],
         )
         self.forward = Fragment(graph, reused)
+        self.has_linear_effect = graph.effectful and any(map(_is_linear_effect, graph.nodes))
         self.pullbacks: dict[tuple[int, ...], Pullback] = {}
 
     @classmethod
@@ -133,7 +137,7 @@ class Derivative:
             results = pull_back(LinearMap(graph, graph.inputs[count:], graph.outputs), builder, seeds, Masked())
             ids = [[None if x is None else builder.id_of(as_value(x)) for x in result] for result in results if result]
         reverse = builder.graph.build([])
-        graphs, keys = [graph, reverse], reverse.keys
+        graphs, keys = [_without_linear_effects(graph) if graph.effectful else graph, reverse], reverse.keys
         saved, captured = list(graph.input_keys[:count]), [keys[id] for id in builder.captured.values()]
         value_keys, mask_keys = ([keys[x.id] for x in group if x is not None] for group in (values, masks))
         outputs = [keys[id] for id, _ in ids if id is not None]
@@ -142,7 +146,7 @@ class Derivative:
         body = materialize(view, outputs, [*captured, *saved, *value_keys, *(mask_keys if reads_masks else [])])
 
         def mask_rule(key: ValueKey) -> MaskRule | None:
-            if captured:
+            if captured or body.effectful:
                 return None
             if mask_keys[:1] == [key]:
                 return MaskRule(None, ())
@@ -152,6 +156,17 @@ class Derivative:
         targets = tuple(position for position, result in enumerate(results) if result)
         rules = tuple(None if id is None else mask_rule(keys[id]) for _, id in ids)
         return Pullback(Fragment(body, self._reused), tuple(builder.captured), targets, reads_masks, rules)
+
+
+def _is_linear_effect(node: ArrayNode) -> bool:
+    return node.operation.effectful and isinstance(node.role, Linearized)
+
+
+def _without_linear_effects(graph: ArrayGraph) -> ArrayGraph:
+    """For a view in which the transpose of each such effect takes its place."""
+    rest = dataclasses.replace(graph, nodes=tuple(node for node in graph.nodes if not _is_linear_effect(node)))
+    vars(rest)["keys"] = graph.keys
+    return rest
 
 
 def is_reusable(operation: Operation) -> bool:

@@ -35,6 +35,7 @@ class Differentiator(Tracer):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.plain = SCOPE.get() is None  # whether nothing further out is traced
+        self.first_input: tuple[Value, Any] | None = None  # its value and its link
 
     def link(self, derivative: Derivative, saved: list[Value], links: list[Any]) -> Sequence[Any]:
         """The links of an operation's active outputs, from those of its active inputs."""

@@ -9,12 +9,14 @@ import numpy as np
 
 from tidu import tree
 from tidu._record.boundary import as_argument, flatten_values, kind_of, require_callable, unflatten_results
+from tidu._transforms.anchors import anchored
 from tidu._transforms.arguments import release_aux, split_aux
 from tidu._transforms.derivative import Derivative
 from tidu._transforms.differentiator import ActiveValue, Differentiator
 from tidu._transforms.tangents import differentiable_values, matching_values, or_zeros
 from tidu_rules.errors import TraceError
 from tidu_rules.operation import Operation
+from tidu_rules.tracebacks import with_user_traceback
 from tidu_rules.values import Value, type_of
 
 
@@ -26,10 +28,14 @@ class ForwardMode(Differentiator):
         return list(map(self.pair, *rule(*self.split(operands), **operation.params)))
 
     def link(self, derivative: Derivative, saved: list[Value], links: list[Value]) -> Sequence[Value]:
+        if derivative.has_linear_effect:
+            links = [anchored(link, self) for link in links]
         with np.errstate(all="ignore"):
             return (derivative.forward.plain if self.plain else derivative.forward.traced)(*saved, *links)
 
     def pair(self, value: Value, tangent: Value | None) -> Value:
+        if tangent is not None and self.first_input is None:
+            self.first_input = value, tangent
         return value if tangent is None else ActiveValue(self, type_of(value), value, tangent)
 
     def split(self, values: Sequence[Value]) -> tuple[list[Value], list[Value | None]]:
@@ -44,6 +50,7 @@ def jvp_values(
         return mode.split(function(*map(mode.pair, primals, tangents)))
 
 
+@with_user_traceback
 def jvp(
     fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
 ) -> tuple[Any, ...]:

@@ -20,6 +20,7 @@ from tidu_rules.builder import apply
 from tidu_rules.errors import TraceError
 from tidu_rules.primitives.conversion import conjugate
 from tidu_rules.primitives.sources import iota
+from tidu_rules.tracebacks import with_user_traceback
 from tidu_rules.types import ArrayType
 from tidu_rules.values import Value, type_of
 
@@ -145,6 +146,7 @@ def hessian(
     return decorate(jacfwd(jacrev(fun, argnums, has_aux, holomorphic), argnums, has_aux, holomorphic))
 
 
+@with_user_traceback
 def hvp(fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) -> Any:
     """The Hessian of the scalar `fun` at `primals` times `tangents`, without forming it.
 

@@ -27,6 +27,7 @@ from tidu._transforms.tape import Tape
 from tidu_rules.builder import apply
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.primitives import conversion
+from tidu_rules.tracebacks import with_user_traceback
 from tidu_rules.types import ArrayType
 from tidu_rules.values import Value, type_of
 
@@ -48,11 +49,13 @@ class Taped(NamedTuple):
     def result(self) -> Any:
         return unflatten_results(self.output_structure, self.outputs)
 
+    @with_user_traceback
     def push_forward(self, *tangents: Any) -> Any:
         values = matching_values("tangent", tangents, self.input_structure, self.input_types)
         results = or_zeros(self.tape.push_forward(values), list(map(type_of, self.outputs)))
         return unflatten_results(self.output_structure, results)
 
+    @with_user_traceback
     def pull_back(self, cotangent: Any) -> tuple[Any, ...]:
         values = matching_values("cotangent", cotangent, self.output_structure, list(map(type_of, self.outputs)))
         return unflatten_results(self.input_structure, or_zeros(self.tape.pull_back(values), self.input_types))
@@ -72,6 +75,7 @@ def run_on_tape(name: str, function: Callable[..., Any], primals: tuple[Any, ...
         )
 
 
+@with_user_traceback
 def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`fun(*primals)`, and the function from a cotangent of that to a tuple of cotangents of the primals.
 
@@ -83,6 +87,7 @@ def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[
     return (taped.result, taped.pull_back, taped.aux) if has_aux else (taped.result, taped.pull_back)
 
 
+@with_user_traceback
 def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`fun(*primals)`, and its derivative there as a linear function, which does not run `fun` again.
 
@@ -169,6 +174,7 @@ def transpose_values(
     return [found.get(position) for position in range(input_count)]
 
 
+@with_user_traceback
 def linear_transpose(fun: Callable[..., Any], *primals: Any) -> Callable[[Any], tuple[Any, ...]]:
     """The transpose of `fun`, which must be linear. Only the shapes and dtypes of `primals` are used.
 
@@ -189,6 +195,7 @@ def linear_transpose(fun: Callable[..., Any], *primals: Any) -> Callable[[Any], 
     flat.__wrapped__ = fun  # type: ignore[attr-defined]
     derivative = Derivative.of_function("the function given to linear_transpose", flat, types, ())
 
+    @with_user_traceback
     def transposed(cotangent: Any) -> tuple[Any, ...]:
         results = transpose_values(derivative, matching_values("cotangent", cotangent, *seen[0]), len(types))
         return unflatten_results(structure, or_zeros(results, types))

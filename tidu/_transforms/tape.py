@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from tidu._record.tracer import Tracer
+from tidu._transforms.anchors import anchored
 from tidu._transforms.derivative import MASKED, WHOLE, ZERO, Derivative, Pullback
 from tidu._transforms.differentiator import ActiveValue, Differentiator
 from tidu._transforms.masks import Mask, either
+from tidu._transforms.tangents import or_zeros
 from tidu_rules.builder import apply
 from tidu_rules.primitives.arithmetic import add
 from tidu_rules.scope import SCOPE, current_source
@@ -33,6 +35,7 @@ class Tape(Differentiator):
         self._slots = 0
 
     def add_input(self, value: Value) -> ActiveValue:
+        self.first_input = self.first_input or (value, self._slots)
         self._inputs.append(self._slots)
         self._slots += 1
         return ActiveValue(self, type_of(value), value, self._inputs[-1])
@@ -70,6 +73,10 @@ class Tape(Differentiator):
         with _Walk("the backward pass") as walk, np.errstate(all="ignore"):
             while entries:
                 derivative, saved, inputs, outputs, source = entries.pop()
+                if derivative.has_linear_effect:  # other processes wait for it, whatever the cotangent is here
+                    types = [derivative.types[position] for position in derivative.active_outputs]
+                    filled = or_zeros(totals[outputs.start : outputs.stop], types)
+                    totals[outputs.start : outputs.stop] = [anchored(total, self) for total in filled]
                 if len(outputs) == 1:
                     slot = outputs.start
                     if totals[slot] is None:
@@ -122,6 +129,7 @@ class Tape(Differentiator):
         plain: bool,
     ) -> Sequence[Value]:
         """Runs a pullback that its masks can change: by turning 0 * inf and 0 * NaN into 0, and in no other way."""
+        plain = plain and not derivative.has_linear_effect  # which must not run twice
         whole = derivative.pullback(_ONE_WHOLE if states is _ONE_MASKED else tuple(min(s, WHOLE) for s in states))
         if plain:
             results = self._runner(whole, plain)(*saved, *incoming)

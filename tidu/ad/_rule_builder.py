@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 
 from computegraph import External, Graph, Linearized, LocalValueId, Node, OperationRole, Primary
-from tidu._array.operands import as_value
+from tidu._array.operands import as_value, broadcast
 from tidu._array.traced_array import dress
 from tidu._record.recorder import GraphValue, Recorder
-from tidu_rules.errors import LinearityError, RuleError
+from tidu.ad._linearity import linear_group
+from tidu_rules.errors import LinearityError, RuleError, TraceError
 from tidu_rules.operation import Operation
 from tidu_rules.primitive import Primitive
 from tidu_rules.primitives.sources import constant
+from tidu_rules.primitives.ties import tie
 from tidu_rules.source import Source, definition_source
 from tidu_rules.types import ArrayType
 from tidu_rules.values import PrimitiveValue, Value
@@ -53,9 +55,10 @@ class RuleBuilder(Recorder):
     On array graphs rules get traced arrays. On any other operation set they get this builder's bare values.
     """
 
-    def __init__(self, name: str, subject: str = "the function") -> None:
+    def __init__(self, name: str, subject: str = "the function", examining: tuple[Primitive, ...] = ()) -> None:
         super().__init__(name)
         self.subject = subject
+        self._examining = examining  # primitives taken to be linear, while their own rules show whether they are
         self.linear: set[LocalValueId] = set()
         self._zeros: set[LocalValueId] = set()
         self._node: Node[Any] | None = None
@@ -73,6 +76,21 @@ class RuleBuilder(Recorder):
         value = self.add_input(type)
         self.linear.add(value.id)
         return value
+
+    def linear_zeros(self, type: ArrayType) -> GraphValue:
+        """Zeros that count as a linear value, so that what is done to them belongs to the linear flow."""
+        anchors = [GraphValue(self, self.graph.types[id], id) for id in self.inputs if id in self.linear][:1]
+        (zeros,) = self.apply(tie.bind(), [broadcast(type.dtype.type(0), type.shape), *anchors])
+        self.linear.add(zeros.id)
+        return zeros
+
+    def reveal(self, value: PrimitiveValue, use: str, remedy: str) -> Value:
+        if self.id_of(value) in self.linear:
+            raise LinearityError(f"{self.subject} is not linear: {use} needs the value of a tangent or cotangent.")
+        raise TraceError(
+            f"{use} needs the value of this {value.type}, but {self.subject} is recorded without values. Use np.where "
+            "and other functions that work on traced arrays, or wrap outside code as another tidu.Primitive."
+        )
 
     def external(self, graph: Graph[Any], id: LocalValueId) -> GraphValue:
         """A reference to a value of `graph`."""
@@ -109,7 +127,7 @@ class RuleBuilder(Recorder):
         return None
 
     def add_primitive(
-        self, op: Any, inputs: Sequence[Any], role: OperationRole | None = None, **params: Any
+        self, op: Any, inputs: Sequence[Any], /, role: OperationRole | None = None, **params: Any
     ) -> list[Any]:
         if not isinstance(op, Primitive):
             return list(self.apply(op, inputs, role))
@@ -142,10 +160,15 @@ class RuleBuilder(Recorder):
         return [GraphValue(self, type, id) for type, id in zip(types, outputs)]
 
     def _require_linear(self, operation: Operation, inputs: list[LocalValueId], active: tuple[bool, ...]) -> None:
-        linearity = operation.primitive._linearity
-        if linearity is None:
+        primitive = operation.primitive
+        if primitive._linearity is not None:
+            group = primitive._linearity(active, **operation.params)
+        elif primitive._built_in or primitive in self._examining:
             return
-        group = linearity(active, **operation.params)
+        else:
+            types, examining = [self.graph.types[id] for id in inputs], (*self._examining, primitive)
+            subject = f"the JVP rule of {primitive.name}"
+            group = linear_group(operation, types, active, lambda: RuleBuilder("linearize", subject, examining))
         if group is None:
             raise LinearityError(f"{self.subject} is not linear: it applies {operation.name} to a tangent.")
         if any(i in group and not active[i] and id not in self._zeros for i, id in enumerate(inputs)):
@@ -156,6 +179,8 @@ class RuleBuilder(Recorder):
     def _gives_zero(self, operation: Operation, inputs: list[LocalValueId]) -> bool:
         if operation.primitive is constant:
             return not np.any(operation.params["literal"].value)
+        if operation.effectful:
+            return False
         zero, linearity = tuple(id in self._zeros for id in inputs), operation.primitive._linearity
         group = linearity(zero, **operation.params) if linearity and any(zero) else None
         return group is not None and all(flag for i, flag in enumerate(zero) if i in group)

@@ -83,7 +83,11 @@ def pull_back(
     for node in reversed(graph.nodes):
         cotangents = [totals.pop(id, None) for id in node.outputs]
         if all(cotangent is None for cotangent in cotangents):
-            continue
+            if not _is_array_effect(node):
+                continue
+            cotangents = [
+                Cotangent(builder.present(builder.linear_zeros(t))) if t.inexact else None for t in node.types
+            ]
         rule = getattr(getattr(node.operation, "primitive", None), "_transpose_rule", None)
         with builder.running("transpose", node):
             results = algebra.pull(builder, node, cotangents, [transpose_input(id) for id in node.inputs])
@@ -91,6 +95,12 @@ def pull_back(
                 if id in linear_ids and (value := builder.linear_result(value, rule)) is not None:
                     contribute(id, Cotangent(builder.present(value), mask))
     return [None if id is None else totals.get(id) for id in linear.inputs]
+
+
+def _is_array_effect(node: Node[Any]) -> bool:
+    """Such a node is transposed even for a zero cotangent: if it is a collective, other processes wait for it."""
+    is_linear_effect = node.operation.effectful and isinstance(node.role, Linearized)
+    return is_linear_effect and any(isinstance(type, ArrayType) and type.inexact for type in node.types)
 
 
 def transpose(linear: LinearMap, add: Callable[[Any, Any, Any], Any] | None = None) -> LinearMap:

@@ -34,7 +34,7 @@ class Callee(Protocol):
 def call(callee: Callee, values: Sequence[Value]) -> Sequence[Value]:
     """Applies `callee`. Its body is recorded only where it has to be, so that otherwise it sees concrete values."""
     builder = innermost_builder(values)
-    if builder is None:
+    if builder is None or builder.only_watches:
         return callee.primal(*values)
     if isinstance(builder, Differentiator):
         results = builder.apply(custom_derivative.bind(callee=callee, graph=None), values)

@@ -1,0 +1,36 @@
+"""Makes every running derivative pass through a value, even one that does not depend on what it differentiates."""
+
+from __future__ import annotations
+
+from tidu._record.recorder import GraphValue, Recorder
+from tidu._record.tracer import Tracer
+from tidu._transforms.differentiator import ActiveValue, Differentiator
+from tidu.ad._rule_builder import RuleBuilder
+from tidu_rules.builder import apply
+from tidu_rules.primitives.ties import tie
+from tidu_rules.scope import SCOPE
+from tidu_rules.values import Value, type_of
+
+
+class CustomRuleScope(Tracer):
+    """Surrounds a function that has a custom derivative, and its rules. No derivative looks inside them."""
+
+
+def anchored(value: Value, derived_by: Differentiator | None = None) -> Value:
+    """`value`, tied to an input of each running derivative, and to those of each graph that one may later replay.
+
+    A tangent or cotangent is tied only to what encloses the transform that it was `derived_by`.
+    """
+    anchors: list[Value] = []
+    scope = SCOPE.get()
+    while scope is not None and not isinstance(builder := scope.builder, RuleBuilder | CustomRuleScope):
+        if derived_by is not None and not derived_by.closed and builder.age >= derived_by.age:
+            pass
+        elif isinstance(builder, Differentiator) and builder.first_input is not None:
+            primal, link = builder.first_input
+            anchors.append(ActiveValue(builder, type_of(primal), primal, link))
+        elif isinstance(builder, Recorder):
+            types = builder.graph.types
+            anchors += [GraphValue(builder, types[id], id) for id in builder.inputs if types[id].inexact]
+        scope = scope.outer
+    return apply(tie.bind(), [value, *anchors])[0] if anchors and value.dtype.kind in "fc" else value
