@@ -1,29 +1,235 @@
-"""`jit`."""
+"""`jit`: records a function once for each signature, and runs the plan made from that."""
 
 from __future__ import annotations
 
-from typing import Any
+import os
+import threading
+import warnings
+import weakref
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
 from tidu import tree
-from tidu._record.boundary import kind_of, record_tree, transformed, unflatten_results, value_of
+from tidu._backends.backend import Backend
+from tidu._backends.coverage import Numerics
+from tidu._backends.templates import Kind, Leaf
+from tidu._plan.declared_shapes import DeclaredShapes
+from tidu._plan.signature import Call, Signature, StaticArguments, argument_templates, is_template, parameters_of
+from tidu._record.boundary import Transformed, record_tree, require_callable, unflatten_results
+from tidu._record.recorder import Recording
 from tidu._record.replay import replay
-from tidu_rules.values import type_of
+from tidu_rules.errors import TraceError
+from tidu_rules.scope import SCOPE
+from tidu_rules.source import user_source
+from tidu_rules.values import PrimitiveValue, capture
+
+if TYPE_CHECKING:
+    from tidu._plan.plan import Plan
+
+Arguments = ParamSpec("Arguments")
+Rest = ParamSpec("Rest")
+Result = TypeVar("Result")
+
+_PLANS_TO_WARN_AT = 8
+_MOST_NATIVE_ENTRIES = 8  # they are tried one after another
 
 
-def jit(fun: Any, static_argnums: Any = (), **options: Any) -> Any:
-    static = {static_argnums} if isinstance(static_argnums, int) else set(static_argnums)
+class CacheInfo(NamedTuple):
+    """How many plans a function has built or loaded, and how many signatures it holds now."""
 
-    @transformed(jit, fun, static_argnums)
-    def call(*arguments: Any, **keywords: Any) -> Any:
-        leaves, structure = tree.flatten(([None if i in static else x for i, x in enumerate(arguments)], keywords))
-        values = [value_of(leaf, "the arguments of jit") for leaf in leaves]
+    compiles: int
+    signatures: int
 
-        def whole(given: Any, named: Any) -> Any:
-            return fun(*[arguments[i] if i in static else x for i, x in enumerate(given)], **named)
 
-        (graph, captured), result = record_tree(
-            "jit", whole, structure, list(map(type_of, values)), list(map(kind_of, leaves))
+@dataclass
+class _Traced:
+    recording: Recording
+    result_structure: Any
+    lower_bounds: dict[str, int]
+    plan: Plan | None = None
+    has_entry: bool = False
+
+
+class Jitted(Transformed, Generic[Arguments, Result]):
+    """A function that `jit` has wrapped."""
+
+    def __init__(
+        self,
+        function: Any,
+        static_argnums: Any,
+        static_argnames: Any,
+        numerics: Numerics,
+        backend: Backend | None,
+        shapes: Any,
+    ) -> None:
+        require_callable(function, "jit")
+        if not isinstance(numerics, Numerics) or not isinstance(backend, Backend | None):
+            raise TraceError(f"jit takes a tidu.Numerics and a tidu.Backend or None, not {numerics!r} and {backend!r}.")
+        recipe = jit, (function, static_argnums, static_argnames, numerics, backend, shapes)
+        # The slow way in holds this weakly, so that dropping the function frees its code at once.
+        reference = weakref.ref(self)
+        super().__init__(lambda *a, **k: Jitted._dispatch(reference(), a, k), function, recipe)  # type: ignore[arg-type]
+        self._slow_call, self._function, self._numerics, self._backend = self._call, function, numerics, backend
+        self._static = StaticArguments(function, static_argnums, static_argnames)
+        self._shapes = None if shapes is None else DeclaredShapes(function, shapes)
+        self._traced: dict[Signature, _Traced] = {}
+        self._compiles = self._entries = 0
+        self._locks: dict[int, threading.RLock] = {}
+
+    def __call__(self, /, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        if SCOPE.get() is None:
+            return self._call(*arguments, **keywords)
+        return self._dispatch(arguments, keywords)
+
+    if TYPE_CHECKING:
+
+        @overload
+        def __get__(self, instance: None, owner: type | None = None) -> Jitted[Arguments, Result]: ...
+        @overload
+        def __get__(
+            self: Jitted[Concatenate[Any, Rest], Result], instance: object, owner: type | None = None
+        ) -> Callable[Rest, Result]: ...
+        def __get__(self, instance: Any, owner: type | None = None) -> Any: ...
+
+    def plan(self, /, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Plan:
+        """The plan for arguments like these, which is compiled if need be but not run."""
+        traced = self._trace(self._declare(self._static.split(arguments, keywords)))
+        if traced.recording.captured:
+            raise TraceError("this function closes over traced values, so it has no plan of its own.")
+        return self._plan(traced)
+
+    def cache_info(self) -> CacheInfo:
+        return CacheInfo(self._compiles, len(self._traced))
+
+    def clear_cache(self) -> None:
+        """Forgets every plan, so that the next call traces again and sees the closure as it is then."""
+        self._call, self._traced, self._entries = self._slow_call, {}, 0
+
+    @property
+    def _lock(self) -> threading.RLock:
+        """One for each process: a child must not wait for a thread that did not come with it."""
+        return self._locks.setdefault(os.getpid(), threading.RLock())
+
+    def _declare(self, call: Call) -> Call:
+        return (
+            call._replace(signature=call.signature._replace(types=self._shapes.types(call))) if self._shapes else call
         )
-        return unflatten_results(result, replay(graph, [*captured, *values]))
 
-    return call
+    def _dispatch(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        given = self._static.split(arguments, keywords)
+        call, scope = self._declare(given), SCOPE.get()
+        is_inside = any(isinstance(value, PrimitiveValue) for value in call.values)
+        traced = self._trace(given if is_inside else call)
+        graph, captured = traced.recording
+        if is_inside or captured or (scope is not None and scope.staging is not None):
+            # Inside another transform the graph becomes part of that one's work.
+            if traced.recording.graph.input_types[len(captured) :] != given.signature.types:
+                graph, captured = (traced := self._trace(given)).recording
+            values = [value if isinstance(value, PrimitiveValue) else capture(value) for value in call.values]
+            return unflatten_results(traced.result_structure, replay(graph, [*captured, *values]))
+        # A native entry takes time to make, which a function that is called once would not get back.
+        if traced.plan is not None and not traced.has_entry and not keywords:
+            self._add_entry(traced, call, arguments)
+        results = self._plan(traced)._compiled.run(*call.values)
+        return tree.unflatten(traced.result_structure, [result if result.ndim else result[()] for result in results])
+
+    def _trace(self, call: Call) -> _Traced:
+        signature = call.signature
+        if found := self._traced.get(signature):
+            return found
+        from tidu._plan.pipeline import without_garbage_collection
+
+        bounds = {}
+
+        def whole(given: tuple[Any, ...], named: dict[str, Any]) -> Any:
+            nonlocal bounds
+            bounds = SCOPE.get().lower_bounds  # type: ignore[union-attr]
+            given = tuple(call.static.get(position, x) for position, x in enumerate(given))
+            return self._function(*given, **{name: call.static.get(name, x) for name, x in named.items()})
+
+        with without_garbage_collection():
+            traced = _Traced(*record_tree("jit", whole, signature.structure, signature.types, signature.kinds), bounds)
+        # What depends on an enclosing transform's values or sizes is good for this call alone.
+        is_nested = SCOPE.get() is not None and any(type.symbolic for type in traced.recording.graph.types)
+        return traced if traced.recording.captured or is_nested else self._traced.setdefault(signature, traced)
+
+    def _plan(self, traced: _Traced) -> Plan:
+        if traced.plan is not None:
+            return traced.plan
+        from tidu._plan.pipeline import make_plan, without_garbage_collection
+
+        with self._lock, without_garbage_collection():
+            if traced.plan is None:
+                token = SCOPE.set(None)
+                try:
+                    traced.plan = make_plan(traced.recording.graph, self._numerics, self._backend, traced.lower_bounds)
+                finally:
+                    SCOPE.reset(token)
+                self._compiles += 1
+                if self._compiles == _PLANS_TO_WARN_AT:
+                    self._warn_of_recompiling()
+        return traced.plan
+
+    def _add_entry(self, traced: _Traced, call: Call, arguments: tuple[Any, ...]) -> None:
+        with self._lock:
+            if traced.has_entry or self._entries >= _MOST_NATIVE_ENTRIES:
+                return
+            traced.has_entry = True
+            kinds = [Kind.ARRAY if type.ndim else Kind.SCALAR for type in traced.recording.graph.output_types]
+            try:
+                result = tree.unflatten(traced.result_structure, [Leaf(*pair) for pair in enumerate(kinds)])
+                templates = argument_templates(call, arguments)
+            except Exception:  # a user's node class may refuse anything but arrays; the slow way in still serves it
+                return
+            if templates is not None and is_template(result):
+                self._call = self._plan(traced)._compiled.entry(templates, result, self._call)
+                self._entries += 1
+
+    def _warn_of_recompiling(self) -> None:
+        from tidu._plan.recompiling import what_changes
+
+        names = [parameter.name for parameter in parameters_of(self._function) or ()]
+        message = f"{self!r} has compiled {self._compiles} times, because {what_changes(list(self._traced), names)}"
+        source = user_source()
+        warnings.warn_explicit(message, RuntimeWarning, *(source[:2] if source else ("", 0)))
+
+
+@overload
+def jit(
+    fun: Callable[Arguments, Result],
+    static_argnums: int | Iterable[int] = (),
+    static_argnames: str | Iterable[str] = (),
+    numerics: Numerics = Numerics.FAST,
+    backend: Backend | None = None,
+    shapes: Any = None,
+) -> Jitted[Arguments, Result]: ...
+@overload
+def jit(
+    *,
+    static_argnums: int | Iterable[int] = (),
+    static_argnames: str | Iterable[str] = (),
+    numerics: Numerics = Numerics.FAST,
+    backend: Backend | None = None,
+    shapes: Any = None,
+) -> Callable[[Callable[Arguments, Result]], Jitted[Arguments, Result]]: ...
+def jit(
+    fun: Any = ...,
+    static_argnums: int | Iterable[int] = (),
+    static_argnames: str | Iterable[str] = (),
+    numerics: Numerics = Numerics.FAST,
+    backend: Backend | None = None,
+    shapes: Any = None,
+) -> Any:
+    """`fun`, compiled to native code on its first call with each combination of shapes, dtypes and static arguments.
+
+    Arrays that `fun` closes over are frozen at their values then. `shapes` has a string such as `"n 3"`, or `None`,
+    for each argument; one plan then serves every value of the named sizes. Without `fun`, this is a decorator.
+
+    >>> import numpy as np
+    >>> mean_square = jit(lambda x: np.mean(x**2), shapes=["n"])
+    >>> mean_square(np.ones(3)), mean_square(np.arange(5.0)), mean_square.cache_info().compiles
+    (np.float64(1.0), np.float64(6.0), 1)
+    """
+    options = static_argnums, static_argnames, numerics, backend, shapes
+    return (lambda function: Jitted(function, *options)) if fun is ... else Jitted(fun, *options)

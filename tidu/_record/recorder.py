@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from computegraph import GraphBuilder, LocalValueId
 from tidu._record.tracer import Tracer
 from tidu_rules.builder import escaped
+from tidu_rules.errors import Error, TraceError
 from tidu_rules.operation import ArrayGraph, Operation
 from tidu_rules.primitives.shapes import broadcast
 from tidu_rules.primitives.sources import Literal, constant
@@ -15,6 +17,13 @@ from tidu_rules.scope import current_source
 from tidu_rules.source import Source
 from tidu_rules.types import ArrayType
 from tidu_rules.values import PrimitiveValue, Value, type_of
+
+
+def _most_nodes() -> int:
+    setting = os.environ.get("TIDU_MAX_GRAPH_NODES") or "1000000"
+    if not setting.isdecimal():
+        raise Error(f"TIDU_MAX_GRAPH_NODES must be a whole number, and is {setting!r}.")
+    return int(setting)
 
 
 class GraphValue(PrimitiveValue):
@@ -42,6 +51,7 @@ class Recorder(Tracer):
         self.inputs: list[LocalValueId] = []
         self.captured: dict[PrimitiveValue, LocalValueId] = {}
         self._constants: dict[Operation, LocalValueId] = {}
+        self._most_nodes = _most_nodes()
 
     def add_input(self, type: ArrayType) -> GraphValue:
         self.inputs.append(self.graph.add_input(type))
@@ -79,6 +89,11 @@ class Recorder(Tracer):
     def apply(self, operation: Operation, operands: Sequence[Value]) -> Sequence[Value]:
         inputs, known = [self.id_of(operand) for operand in operands], self.graph.types
         types = operation.result_types(tuple([known[id] for id in inputs]))
+        if len(self.graph.nodes) >= self._most_nodes:
+            raise TraceError(
+                f"{self.name} has recorded {self._most_nodes:,} operations, which is the limit. A Python loop is unrolled: "
+                "write it with tidu.scan or tidu.fori_loop, which compile once. TIDU_MAX_GRAPH_NODES changes the limit."
+            )
         outputs = self.graph.add_operation(operation, inputs, types, source=self.source())
         return [GraphValue(self, type, id) for type, id in zip(types, outputs)]
 

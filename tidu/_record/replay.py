@@ -15,7 +15,7 @@ from tidu_rules.values import Value
 _COMPILED: weakref.WeakKeyDictionary[ArrayGraph, Any] = weakref.WeakKeyDictionary()
 
 
-def _compiled(graph: ArrayGraph) -> computegraph.CompiledGraph[Any]:
+def compiled_graph(graph: ArrayGraph) -> computegraph.CompiledGraph[Any]:
     return _COMPILED.get(graph) or _COMPILED.setdefault(graph, computegraph.compile(graph))
 
 
@@ -23,7 +23,9 @@ def replay(graph: ArrayGraph, values: Sequence[Value]) -> list[Value]:
     """The outputs of `graph`. Whatever records them gives each node the source line that it had."""
     scope = SCOPE.get()
     if scope is None:
-        return computegraph.evaluate(_compiled(graph), values, lambda node, operands: apply(node.operation, operands))
+        return computegraph.evaluate(
+            compiled_graph(graph), values, lambda node, operands: apply(node.operation, operands)
+        )
     ambient = scope.source
     backward = ambient is not None and ambient.backward
 
@@ -33,14 +35,14 @@ def replay(graph: ArrayGraph, values: Sequence[Value]) -> list[Value]:
         return apply(node.operation, operands)
 
     try:
-        return computegraph.evaluate(_compiled(graph), values, run)
+        return computegraph.evaluate(compiled_graph(graph), values, run)
     finally:
         scope.source = ambient
 
 
 def as_python(graph: ArrayGraph) -> Callable[..., Sequence[Any]]:
     """`graph` as a straight-line Python function of plain values, for graphs that run many times."""
-    compiled = _compiled(graph)
+    compiled = compiled_graph(graph)
     namespace: dict[str, Any] = {"__name__": __name__}
 
     def names(slots: Sequence[int]) -> str:

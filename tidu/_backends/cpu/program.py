@@ -33,7 +33,7 @@ class Call:
 class HostCall:
     """Returns to Python: `function(arrays, registers)` gives arrays, which are copied to `outputs`.
 
-    The arrays are read-only views, valid during the call. What it raises ends the program, and reaches the caller.
+    The arrays are read-only copies. What it raises ends the program, and reaches the caller.
     """
 
     function: Callable[[Sequence[np.ndarray], Mapping[str, int]], Sequence[Any]]

@@ -16,8 +16,8 @@ from tidu._backends.cpu.runtime.entry_code import LOCATE_ENTRY, Action, Header
 from tidu._backends.cpu.runtime.machine import Machine, load
 from tidu._backends.cpu.runtime.native import immortal
 from tidu._backends.cpu.runtime.recycling import Recycler
-from tidu._backends.cpu.runtime.templates import Kind, Leaf, Static, Template
 from tidu._backends.memory import Buffer
+from tidu._backends.templates import Kind, Leaf, Static, Template
 from tidu_rules.sizes import Size, names_in
 from tidu_rules.types import ArrayType
 

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from tidu._backends.binding import bind
 from tidu._backends.cpu.llvm.kernel import Kernel
 from tidu._backends.cpu.llvm.target import Target
 from tidu._backends.cpu.program import Program
 from tidu._backends.cpu.runtime import recycling
 from tidu._backends.cpu.runtime.assembler import assemble
-from tidu._backends.cpu.runtime.binding import bind
 from tidu._backends.cpu.runtime.entry import make_entry
 from tidu._backends.cpu.runtime.machine import Machine
-from tidu._backends.cpu.runtime.templates import Template
+from tidu._backends.templates import Template
 from tidu._backends.threads import MOST_THREADS
 from tidu_rules.types import ArrayType
 
@@ -81,7 +81,7 @@ class Executable:
 
     def _run(self, machine: Machine, values: Sequence[Any]) -> list[np.ndarray]:
         program, slots = self.program, machine.table.slots.numbers
-        arrays, sizes = bind(program, values)
+        arrays, sizes = bind([type for _, type in program.arguments], program.lower_bounds, values)
         results = [self._new_result(type.with_sizes(sizes)) for _, type in program.results]
         buffers = zip((*program.arguments, *program.results), (*arrays, *results))
         addresses = {slots[buffer]: array.ctypes.data for (buffer, _), array in buffers}

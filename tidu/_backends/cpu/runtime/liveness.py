@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -23,7 +24,7 @@ from tidu._backends.cpu.program import (
     While,
 )
 from tidu._backends.memory import Address, Buffer
-from tidu_rules.sizes import names_in
+from tidu_rules.sizes import names_in, substitute
 
 
 class Lifetime(NamedTuple):
@@ -68,6 +69,21 @@ def analyse(program: Program) -> Liveness:
     return Liveness(temporaries, frozenset(fixed), tuple(fixed_lets))
 
 
+def live_bytes_by_label(program: Program, threads: int) -> dict[int, int]:
+    """The bytes of temporaries that are in use when each `Timed` step starts, at the program's typical sizes."""
+    walk = _Walk()
+    walk.nest(None, None, program.steps)
+    changes = [0] * (walk.time + 2)
+    for buffer, (first, last, _) in analyse(program).temporaries.items():
+        nbytes = substitute(
+            buffer.nbytes, {name: program.typical_sizes.get(name, 0) for name in names_in(buffer.nbytes)}
+        )
+        changes[first] += nbytes * (threads if buffer.private else 1)
+        changes[last + 1] -= nbytes * (threads if buffer.private else 1)
+    live = list(itertools.accumulate(changes))
+    return {label: live[time] for label, time in walk.labels.items()}
+
+
 def _lifetime(first: int, first_scope: _Scope, last: int, last_scope: _Scope) -> Lifetime:
     """Widens the first and last mentions over the loops that hold only one of them, and over any `Parallel`."""
     start, stop, region = first, last, None
@@ -96,6 +112,7 @@ class _Walk:
         self.last: dict[Buffer, tuple[int, _Scope]] = {}
         self.writes: Counter[str] = Counter()
         self.lets: list[Let] = []
+        self.labels: dict[int, int] = {}
 
     def nest(self, owner: Step | None, parent: _Scope | None, *bodies: Sequence[Step]) -> None:
         is_parallel = isinstance(owner, Parallel) or (parent is not None and parent.is_parallel)
@@ -128,7 +145,10 @@ class _Walk:
                 self.nest(step, scope, step.test, step.body)
             case Switch():
                 self.nest(step, scope, *step.branches)
-            case Region() | Timed():
+            case Timed():
+                self.labels.setdefault(step.label, self.time + 1)
+                self.nest(step, scope, step.body)
+            case Region():
                 self.nest(step, scope, step.body)
 
     def _mention(self, words: Iterable[object], scope: _Scope) -> None:

@@ -11,8 +11,8 @@ import pytest
 
 from tests.tidu._backends.cpu.runtime.programs import array, build, fail_if_equal, m, n, twice_in_parallel
 from tidu._backends.cpu.program import Call, Copy, HostCall
-from tidu._backends.cpu.runtime.templates import Kind, Leaf, Static
 from tidu._backends.memory import Address
+from tidu._backends.templates import Kind, Leaf, Static
 
 TOKEN = object()
 

@@ -7,8 +7,8 @@ import pytest
 from tests.tidu._backends.cpu.runtime.processes import run_python
 from tests.tidu._backends.cpu.runtime.programs import accumulate, array, build, i, n, twice_in_parallel
 from tidu._backends.cpu.program import Call, Copy, For, Parallel
-from tidu._backends.cpu.runtime.templates import Leaf
 from tidu._backends.memory import Address
+from tidu._backends.templates import Leaf
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -76,7 +76,7 @@ def test_a_child_has_threads_of_its_own_after_fork_and_spawn():
 def test_ctrl_c_stops_a_loop_that_never_ends():
     code = """
         import os, signal, threading
-        from tidu._backends.cpu.runtime.templates import Leaf
+        from tidu._backends.templates import Leaf
         signal.signal(signal.SIGINT, signal.default_int_handler)
         flag, count = np.zeros(1, np.int64), Address(Buffer(8))
         x = array((1,), np.int64)

@@ -1,21 +1,21 @@
-"""Fits a call's arguments to a program's types, or says why they do not fit."""
+"""Fits a call's arguments to a plan's types, or says why they do not fit."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from tidu._backends.cpu.program import Program
 from tidu_rules.errors import ShapeError
 from tidu_rules.sizes import Size, names_in, substitute
 from tidu_rules.types import ArrayType
 
 
-def bind(program: Program, values: Sequence[Any]) -> tuple[list[np.ndarray], dict[str, int]]:
+def bind(
+    types: Sequence[ArrayType], lower_bounds: Mapping[str, int], values: Sequence[Any]
+) -> tuple[list[np.ndarray], dict[str, int]]:
     """The values as aligned C-ordered arrays, copied only if need be, and the named sizes that they give."""
-    types = [type for _, type in program.arguments]
     if len(values) != len(types):
         raise ShapeError(f"this plan takes {len(types)} arrays, and was given {len(values)}.")
     arrays = [_as_array(value, type) for value, type in zip(values, types)]
@@ -35,7 +35,7 @@ def bind(program: Program, values: Sequence[Any]) -> tuple[list[np.ndarray], dic
                 f"array {position} of this call must be {type}{f' with {known}' if known else ''}, "
                 f"and it is {array.dtype}{list(array.shape)}."
             )
-    for name, bound in program.lower_bounds.items():
+    for name, bound in lower_bounds.items():
         if sizes.get(name, bound) < bound:
             raise ShapeError(f"this function needs {name} to be at least {bound}, and it is {sizes[name]}.")
     return [np.require(array, type.dtype, ("C", "A")) for array, type in zip(arrays, types)], sizes

@@ -1,0 +1,50 @@
+"""What a backend makes of a core graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tidu._backends.backend import Backend
+from tidu_rules.operation import ArrayNode
+from tidu_rules.source import Source
+
+
+@dataclass(frozen=True)
+class PlannedKernel:
+    """One step of a plan: the nodes that it computes, who serves it, and why those ahead in the chain did not."""
+
+    name: str
+    backend: Backend
+    nodes: tuple[ArrayNode, ...]
+    declined: tuple[tuple[Backend, str], ...] = ()
+    threaded: bool = False
+    depth: int = 0  # how many loops and branches it is inside
+    live_bytes: int = 0  # of temporaries, while it runs
+
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        return tuple(dict.fromkeys(node.source for node in self.nodes if node.source))
+
+
+class Compiled:
+    """A graph that is ready to run."""
+
+    peak_bytes = 0  # of temporaries
+
+    def run(self, *arrays: Any) -> list[Any]:
+        """Fresh results, for arguments of the graph's input types in any layout."""
+        raise NotImplementedError
+
+    @property
+    def kernels(self) -> Sequence[PlannedKernel]:
+        raise NotImplementedError
+
+    def profile(self, *arrays: Any) -> Sequence[float]:
+        """Runs once, and gives the seconds spent in each of `kernels`."""
+        raise NotImplementedError
+
+    def entry(self, arguments: Any, result: Any, fallback: Callable[..., Any]) -> Callable[..., Any]:
+        """A quicker way in for calls that match the templates, if the backend has one."""
+        return fallback

@@ -1,0 +1,90 @@
+"""Loops and branches as steps of a program. Each function serves the primitive of its name; all arrays are dense."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from tidu._backends.cpu.dealing import new_register
+from tidu._backends.cpu.program import Copy, For, Let, Read, Region, Step, Switch, While
+from tidu._backends.memory import Address, Array, Buffer
+from tidu_rules.operation import ArrayGraph
+from tidu_rules.sizes import Dim, Size
+
+if TYPE_CHECKING:
+    from tidu._backends.cpu.schedule import Draft
+
+Drafter = Callable[[ArrayGraph], "Draft"]
+Arrays = Sequence[Array]
+
+
+def _addresses(arrays: Arrays) -> list[Address]:
+    return [array.address for array in arrays]
+
+
+def _shifted(address: Address, nbytes: Dim) -> Address:
+    return Address(address.buffer, address.offset + nbytes)
+
+
+class _Carries:
+    """Where a loop keeps its carries: in place where the body allows, and otherwise in two halves that swap roles."""
+
+    def __init__(self, body: Draft, first_input: int, initial: Arrays, results: Arrays) -> None:
+        side = Size.named(new_register("side"))
+        self.current: list[Address] = []
+        self.following: list[Address] = []
+        self.before: list[Step] = []
+        self.after: list[Step] = []
+        for position, (start, result) in enumerate(zip(initial, results)):
+            nbytes, home = result.type.nbytes, result.address
+            if body.share(first_input + position, position):
+                self.current.append(home)
+                self.following.append(home)
+            else:
+                home = Address(Buffer(2 * nbytes))
+                self.current.append(_shifted(home, side * nbytes))
+                self.following.append(_shifted(home, (1 - side) * nbytes))
+                self.after.append(Copy(result.address, self.current[-1], nbytes))
+            self.before.append(Copy(home, start.address, nbytes))
+        self.before += [Let(str(side), 0)] if self.after else []
+        self.swap: list[Step] = [Let(str(side), 1 - side)] if self.after else []
+
+
+def scan(draft: Drafter, params: Mapping[str, Any], inputs: Arrays, outputs: Arrays) -> list[Step]:
+    fixed, count, length, graph = params["constants"], params["carries"], params["length"], params["body"]
+    body, trip = draft(graph), Size.named(new_register("trip"))
+    carries = _Carries(body, fixed, inputs[fixed : fixed + count], outputs[:count])
+    row = length - 1 - trip if params["reverse"] else trip
+    xs = [
+        _shifted(x.address, row * t.nbytes) for x, t in zip(inputs[fixed + count :], graph.input_types[fixed + count :])
+    ]
+    ys = [_shifted(y.address, row * t.nbytes) for y, t in zip(outputs[count:], graph.output_types[count:])]
+    steps = body.steps([*_addresses(inputs[:fixed]), *carries.current, *xs], [*carries.following, *ys], fixed)
+    return [*carries.before, *body.preamble, For(str(trip), 0, length, 1, (*steps, *carries.swap)), *carries.after]
+
+
+def while_loop(draft: Drafter, params: Mapping[str, Any], inputs: Arrays, outputs: Arrays) -> list[Step]:
+    fixed, register, flag = params["constants"], new_register("continue"), Array.dense(params["test"].output_types[0])
+    test, body = draft(params["test"]), draft(params["body"])
+    carries = _Carries(body, fixed, inputs[fixed:], outputs)
+    state = [*_addresses(inputs[:fixed]), *carries.current]
+    testing = (*test.steps(state, [flag.address]), Read(register, flag.address, flag.dtype))
+    stepping = (*body.steps(state, carries.following, fixed), *carries.swap)
+    return [*carries.before, *body.preamble, While(testing, register, stepping), *carries.after]
+
+
+def switch(draft: Drafter, params: Mapping[str, Any], inputs: Arrays, outputs: Arrays) -> list[Step]:
+    register = new_register("branch")
+    branches = tuple(
+        tuple(draft(graph).steps(_addresses(inputs[1:]), _addresses(outputs))) for graph in params["branches"]
+    )
+    return [Read(register, inputs[0].address, inputs[0].dtype), Switch(Size.named(register), branches)]
+
+
+def with_size(draft: Drafter, params: Mapping[str, Any], inputs: Arrays, outputs: Arrays) -> list[Step]:
+    steps = draft(params["body"]).steps(_addresses(inputs[1:]), _addresses(outputs))
+    return [Read(params["name"], inputs[0].address, inputs[0].dtype), Region(tuple(steps))]
+
+
+def barrier(draft: Drafter, params: Mapping[str, Any], inputs: Arrays, outputs: Arrays) -> list[Step]:
+    return [Copy(result.address, operand.address, result.type.nbytes) for operand, result in zip(inputs, outputs)]

@@ -1,0 +1,201 @@
+"""Deals work out to threads. Neighbouring kernels that keep to the same rows run together, a tile at a time.
+
+A value that only such a team uses is then never whole: each thread holds one tile of it, in its own cache.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tidu._backends.cpu.program import Call, Let, Parallel, Step, Timed
+from tidu._backends.cpu.work import Part, Touch, Work
+from tidu._backends.loops.expressions import estimate
+from tidu._backends.loops.nest import Slot
+from tidu._backends.memory import Address, Buffer
+from tidu_rules.sizes import Dim, Size
+
+LEAST_NANOSECONDS = 14_000  # below this, waking a thread costs more than it gains
+LEAST_NANOSECONDS_IN_LOOPS = 5_000  # there the threads are already awake
+TILE_BYTES = 192 << 10
+PARTS_A_THREAD = 4
+LEAST_PART_NANOSECONDS = 10_000
+_LEAST_MEMBER_NANOSECONDS = 300
+_MOST_CUT_OVERHEAD = 0.04
+_MOST_IMBALANCE = 1.15
+
+_registers = itertools.count()
+
+
+def new_register(name: str) -> str:
+    return f"%{name}{next(_registers)}"
+
+
+@dataclass
+class Team:
+    """Kernels that can all be cut into `units` equal ranges, with no range depending on another."""
+
+    units: Dim
+    members: list[Work] = field(default_factory=list)
+    touches: dict[Slot, list[Touch]] = field(default_factory=dict)
+
+    @property
+    def nanoseconds(self) -> float:
+        return sum(work.nanoseconds for work in self.members)
+
+    def conflicts(self, work: Work) -> list[Touch]:
+        """Both sides of each dependency between the team and `work`."""
+        pairs = [(mine, theirs) for theirs in work.touches for mine in self.touches.get(theirs.slot.home, ())]
+        return [touch for pair in pairs if pair[0].writes or pair[1].writes for touch in pair]
+
+    def units_with(self, work: Work) -> int:
+        counts = [self.units, work.items, *(touch.shares for touch in self.conflicts(work))]
+        return math.gcd(*counts) if all(type(count) is int for count in counts) else 1  # type: ignore[arg-type]
+
+    def add(self, work: Work, units: Dim) -> None:
+        self.units = units
+        self.members.append(work)
+        for touch in work.touches:
+            self.touches.setdefault(touch.slot.home, []).append(touch)
+
+
+class Dealer:
+    """Turns one graph's works, and the steps between them, into steps. It notes the labels that it `threaded`."""
+
+    def __init__(self, threads: int, in_loop: bool, threaded: set[int]) -> None:
+        self.threads, self.threaded = threads, threaded
+        self.least = LEAST_NANOSECONDS_IN_LOOPS if in_loop else LEAST_NANOSECONDS
+
+    def steps(self, sequence: Sequence[Work | list[Step]], outside: set[Slot]) -> list[Step]:
+        """`outside` holds the slots that the ready-made steps use."""
+        teams = self._teams(sequence)
+        users = Counter(slot for team in teams if isinstance(team, Team) for slot in team.touches)
+        steps: list[Step] = []
+        for team in teams:
+            if isinstance(team, Team):
+                steps += self._run(
+                    team, [s for s in team.touches if users[s] == 1 and not s.pinned and s not in outside]
+                )
+            else:
+                steps += team
+        return steps
+
+    def _shares_evenly(self, units: int) -> bool:
+        return units > 1 and -(-units // self.threads) * self.threads <= _MOST_IMBALANCE * units
+
+    def _teams(self, sequence: Sequence[Work | list[Step]]) -> list[Team | list[Step]]:
+        teams: list[Any] = []
+        for work in sequence:
+            last = teams[-1] if teams and isinstance(teams[-1], Team) and teams[-1].units != 1 else None
+            if not isinstance(work, Work):
+                teams.append(work)
+                continue
+            if last and work.nanoseconds + last.nanoseconds >= _LEAST_MEMBER_NANOSECONDS:
+                units = last.units_with(work)
+                # Joining must not leave tiles much larger than the cache, where there was a finer cut.
+                coarsest = min(estimate(last.units), estimate(work.items), last.nanoseconds // 400_000)
+                if self._shares_evenly(units) and units >= coarsest:
+                    last.add(work, units)
+                    continue
+            team = Team(work.items)
+            team.add(work, work.items)
+            is_aside = last is not None and work.nanoseconds < self.least and not last.conflicts(work)
+            teams.insert(len(teams) - is_aside, team)
+        return teams
+
+    def _part_count(self, team: Team, units: int) -> int:
+        nanoseconds, threads = team.nanoseconds, self.threads
+        shared = sum(estimate(slot.type.nbytes) for slot, touches in team.touches.items() if len(touches) > 1)
+        for_cache = -(-shared // TILE_BYTES) if len(team.members) > 1 else 1
+        if nanoseconds < self.least or (threads == 1 and for_cache <= 1):
+            return 1
+        for_balance = min(PARTS_A_THREAD * threads, nanoseconds // LEAST_PART_NANOSECONDS) if threads > 1 else 1
+        affordable = _MOST_CUT_OVERHEAD * nanoseconds / (1 + sum(work.cut_cost for work in team.members))
+        rounds = max(1, -(-int(min(max(for_cache, for_balance), affordable)) // threads))
+        return min(rounds * threads, units)
+
+    def _run(self, team: Team, own: list[Slot]) -> list[Step]:
+        if type(team.units) is not int or any(type(work.points) is not int for work in team.members):
+            return self._run_symbolic(team.members[0]) if len(team.members) == 1 else self._serial(team)
+        # Units are bundled so that cuts fall between whole vectors, if there are enough of them.
+        bundle = math.lcm(
+            *(
+                work.granule // math.gcd(work.granule, estimate(work.items) // max(team.units, 1))
+                for work in team.members
+            )
+        )
+        bundle = bundle if team.units >= 8 * bundle * self.threads else 1
+        bundles = -(-team.units // bundle)
+        count = self._part_count(team, bundles)
+        if count <= 1:
+            return self._serial(team)
+        index, begin, end, cuts = _cuts(count, bundles, bundle, team.units)
+        largest = -(-bundles // count) * bundle
+        tiles = {
+            slot.address.buffer: _tile(slot, team.units, largest, begin)
+            for slot in own
+            if all(type(touch.shares) is int and touch.shares % team.units == 0 for touch in team.touches[slot])
+        }
+        body, after = cuts, []
+        for work in team.members:
+            scale = estimate(work.items) // team.units
+            inside, following = work.part(Part(index, count, count, begin * scale, end * scale, bundle * scale))
+            body.append(Timed(work.label, tuple(_relocated(call, tiles) for call in inside)))
+            after += [Timed(work.label, tuple(following))] if following else []
+            if self.threads > 1:
+                self.threaded.add(work.label)
+        return [Parallel(index.name or "", count, tuple(body)), *after]
+
+    def _serial(self, team: Team) -> list[Step]:
+        return [Timed(work.label, tuple(work.whole())) for work in team.members]
+
+    def _run_symbolic(self, work: Work) -> list[Step]:
+        """The number of parts is worked out on each call, from the sizes."""
+        if self.threads == 1 or work.items == 1:
+            return [Timed(work.label, tuple(work.whole()))]
+        most = self.threads * (PARTS_A_THREAD if work.cut_cost < _MOST_CUT_OVERHEAD * LEAST_PART_NANOSECONDS else 1)
+        points_a_part = max(1, int(estimate(work.points) * self.least / 2 / max(work.nanoseconds, 1)))
+        count, bundles = (Size.named(new_register(name)) for name in ("parts", "bundles"))
+        steps: list[Step] = [
+            Let(str(bundles), work.items + work.granule - 1, "//", work.granule),
+            Let(str(count), work.points, "//", points_a_part),
+            *(Let(str(count), count, op, bound) for op, bound in (("min", most), ("max", 1), ("min", bundles))),  # type: ignore[arg-type]
+        ]
+        index, begin, end, cuts = _cuts(count, bundles, work.granule, work.items)
+        inside, after = work.part(Part(index, count, most, begin, end, work.granule))
+        self.threaded.add(work.label)
+        return [
+            *steps,
+            Parallel(str(index), count, (*cuts, Timed(work.label, tuple(inside)))),
+            Timed(work.label, tuple(after)),
+        ]
+
+
+def _cuts(count: Dim, bundles: Dim, bundle: int, units: Dim) -> tuple[Size, Dim, Dim, list[Step]]:
+    """A register for the part, the range of units that it covers, and the steps that work that range out."""
+    index, first, last = (Size.named(new_register(name)) for name in ("part", "first", "last"))
+    if type(count) is int and type(units) is int and units % (count * bundle) == 0:
+        return index, index * (units // count), (index + 1) * (units // count), []
+    steps: list[Step] = [
+        Let(str(first), index * bundles, "//", count),
+        Let(str(last), (index + 1) * bundles, "//", count),
+    ]
+    return index, first * bundle, last, [*steps, Let(str(last), last * bundle, "min", units)]
+
+
+def _tile(slot: Slot, units: int, largest: int, begin: Dim) -> Address:
+    """Where `slot` would start, for the tile from `begin` to lie in a thread's own buffer."""
+    unit_bytes = slot.type.nbytes // units
+    return Address(Buffer(unit_bytes * largest, private=True), -unit_bytes * begin)
+
+
+def _relocated(call: Any, tiles: dict[Buffer, Address]) -> Call:
+    def moved(word: Any) -> Any:
+        tile = tiles.get(word.buffer) if type(word) is Address else None
+        return word if tile is None else Address(tile.buffer, tile.offset + word.offset)
+
+    return replace(call, arguments=tuple(map(moved, call.arguments))) if tiles else call

@@ -1,0 +1,70 @@
+"""Chooses the loop that runs along vectors, how wide they are, and guesses what a nest will cost."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tidu._backends.cpu.llvm.target import Target
+from tidu._backends.loops.expressions import Expr, estimate
+from tidu._backends.loops.listing import Loop, coalesced_loops
+from tidu._backends.loops.nest import Nest, Write
+from tidu._backends.loops.storage import operation_cost
+from tidu_rules.sizes import Dim
+
+_LOOP_OVERHEAD = 6  # in instructions, for entering an inner loop
+_NANOSECONDS_AN_INSTRUCTION = 0.17
+_NANOSECONDS_A_BYTE = 0.02
+# A body with no more instructions takes two registers at a time, to hide the latency of its reductions.
+_SHORT_BODY = 48
+
+
+def native_lanes(expressions: Sequence[Expr], target: Target) -> int:
+    """How many of the nest's widest data fit a register. Positions and masks do not count."""
+    sizes = [e.dtype.itemsize // (2 if e.dtype.kind == "c" else 1) for e in expressions if e.dtype.kind in "fc"]
+    return max(target.vector_bytes // max(sizes or [max(4, *[e.dtype.itemsize for e in expressions])]), 1)
+
+
+def body_cost(expressions: Sequence[Expr]) -> int:
+    return sum(operation_cost(expr.op) for expr in expressions if expr.op != "constant")
+
+
+def vector_lanes(nest: Nest, expressions: Sequence[Expr], target: Target) -> int:
+    lanes, reductions = native_lanes(expressions, target), sum(s.kind is Write.REDUCE for s in nest.statements)
+    if any(expr.op == "guard" or (expr.op == "load" and expr.args) for expr in expressions):
+        return lanes
+    return 2 * lanes if body_cost(expressions) <= _SHORT_BODY and reductions <= 3 else lanes
+
+
+def ordered_loops(nest: Nest, expressions: Sequence[Expr], target: Target) -> list[Loop]:
+    """The nest's loops, with the one that is cheapest to vectorise innermost."""
+    loops = coalesced_loops(nest, expressions)
+    if len(loops) < 2 or any(statement.dynamic for statement in nest.statements):
+        return loops
+    lanes, arithmetic = native_lanes(expressions, target), body_cost(expressions)
+
+    def access_cost(stride: Dim) -> float:
+        step = abs(estimate(stride))
+        return 0 if step == 0 else 1 if step == 1 else 2 * step if step <= 4 else 3 * lanes
+
+    def cost_per_point(loop: Loop) -> float:
+        extent = estimate(loop.extent)
+        cost = arithmetic + sum(access_cost(e.affine.strides[loop.variable]) for e in expressions if e.op == "load")
+        cost += sum(1.5 * access_cost(s.target.strides[loop.variable]) for s in nest.statements)
+        total = cost * -(-extent // lanes) + _LOOP_OVERHEAD
+        # Leaving the order of memory costs more than instructions show.
+        return total / extent * (1 if loop is loops[-1] else 1.3)
+
+    best = min(loops, key=cost_per_point)
+    return [*(loop for loop in loops if loop is not best), best]
+
+
+def nanoseconds_per_point(nest: Nest, expressions: Sequence[Expr], target: Target) -> float:
+    lanes = native_lanes(expressions, target) if nest.extents else 1
+    moved = sum(e.dtype.itemsize for e in expressions if e.op == "load" and any(s != 0 for s in e.affine.strides[-1:]))
+    moved += sum(s.value.dtype.itemsize for s in nest.statements if s.kind is not Write.REDUCE)
+    scalar = sum(e.op == "load" and bool(e.args) for e in expressions) + 2 * sum(
+        bool(s.dynamic) for s in nest.statements
+    )
+    return (
+        (body_cost(expressions) + 2) / lanes + 3 * scalar
+    ) * _NANOSECONDS_AN_INSTRUCTION + moved * _NANOSECONDS_A_BYTE

@@ -1,0 +1,144 @@
+"""From a core graph to the steps of a program."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tidu._backends.backend import Backend
+from tidu._backends.coverage import Numerics
+from tidu._backends.cpu import control, serving
+from tidu._backends.cpu.dealing import Dealer
+from tidu._backends.cpu.llvm.target import Target
+from tidu._backends.cpu.products import product_work
+from tidu._backends.cpu.program import HostCall, Step, Timed
+from tidu._backends.cpu.routines.task import Request
+from tidu._backends.cpu.work import NestWork, Work
+from tidu._backends.loops.expressions import TYPICAL_SIZE
+from tidu._backends.loops.fusion import fuse
+from tidu._backends.loops.nest import Nest, Opaque, Slot
+from tidu._backends.loops.overwrite import Overwriter
+from tidu._backends.loops.stages import build_stages
+from tidu._backends.loops.storage import Operands, is_loop_operation
+from tidu._backends.memory import Address, Buffer
+from tidu._backends.reference import run_node
+from tidu_rules.operation import ArrayGraph, ArrayNode
+
+
+class Label(NamedTuple):
+    """What the steps under one `Timed` do. `stored` tells where the expressions of fused `nodes` end."""
+
+    name: str
+    backend: Backend
+    nodes: Sequence[ArrayNode]
+    declined: str | None
+    depth: int
+    graph: ArrayGraph
+    stored: frozenset[int]
+
+
+@dataclass
+class Scheduler:
+    """What all the graphs of one plan share, and what scheduling them has found."""
+
+    target: Target
+    threads: int
+    numerics: Numerics
+    constants: list[tuple[Buffer, np.ndarray]] = field(default_factory=list)
+    labels: list[Label] = field(default_factory=list)
+    threaded: set[int] = field(default_factory=set)
+    nanoseconds: float = 0.0
+
+    def draft(self, graph: ArrayGraph, depth: int = 0) -> Draft:
+        return Draft(self, graph, depth)
+
+
+class Draft:
+    """A graph whose inputs and outputs have no addresses yet."""
+
+    def __init__(self, scheduler: Scheduler, graph: ArrayGraph, depth: int) -> None:
+        self.scheduler, self.graph, self.depth = scheduler, graph, depth
+        known: dict[Any, Operands] = {}
+
+        def needs(node: ArrayNode) -> Operands:
+            key = node.operation, node.types, node.inputs and graph.types[node.inputs[0]]
+            return known.get(key) or known.setdefault(key, serving.needs(graph, node, scheduler.numerics))
+
+        self._stages = build_stages(graph, needs)
+        self._overwriter = Overwriter(self._stages)
+        self.share = self._overwriter.share
+        self.invariant: set[Slot] = set()
+        self.preamble: list[Step] = []  # for a loop's body: steps that need only run once, before the loop
+
+    def steps(self, inputs: Sequence[Address], outputs: Sequence[Address], invariants: int = 0) -> list[Step]:
+        """The first `invariants` inputs stay the same from one run of the steps to the next."""
+        stages, scheduler = self._stages, self.scheduler
+        for slot, address in zip((*stages.inputs, *stages.outputs), (*inputs, *outputs), strict=True):
+            slot.place(address)
+        scheduler.constants += [(slot.address.buffer, value) for slot, value in stages.constants.items()]
+        self.invariant = {*stages.inputs[:invariants], *stages.constants} if invariants else set()
+        sequence: list[Work | list[Step]] = []
+        outside: set[Slot] = set()
+        for item in fuse(self._overwriter.finish()):
+            if isinstance(item, Nest):
+                label = self.label("loop" if item.extents else "scalars", Backend.CPU, item.nodes)
+                sequence.append(NestWork(label, item, scheduler.target, generic=_is_copy_or_fill(item)))
+                continue
+            served = self._serve(item)
+            if served and isinstance(served[0], Work):
+                sequence += served
+            else:
+                sequence.append(served)
+                outside.update(view.slot.home for view in (*item.inputs, *item.outputs))
+        scheduler.nanoseconds += sum(work.nanoseconds for work in sequence if isinstance(work, Work))
+        return Dealer(scheduler.threads, self.depth > 0, scheduler.threaded).steps(sequence, outside)
+
+    def label(self, name: str, backend: Backend, nodes: Sequence[ArrayNode], declined: str | None = None) -> int:
+        self.scheduler.labels.append(
+            Label(name, backend, nodes, declined, self.depth, self.graph, self._stages.storage.stored)
+        )
+        return len(self.scheduler.labels) - 1
+
+    def _serve(self, item: Opaque) -> list[Any]:
+        """Works, or ready-made steps."""
+        node, scheduler, name = item.node, self.scheduler, item.node.operation.name
+        inputs, outputs = (tuple(view.array for view in views) for views in (item.inputs, item.outputs))
+        if name in serving.CONTROL and node.operation.primitive._built_in:
+            scheduler.nanoseconds += 0 if name == "barrier" else math.inf
+            return getattr(control, name)(
+                functools.partial(scheduler.draft, depth=self.depth + 1), node.operation.params, inputs, outputs
+            )
+        if is_loop_operation(node):
+            found: Any = serving.why_not_fused(self.graph, node, scheduler.numerics)
+        else:
+            found = serving.find_routine(node, scheduler.numerics)
+        typical: Any = _Typical()
+        request = Request(inputs, outputs, node.operation.params, scheduler.target, scheduler.threads, typical)
+        tasks = found if isinstance(found, str) else found(request)
+        if isinstance(tasks, str):
+            label = self.label(name, Backend.REFERENCE, [node], tasks)
+            return [Timed(label, (HostCall(functools.partial(run_node, node), inputs, outputs),))]
+        is_blas = found.__module__.startswith("tidu._backends.cpu.routines.lapack")
+        label = self.label(name, Backend.BLAS if is_blas else Backend.CPU, [node])
+        return product_work(self, label, item, request, tasks)
+
+
+class _Typical(dict[str, int]):
+    """Gives every name the typical size."""
+
+    def __contains__(self, name: object) -> bool:
+        return True
+
+    def __missing__(self, name: str) -> int:
+        return TYPICAL_SIZE
+
+
+def _is_copy_or_fill(nest: Nest) -> bool:
+    """Such nests are so common, and so simple, that one kernel serves for every length."""
+    (first, *others), value = nest.statements, nest.statements[0].value
+    return len(nest.extents) == 1 and not others and not value.args and first.combine is None and first.dynamic is None

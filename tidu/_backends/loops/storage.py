@@ -1,0 +1,249 @@
+"""Decides which values are stored. Every other value is computed where it is used.
+
+Being stored is not final: fusion keeps a value in registers if all its users end up in its own loop nest.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from tidu._array.views import Selection
+from tidu._backends.loops.expressions import estimate
+from tidu_rules.built_in import Elementwise
+from tidu_rules.operation import ArrayGraph, ArrayNode
+from tidu_rules.primitives.slices import Span
+from tidu_rules.sizes import Shape
+from tidu_rules.strides import dense_strides, is_dense, only_splits
+from tidu_rules.types import ArrayType
+
+VIEWS = frozenset(["broadcast", "reshape", "permute", "slice", "windows"])
+SOURCES = frozenset(["constant", "iota", "size_value"])
+PIECEWISE = frozenset(["concatenate", "embed", "update"])
+REDUCTIONS = {"reduce_sum": "add", "reduce_prod": "multiply", "reduce_max": "maximum", "reduce_min": "minimum"}
+_LOOP_OPERATIONS = VIEWS | SOURCES | PIECEWISE | {*REDUCTIONS, "gather", "scatter", "overlap_add"}
+
+SHORT_AXIS = 4  # an axis up to this long is unrolled
+_DOMINANT = 0.7  # the share of its entries from which one piece makes the others an edge case
+_DEEPEST = 48  # bounds the recursion that builds an expression
+_CHEAP = 6  # a value that costs no more, and reads one array, is recomputed rather than stored
+_NEGLIGIBLE_WORK = 4000  # repeated work that is less than a kernel of its own would cost
+_LANES = 8
+_LONG_ROW = 64
+_COSTS = {"divide": 3, "reciprocal": 3, "sqrt": 4, "floor_divide": 8, "remainder": 8, "fmod": 8, "gather": 3}
+_TRANSCENDENTAL_COST = 14
+_ONE_INSTRUCTION = frozenset(
+    [
+        "add",
+        "subtract",
+        "multiply",
+        "negative",
+        "square",
+        "absolute",
+        "sign",
+        "signbit",
+        "copysign",
+        "floor",
+        "ceil",
+        "trunc",
+        "rint",
+        "maximum",
+        "minimum",
+        "fmax",
+        "fmin",
+        "where",
+        "cast",
+        "real",
+        "imag",
+        "complex",
+        "conjugate",
+        "equal",
+        "not_equal",
+        "less",
+        "less_equal",
+        "greater",
+        "greater_equal",
+        "isnan",
+        "isinf",
+        "isfinite",
+        "logical_and",
+        "logical_or",
+        "logical_xor",
+        "logical_not",
+        "bitwise_and",
+        "bitwise_or",
+        "bitwise_xor",
+        "invert",
+        "left_shift",
+        "right_shift",
+        "constant",
+        "nothing",
+        "position",
+        "guard",
+        "checked",
+        "load",
+    ]
+)
+
+
+def operation_cost(name: str) -> int:
+    """Roughly, in simple vector instructions."""
+    return 1 if name in _ONE_INSTRUCTION else _COSTS.get(name, _TRANSCENDENTAL_COST)
+
+
+class Operands(enum.Enum):
+    """What a backend needs of a node's operands."""
+
+    FUSED = "nothing: the node becomes part of a loop nest"
+    STRIDED = "that they are in memory"
+    DENSE = "that they are in memory, in C order"
+
+
+def is_loop_operation(node: ArrayNode) -> bool:
+    primitive = node.operation.primitive
+    return isinstance(primitive, Elementwise) or (primitive._built_in and primitive.name in _LOOP_OPERATIONS)
+
+
+@dataclass(frozen=True)
+class Storage:
+    stored: frozenset[int]
+    needs: list[Operands]  # by node id
+    tiny: int  # an array with no more entries is unrolled into scalars
+
+    def is_tiny(self, shape: Shape) -> bool:
+        return _is_tiny(shape, self.tiny)
+
+
+def _is_tiny(shape: Shape, limit: int) -> bool:
+    size = 1
+    for n in shape:
+        size *= n if type(n) is int else limit + 1
+    return size <= limit
+
+
+def plan_storage(graph: ArrayGraph, needs_of: Callable[[ArrayNode], Operands]) -> Storage:
+    needs = [needs_of(node) for node in graph.nodes]
+    # Unrolling multiplies the compiler's work, which a long program cannot afford.
+    tiny = 9 if len(graph.nodes) < 1500 else 4 if len(graph.nodes) < 20_000 else 2
+    stored = _required(graph, needs, tiny)
+    _store_costly(graph, stored, _evaluations(graph, stored))
+    return Storage(frozenset(stored), needs, tiny)
+
+
+def folded_count(node: ArrayNode, operand: ArrayType) -> int:
+    return estimate(operand.with_shape(operand.shape[axis] for axis in node.operation.params["axes"]).size)
+
+
+def dominant_piece(graph: ArrayGraph, node: ArrayNode) -> int | None:
+    """The operand that makes up nearly all of a piecewise node, so that one guarded expression serves for it."""
+    index = node.operation.params.get("index", ())
+    if any(not isinstance(entry, Span) or entry.step != 1 for entry in index) or len(node.inputs) > 3:
+        return None
+    candidates = range(node.operation.name == "update", len(node.inputs))
+    least = _DOMINANT * estimate(node.type.size)
+    return next((i for i in candidates if estimate(graph.types[node.inputs[i]].size) >= least), None)
+
+
+def _required(graph: ArrayGraph, needs: list[Operands], tiny: int) -> set[int]:
+    """The values that have to be in memory."""
+    types, stored = graph.types, set(graph.inputs)
+    # For a chain of views: the value at its start, and the chain's strides were that value stored.
+    chains: dict[int, tuple[int, Any]] = {}
+    overwritten = set()
+
+    def chain_of(id: int) -> tuple[int, Any]:
+        return chains[id] if id in chains and id not in stored else (id, dense_strides(types[id].shape))
+
+    def require(id: int, dense: bool) -> None:
+        base, strides = chain_of(id)
+        stored.add(base if not dense or is_dense(types[id].shape, strides) else id)
+
+    for node, need in zip(graph.nodes, needs):
+        name, first = node.operation.name, node.inputs[0] if node.inputs else -1
+        if need is not Operands.FUSED:
+            stored.update(node.outputs)
+            for id in node.inputs:
+                require(id, need is Operands.DENSE)
+        elif name in VIEWS:
+            step, shape = Selection(node.operation), types[first].shape
+            if name == "reshape" and not only_splits(shape, node.type.shape):
+                require(first, dense=step.strides(shape, chain_of(first)[1]) is None)
+            base, strides = chain_of(first)
+            chains[node.outputs[0]] = base, step.strides(shape, strides)
+        elif name == "gather":
+            require(first, dense=False)
+        elif name in REDUCTIONS:
+            folded = tuple(types[first].shape[axis] for axis in node.operation.params["axes"])
+            if not (_is_tiny(folded, SHORT_AXIS) or _is_tiny(types[first].shape, tiny)):
+                stored.update(node.outputs)
+        elif name in ("scatter", "overlap_add") or (
+            name in PIECEWISE and (_is_tiny(node.type.shape, tiny) or dominant_piece(graph, node) is None)
+        ):
+            stored.update(node.outputs)
+            if name in ("scatter", "update"):
+                overwritten.add(chain_of(first)[0])
+    for id in graph.outputs:
+        base, strides = chain_of(id)
+        stored.add(base if is_dense(types[id].shape, strides) and types[id].size == types[base].size else id)
+    # A small part of an array that is about to be updated is read out first, so that the update can be in place.
+    for node in graph.nodes if overwritten else ():
+        if node.operation.name in ("slice", "gather") and (base := chain_of(node.inputs[0])[0]) in overwritten:
+            if 2 * estimate(node.type.size) <= estimate(types[base].size):
+                stored.update(node.outputs)
+    return stored
+
+
+def _evaluations(graph: ArrayGraph, stored: set[int]) -> list[float]:
+    """How many times the entries of each value are asked for, in all."""
+    types, asked = graph.types, [0.0] * len(graph.types)
+    for node in reversed(graph.nodes):
+        if not node.inputs or not node.outputs:
+            continue
+        (out, *_), name = node.outputs, node.operation.name
+        shape, size = types[out].shape, estimate(types[out].size)
+        passes_on = name in VIEWS and out not in stored
+        for id in node.inputs:
+            own = types[id]
+            if passes_on and name != "broadcast":
+                asked[id] += asked[out]
+            elif name == "broadcast" or isinstance(node.operation.primitive, Elementwise):
+                count = asked[out] if passes_on else size
+                if own.size == 1:  # what does not change in the inner loop is computed outside it
+                    count = 1
+                elif own.shape[-1] == 1 and (row := estimate(shape[-1])) > _LANES:
+                    count /= row if row >= _LONG_ROW else row / _LANES  # but there it is not vectorised
+                asked[id] += count
+            else:
+                asked[id] += estimate(own.size)
+    return asked
+
+
+def _store_costly(graph: ArrayGraph, stored: set[int], asked: list[float]) -> None:
+    """Adds the values that would cost more to recompute than to store."""
+    types = graph.types
+    nothing: frozenset[int] = frozenset()
+    # For each value that is not stored: its cost, the depth of its expression, and the large arrays that it reads.
+    inline: dict[int, tuple[int, int, frozenset[int]]] = {}
+    for node in graph.nodes:
+        if not node.outputs or (out := node.outputs[0]) in stored:
+            continue
+        name, size = node.operation.name, estimate(types[out].size)
+        cost, depth, arrays = 0, 0, nothing
+        for id in set(node.inputs):
+            own_cost, own_depth, own_arrays = inline.get(id) or (0, 0, frozenset([id]))
+            cost, depth = cost + own_cost, max(depth, own_depth + 1)
+            if 2 * estimate(types[id].size) > size:
+                arrays |= own_arrays
+        if name in REDUCTIONS:
+            cost = (cost + 1) * folded_count(node, types[node.inputs[0]])
+        elif name not in VIEWS and name not in SOURCES:
+            cost += 1 if name in PIECEWISE else operation_cost(name)
+        is_repeated = name not in VIEWS and cost > 0 and asked[out] > 1.1 * size
+        is_cheap = cost <= _CHEAP and len(arrays) <= 1 and asked[out] <= 8 * size and name not in PIECEWISE
+        is_negligible = cost <= 4 * _CHEAP and (asked[out] - size) * cost <= _NEGLIGIBLE_WORK and len(arrays) <= 3
+        if depth > _DEEPEST or cost > 40 * _CHEAP or (is_repeated and not (is_cheap or is_negligible)):
+            stored.add(out)
+        else:
+            inline[out] = cost, depth, arrays

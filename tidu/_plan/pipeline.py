@@ -1,0 +1,58 @@
+"""The way from a recorded graph to a plan: lower, inline, simplify, recognise, elect, compile."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import importlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from tidu._backends.backend import Backend
+from tidu._backends.compiled import Compiled
+from tidu._backends.coverage import Numerics
+from tidu._lower.environment import Environment
+from tidu._lower.inline import inline
+from tidu._lower.lower import lower
+from tidu._plan.plan import Plan
+from tidu._simplify import prepare_for_fusion, simplify
+from tidu_rules.operation import ArrayGraph
+
+# Built-ins that have a lowering, but a better kernel of their own on the CPU.
+_NATIVE_ON_CPU: frozenset[str] = frozenset()
+
+
+@contextlib.contextmanager
+def without_garbage_collection() -> Iterator[None]:
+    """Graphs hold no cycles, and the collector's passes over them would make compiling quadratic."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def make_plan(graph: ArrayGraph, numerics: Numerics, backend: Backend | None, lower_bounds: Mapping[str, int]) -> Plan:
+    exact = numerics is Numerics.EXACT or backend is Backend.REFERENCE
+    is_native = not exact and backend in (None, Backend.CPU, Backend.BLAS)
+    environment = Environment(_NATIVE_ON_CPU if is_native else frozenset(), dict(lower_bounds))
+    lowered = lower(graph, environment)
+    core = simplify(inline(lowered), exact)
+    compiled = _compile(core, numerics, backend, environment.lower_bounds)
+    return Plan(graph, lowered, core, core, (), (), (), numerics, backend or Backend.CPU, compiled)
+
+
+def _compile(
+    graph: ArrayGraph, numerics: Numerics, backend: Backend | None, lower_bounds: Mapping[str, int]
+) -> Compiled:
+    if backend is Backend.REFERENCE:
+        from tidu._backends.reference import Reference
+
+        return Reference(graph, lower_bounds)
+    if backend is not Backend.STABLEHLO:
+        graph = prepare_for_fusion(graph, numerics is Numerics.EXACT)
+    package = "cpu" if backend in (None, Backend.BLAS) else backend.value
+    module: Any = importlib.import_module(f"tidu._backends.{package}.compile")
+    return module.compile_graph(graph, numerics, lower_bounds)
