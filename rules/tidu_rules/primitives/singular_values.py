@@ -15,7 +15,7 @@ from tidu_rules.primitives.matrices import (
     sample_matrices,
     transposed,
 )
-from tidu_rules.primitives.spectral_ties import perturbed, phase_to_keep_real, reciprocal_above, rounding_of
+from tidu_rules.primitives.spectral_ties import over_gaps, perturbed, phase_to_keep_real, reciprocal_above
 from tidu_rules.types import ArrayType, real_dtype
 
 NO_CONVERGENCE = "SVD did not converge"
@@ -56,10 +56,10 @@ def _(builder: Any, primals: Any, outputs: Any, tangents: Any, *, full: bool) ->
     (whole_u, s, whole_vh), (da,) = outputs, tangents
     (rows, columns), side, whole_v = da.shape[-2:], s.shape[-1], adjoint_of(whole_vh)
     u, v = whole_u[..., :side], whole_v[..., :side]
-    moved_v, least = da @ v, rounding_of(s)[..., None]
+    moved_v = da @ v
     p = adjoint_of(u) @ moved_v
     ds, together = perturbed(s, 0.5 * (p + adjoint_of(p)))
-    apart = (p - adjoint_of(p)) * (0.5 * reciprocal_above(s[..., None, :] + s[..., :, None], least))
+    _, apart = over_gaps(0.5 * (p - adjoint_of(p)), s[..., None, :] + s[..., :, None], s)
     du, dv = u @ (together + apart), v @ (together - apart)
     # On the longer side vectors also leave their span. One with a zero value has no derivative there.
     divisor = np.where(s == 0, np.nan, s)[..., None, :]

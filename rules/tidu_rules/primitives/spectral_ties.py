@@ -2,7 +2,7 @@
 
 Vectors with a tied value are any basis of their subspace, so they have no derivative, and none is given to their
 turning among themselves. That is right for a function of the values alone, of other vectors, or of the subspace alone.
-For any other function it would be silently wrong, so an alarm makes the derivative NaN.
+For any other function it would be silently wrong, so two primitives, which are otherwise zero, make the derivative NaN.
 """
 
 from __future__ import annotations
@@ -12,19 +12,29 @@ from typing import Any
 import numpy as np
 
 from tidu_rules.built_in import BuiltIn, sample
-from tidu_rules.primitives.matrices import adjoint_of, diagonal_of, on_diagonal, total, transposed
+from tidu_rules.primitives.conversion import stop_gradient
+from tidu_rules.primitives.matrices import adjoint_of, conjugated, diagonal_of, on_diagonal, transposed
 from tidu_rules.types import ArrayType, real_dtype
+from tidu_rules.values import Linear
 
 TIE_ROUNDINGS = 64  # values are tied if they differ by no more than this many roundings of the largest
 
 
-def _largest(x: Any, axes: tuple[int, ...]) -> Any:
-    return np.sum(np.abs(x), axis=axes, keepdims=True) if 0 in x.shape else np.max(np.abs(x), axis=axes, keepdims=True)
+def _largest(x: Any, axis: Any = (-2, -1)) -> Any:
+    return np.max(np.abs(x), axis=axis, keepdims=True, initial=0)
+
+
+def _half_precision(x: Any) -> float:
+    return float(np.finfo(x.dtype).eps) ** 0.5
+
+
+def _is_noticeable(x: Any, scale: Any) -> Any:
+    return np.abs(x) > scale * _half_precision(x)
 
 
 def rounding_of(values: Any) -> Any:
     """The size below which one of `values`, or a difference between them, cannot be told from 0."""
-    return _largest(values, (-1,)) * (TIE_ROUNDINGS * float(np.finfo(values.dtype).eps))
+    return _largest(values, -1) * (TIE_ROUNDINGS * float(np.finfo(values.dtype).eps))
 
 
 def reciprocal_above(x: Any, least: Any) -> Any:
@@ -33,62 +43,85 @@ def reciprocal_above(x: Any, least: Any) -> Any:
     return np.where(negligible, 0, 1 / np.where(negligible, 1, x))
 
 
-def _alarm(x: Any, scale: Any, watched: Any) -> Any:
-    noticeable = np.abs(x) > _largest(scale, (-2, -1)) * float(np.finfo(x.dtype).eps) ** 0.5
-    return np.where(watched & noticeable, x.dtype.type(np.nan), x.dtype.type(0))
+def _guard_types(p: ArrayType, *rest: ArrayType, normal: bool) -> tuple[ArrayType, ArrayType]:
+    return ArrayType(p.shape[:-1], real_dtype(p.dtype) if normal else p.dtype), p
 
 
-_NONE_TIED = np.zeros((2, 2), bool)
-
-# Zero, and so linear, unless a watched entry of `x` is noticeable beside `scale`. Such an entry is NaN.
-alarm = BuiltIn("alarm", _alarm, lambda x, scale, watched: x, [sample((2, 2), (2, 2), _NONE_TIED)])
-alarm.linear_in((0, 1))
-alarm.def_lowering(_alarm)
-alarm.def_leading_batch(alarm)
-alarm.def_transpose(lambda builder, cotangents, inputs: [None, None, None])
+def _guard(p: Any, tied: Any, weights: Any, *, normal: bool) -> tuple[Any, Any]:
+    alarm = np.where(tied & _is_noticeable(p, _largest(p)), p.dtype.type(np.nan), p.dtype.type(0))
+    return np.zeros_like(p, weights.dtype, shape=p.shape[:-1]), alarm
 
 
-class _TieGuard(BuiltIn):
-    """Zeros to add to the tangents of the values and of the turning. Transposed, it sees how both are used."""
+def _verdict(of_values: Any, of_turning: Any, tied: Any, weights: Any, used: Any, *, normal: bool) -> Any:
+    """The transpose of `_guard`, which sees how the values and the vectors are used together.
 
+    Values that are mere rounding, as at a deficient rank, are tied and yet differ in proportion. A function that
+    scales each vector by its value feels that difference, and `weights` has its reciprocal.
+    """
+    against_basis = 0.5 * (of_turning - adjoint_of(of_turning)) if normal else of_turning
+    columns, scale, in_proportion = _largest(of_turning, -2), _largest(of_turning), weights != 0
+    pairs = columns + transposed(columns)
+    depends_on_basis = ~in_proportion & _is_noticeable(against_basis, scale)
+    # A function such as a matrix square root needs its divided differences at a tie, and cotangents do not hold those.
+    spread = _is_noticeable(of_values[..., None] - of_values[..., None, :], _largest(of_values, -1)[..., None])
+    pairs_them = (used[..., None] & _is_noticeable(of_turning, scale)) | (spread & (~in_proportion | (pairs == 0)))
+    felt = np.where(_is_noticeable(against_basis, pairs), against_basis * conjugated(weights), 0)
+    return np.where(tied & (depends_on_basis | pairs_them), np.nan, felt)
+
+
+class _Guard(BuiltIn):
     def _transpose_masked(self, builder: Any, cotangents: Any, masks: Any, inputs: Any, params: Any) -> Any:
-        (of_values, of_turning), tied = cotangents, inputs[1].primal
+        (of_values, of_turning), (_, tied, weights), none = cotangents, (x.primal for x in inputs), [None] * 3
         if of_turning is None:
-            return [None, None], [None, None]
-        against_basis = of_turning - adjoint_of(of_turning) if params["normal"] else of_turning
-        result = alarm(against_basis, of_turning, tied)
-        if of_values is not None:
-            # A function that pairs values with vectors, such as a matrix square root, needs its own second divided
-            # differences at a tie, and cotangents do not hold those.
-            used = tied if masks[0] is None else tied & masks[0][..., None]
-            spread = np.broadcast_to(of_values[..., None], tied.shape).astype(result.dtype)
-            result = total(
-                result, alarm(of_turning, of_turning, used), alarm(spread - transposed(spread), spread, tied)
-            )
-        return [result, None], [None, None]
+            return none, none
+        zeros = np.zeros_like(weights, shape=weights.shape[:-1])
+        used = np.full_like(zeros, of_values is not None, bool) if masks[0] is None else masks[0]
+        verdict = tie_verdict(zeros if of_values is None else of_values, of_turning, tied, weights, used, **params)
+        return [verdict, None, None], none
 
     def _transpose(self, builder: Any, cotangents: Any, inputs: Any, params: Any) -> Any:
         return self._transpose_masked(builder, cotangents, [None, None], inputs, params)[0]
 
 
-def _tie_guard(p: Any, tied: Any, *, normal: bool) -> tuple[Any, Any]:
-    return np.zeros(p.shape[:-1], real_dtype(p.dtype) if normal else p.dtype), _alarm(p, p, tied)
+_NO_TIES = np.zeros((2, 2), bool), np.zeros((2, 2))
 
-
-tie_guard = _TieGuard(
-    "tie_guard",
-    _tie_guard,
-    lambda p, tied, *, normal: (ArrayType(p.shape[:-1], real_dtype(p.dtype) if normal else p.dtype), p),
-    [sample((2, 2), _NONE_TIED, normal=True)],
-)
+# What to add to the tangents of the values and of the turning: zeros, and NaN where `p` splits a tie.
+tie_guard = _Guard("tie_guard", _guard, _guard_types, [sample((2, 2), *_NO_TIES, normal=True)])
 tie_guard.linear_in((0,))
-tie_guard.def_jvp(lambda builder, primals, outputs, tangents, **rest: list(tie_guard(tangents[0], primals[1], **rest)))
+tie_guard.def_lowering(_guard)
 tie_guard.def_leading_batch(tie_guard)
 
 
-@tie_guard.def_lowering
-def _(p: Any, tied: Any, *, normal: bool) -> tuple[Any, Any]:
-    return np.zeros_like(p, real_dtype(p.dtype) if normal else p.dtype, shape=p.shape[:-1]), _alarm(p, p, tied)
+@tie_guard.def_jvp
+def _(builder: Any, primals: Any, outputs: Any, tangents: Any, *, normal: bool) -> list[Any]:
+    return [None, None] if tangents[0] is None else list(tie_guard(tangents[0], *primals[1:], normal=normal))
+
+
+tie_verdict = BuiltIn(
+    "tie_verdict",
+    _verdict,
+    lambda of_values, of_turning, *rest, normal: of_turning,
+    [sample((2,), (2, 2), *_NO_TIES, np.ones(2, bool), kinds="f", normal=True)],
+)
+tie_verdict.linear_in((0, 1))
+tie_verdict.def_lowering(_verdict)
+tie_verdict.def_leading_batch(tie_verdict)
+
+
+@tie_verdict.def_transpose
+def _(builder: Any, cotangents: Any, inputs: Any, *, normal: bool) -> list[Any]:
+    _, alarm = tie_guard(*cotangents, inputs[2].primal, inputs[3].primal, normal=normal)
+    return [None, alarm if isinstance(inputs[1], Linear) else None, None, None, None]
+
+
+def over_gaps(p: Any, gaps: Any, values: Any, normal: bool = True) -> tuple[Any, Any]:
+    """Zeros to add to the tangent of `values`, and `p / gaps` where the `gaps` between them are more than rounding."""
+    least, sizes = rounding_of(values)[..., None], np.abs(values)
+    closed = np.abs(gaps) <= least
+    proportion = (sizes[..., None, :] + sizes[..., :, None]) * _half_precision(p) + float(np.finfo(p.dtype).tiny)
+    weights = stop_gradient(np.where(closed, reciprocal_above(gaps, proportion), 0))
+    for_values, alarm = tie_guard(p, closed & ~on_diagonal(p), weights, normal=normal)
+    return for_values, p * reciprocal_above(gaps, least) + alarm
 
 
 def perturbed(values: Any, p: Any, normal: bool = True) -> tuple[Any, Any]:
@@ -96,13 +129,10 @@ def perturbed(values: Any, p: Any, normal: bool = True) -> tuple[Any, Any]:
 
     `p` is the tangent of the matrix in the basis of its vectors. If that basis is `normal`, `p` is Hermitian.
     """
-    gaps, least = values[..., None, :] - values[..., :, None], rounding_of(values)[..., None]
-    for_values, for_turning = tie_guard(p, (np.abs(gaps) <= least) & ~on_diagonal(p), normal=normal)
-    moved = diagonal_of(p)
-    return (np.real(moved) if normal else moved) + for_values, p * reciprocal_above(gaps, least) + for_turning
+    for_values, turning = over_gaps(p, values[..., None, :] - values[..., :, None], values, normal)
+    return (np.real(diagonal_of(p)) if normal else diagonal_of(p)) + for_values, turning
 
 
 def phase_to_keep_real(entries: Any, tangents: Any) -> Any:
     """The relative change of each vector that keeps one of its `entries` real, as LAPACK does."""
-    least = float(np.finfo(entries.dtype).eps) ** 0.5
-    return np.imag(tangents) * (-1j * reciprocal_above(np.real(entries), least))
+    return np.imag(tangents) * (-1j * reciprocal_above(np.real(entries), _half_precision(entries)))

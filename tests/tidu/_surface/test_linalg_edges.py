@@ -86,9 +86,10 @@ def lowest_state(a):
     return projector(v[:, :1]) + np.sum(w**2)
 
 
-def low_rank_part(a):
+def low_rank_part(a, rank=2):
     u, s, vh = la.svd(a)
-    return np.sum(WEIGHTS * (u[:, :2] * s[:2] @ vh[:2]))
+    root = np.sqrt(s[:rank])
+    return np.sum(WEIGHTS * (u[:, :rank] * root @ (root[:, None] * vh[:rank])))
 
 
 @GRADIENTS
@@ -107,6 +108,8 @@ def low_rank_part(a):
         (lowest_state, TIED),
         (polar_factor, ROTATION),
         (low_rank_part, of_rank(2, 5, 5)),
+        (lambda a: low_rank_part(a, 5), WEIGHTS[:, :2] @ DIRECTION[:2]),
+        (lambda a: projector(la.svd(a)[2][2:].T), WEIGHTS[:, :2] @ DIRECTION[:2]),
         (lambda a: np.sum(WEIGHTS * la.pinv(a)), ROTATION),
     ],
 )
@@ -117,6 +120,23 @@ def test_ties_do_no_harm_to_a_function_that_cannot_tell_the_tied_vectors_apart(g
 @pytest.mark.parametrize("f", [lowest_state, lambda a: np.sum(la.eigh(a)[0] ** 3)])
 def test_ties_among_unused_vectors_do_no_harm_in_forward_mode(f):
     assert_allclose(tidu.jvp(f, (TIED,), (DIRECTION,))[1], np.sum(differences(f, TIED) * DIRECTION), rtol=1e-6)
+
+
+def test_a_truncation_may_keep_singular_values_that_stay_mere_rounding():
+    def kept(left):
+        return low_rank_part(left @ DIRECTION[:2], rank=3) ** 2
+
+    def whole(left):
+        return np.sum(WEIGHTS * (left @ DIRECTION[:2])) ** 2
+
+    point, direction = (WEIGHTS[:, :2],), (ROTATION[:, :2],)
+    assert_allclose(tidu.jvp(kept, point, direction), tidu.jvp(whole, point, direction))
+    assert_allclose(tidu.jvp(tidu.grad(kept), point, direction), tidu.jvp(tidu.grad(whole), point, direction), 1e-6)
+
+
+def test_a_matrix_function_that_rounds_away_tiny_eigenvalues_has_a_nan_gradient():
+    for function in (np.exp, lambda w: np.log(1 + w)):
+        assert np.isnan(tidu.grad(matrix_function(function, WEIGHTS))(np.diag([1e-20, 3e-20, 1, 2, 3]))).any()
 
 
 def matrix_function(scalar_function, weights):
