@@ -1,4 +1,4 @@
-"""The command line. Each command is a module with `add_arguments(parser)` and `run(arguments)`, which gives a status."""
+"""The command line. Each command is a module with `add_arguments(parser)` and `run(arguments) -> status`."""
 
 from __future__ import annotations
 

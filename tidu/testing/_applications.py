@@ -86,7 +86,7 @@ def applications(point: Point) -> list[Application]:
 
 
 def applications_under_test(point: Point, subject: Primitive | None) -> list[Application]:
-    """Those of users' primitives, and of `subject` even if it is built in."""
+    """Those of users' primitives and custom functions, and of `subject` even if it is built in."""
     return [
         application
         for application in applications(point)

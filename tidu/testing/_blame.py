@@ -6,10 +6,12 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
+from tidu._transforms.calls import Call
 from tidu.testing._applications import Application
 from tidu.testing._finding import Finding
 from tidu.testing._laws import Example, judge
 from tidu_rules.errors import RuleError
+from tidu_rules.operation import Operation
 from tidu_rules.source import Source, definition_source, is_library_frame
 
 
@@ -19,12 +21,20 @@ def blame(law: str, finding: Finding, example: Example, subject: Callable[..., A
         return finding.source
     if finding.error is not None and (source := _raised_by_rule(finding.error)):
         return source
-    suspects = [application for application in example.applications if _fails_alone(law, application, example.order)]
-    primitive = suspects[0].operation.primitive if suspects else example.primitive
-    if primitive is None:
-        return definition_source(subject)
-    rule = primitive._transpose_rule if law == "transpose" else None
-    return definition_source(rule or primitive._jvp_rule) or definition_source(primitive.impl)
+    for application in example.applications:
+        if _fails_alone(law, application, example.order) and (rule := _rule_of(law, application.operation)):
+            return definition_source(rule)
+    if example.primitive is not None:
+        return definition_source(_rule_of(law, example.primitive.bind()) or example.primitive.impl)
+    return definition_source((getattr(subject, "_rules", None) or [subject])[-1])
+
+
+def _rule_of(law: str, operation: Operation) -> Callable[..., Any] | None:
+    """A custom function's last rule is its JVP rule or its backward function. Other calls have no rule of a user's."""
+    primitive = operation.primitive
+    if isinstance(primitive, Call):
+        return (getattr(operation.params.get("callee"), "rules", None) or [None])[-1]
+    return (primitive._transpose_rule if law == "transpose" else None) or primitive._jvp_rule
 
 
 def _raised_by_rule(error: BaseException) -> Source | None:

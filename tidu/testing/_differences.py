@@ -28,13 +28,15 @@ def relative_tolerance(eps: float) -> float:
     return max(2e-5, min(2e3 * eps, 0.1))
 
 
-def agrees_at_once(line: Line, centre: np.ndarray, claim: np.ndarray, eps: float) -> bool:
-    """Whether one central difference settles every entry, as it does at most points."""
+def glance(line: Line, centre: np.ndarray, claim: np.ndarray, eps: float) -> tuple[np.ndarray, np.ndarray]:
+    """The entries that one central difference confirms, as it does most, and those that it gives no cause to doubt."""
     step = eps ** (1 / 3)
     right, left = (line(step) - centre) / step, (centre - line(-step)) / step
-    close = np.abs((right + left) / 2 - claim) <= 2e-6 * np.abs(claim)
-    resolved = eps * np.abs(centre) / step <= np.where(claim == 0, 1e-4, 1e-5 * np.abs(claim))
-    return bool(np.all(close & resolved & (np.abs(right - left) <= 0.1 * np.abs(claim))))
+    gap, rounding, size = np.abs((right + left) / 2 - claim), eps * np.abs(centre) / step, np.abs(claim)
+    resolved = rounding <= np.where(claim == 0, 1e-4, 1e-5 * size)
+    confirmed = (gap <= 2e-6 * size) & resolved & (np.abs(right - left) <= 0.1 * size)
+    plausible = np.isfinite(claim) & (gap <= relative_tolerance(eps) / 2 * size + 4 * rounding)
+    return confirmed & np.isfinite(claim), plausible | ~np.isfinite(centre)
 
 
 @dataclass(frozen=True)

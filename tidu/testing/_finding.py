@@ -29,7 +29,7 @@ class Finding:
 Outcome: TypeAlias = Verdict | Finding
 
 
-def mismatch_hint(got: float, expected: float, imaginary: bool = False) -> str | None:
+def mismatch_hint(got: float, expected: float, imaginary: bool, factor_elsewhere: float = math.nan) -> str | None:
     """A likely cause. `imaginary` says that the entry concerns the imaginary part of an argument or a result."""
     if not math.isfinite(got):
         return "The rule is not finite where the function is smooth. Look for 0/0, 0 * inf or an overflow."
@@ -39,9 +39,7 @@ def mismatch_hint(got: float, expected: float, imaginary: bool = False) -> str |
         return None
     factor = got / expected
     if abs(factor + 1) < 1e-3:
-        return (
-            "The sign of an imaginary part is flipped: a conjugate may be missing."
-            if imaginary
-            else "The sign is flipped."
-        )
-    return f"The rule is off by a factor of {factor:.6g} here. Look for a constant factor."
+        return "The sign is flipped" + (" on an imaginary part: a conjugate may be missing." if imaginary else ".")
+    if abs(factor_elsewhere - factor) < 1e-2 * min(abs(factor - 1), abs(factor)):
+        return f"The rule is off by a constant factor of {factor:.6g}."
+    return None

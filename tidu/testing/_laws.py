@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from tidu._transforms.calls import Call
 from tidu.testing._applications import Application, applications_under_test
 from tidu.testing._equivalents import batching_fault, lowering_fault, primal_fault, vmap_fault
 from tidu.testing._finding import Finding, Outcome, Verdict
 from tidu.testing._linear_maps import check_linearity, check_transpose
 from tidu.testing._point import Point, point_at
 from tidu.testing._slopes import check_slopes, check_slopes_closely
-from tidu_rules.errors import Error, LinearityError, MissingRuleError, RuleError, ShapeError
+from tidu_rules.errors import Error, LinearityError, MissingRuleError, RuleError, ShapeError, TraceError
 from tidu_rules.primitive import Primitive
 from tidu_rules.source import definition_source
 from tidu_rules.values import Value, type_of
@@ -88,6 +89,8 @@ def _mistyped(noun: str, values: Sequence[Value | None], primals: Sequence[Value
 def _law_broken_by(error: Exception, running: str) -> str:
     if isinstance(error, LinearityError):
         return "linearity"
+    if isinstance(error, RuleError) and error.__suppress_context__ and "None" in error.message:
+        return running  # the rule itself raised, on a derivative that is zero
     return "type" if isinstance(error, RuleError | ShapeError) and not isinstance(error, MissingRuleError) else running
 
 
@@ -126,9 +129,18 @@ def _higher_orders(point: Point, order: int) -> Outcome:
     return Verdict.RIGHT
 
 
+def _higher_order(example: Example) -> Outcome:
+    try:
+        return _on_derivative(lambda point: _higher_orders(point, example.order))(example)
+    except (MissingRuleError, LinearityError, TraceError) as error:
+        hint = "A rule uses code that has no derivative. If first derivatives are all that is needed, pass order=1."
+        return dataclasses.replace(from_error(error), hint=hint)
+
+
 def _each_application(rule: str, fault: Callable[[Application], Finding | None], example: Example) -> Outcome:
     for application in example.applications:
-        if (function := getattr(application.operation.primitive, rule)) is not None:
+        primitive = application.operation.primitive
+        if (function := getattr(primitive, rule)) is not None and not isinstance(primitive, Call):
             try:
                 finding = fault(application)
             except Exception as error:
@@ -150,7 +162,7 @@ _TESTS: dict[str, Callable[[Example], Outcome]] = {
     "linearity": _linearity,
     "jvp": _on_derivative(check_slopes_closely),
     "transpose": _on_derivative(check_transpose),
-    "higher-order": lambda example: _on_derivative(lambda point: _higher_orders(point, example.order))(example),
+    "higher-order": _higher_order,
     "batching": _batching,
     "lowering": lambda example: _each_application("_lowering", lowering_fault, example),
 }

@@ -84,6 +84,7 @@ def _adjoint_gap(point: Point, active: Positions, used: Positions) -> Finding | 
         """Leans to the first half, so that a real part is shown where it is as wrong as the imaginary one."""
         return lambda a, b: b if abs(measure(a)) < np.nan_to_num(abs(measure(b)), nan=np.inf) / 100 else a
 
+    overall = (reverse @ v) / (w @ forward)
     column = int(np.flatnonzero(narrow(v, worse(lambda part: gap(part, w))))[0])  # type: ignore[arg-type]
     v = np.where(np.arange(v.size) == column, 1.0, 0.0)
     row = int(np.flatnonzero(narrow(w, worse(lambda part: gap(v, part))))[0])  # type: ignore[arg-type]
@@ -94,4 +95,5 @@ def _adjoint_gap(point: Point, active: Positions, used: Positions) -> Finding | 
         ("forward mode gives", f"{expected + 0.0:.9g}"),
     )
     imaginary = point.inputs.is_imaginary(column) or point.outputs.is_imaginary(row)
-    return Finding("Reverse mode is not the transpose of forward mode.", rows, mismatch_hint(got, expected, imaginary))
+    hint = mismatch_hint(got, expected, imaginary, overall)
+    return Finding("Reverse mode is not the transpose of forward mode.", rows, hint)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import zlib
 from collections.abc import Callable, Sequence
@@ -12,18 +13,19 @@ import numpy as np
 
 from tidu import tree
 from tidu._record.boundary import as_argument, flatten_values
+from tidu._record.recorder import record
+from tidu._record.replay import as_python
 from tidu._transforms.forward import jvp_values
 from tidu._transforms.tangents import or_zeros
 from tidu._transforms.tape import linearize_values
 from tidu.testing._coordinates import Coordinates
-from tidu_rules.errors import LinearityError
 from tidu_rules.values import PrimitiveValue, Value, capture, type_of
 
 Positions = Sequence[int]
 
 
 class Point:
-    """`function` takes and returns values, plain or traced. It has the same kinks as a derivative of this `depth`."""
+    """`function` takes and returns values, plain or traced. It is the `depth`th derivative of the subject."""
 
     def __init__(
         self,
@@ -62,10 +64,20 @@ class Point:
     def values_at(self, x: np.ndarray | None) -> Sequence[Value]:
         return self.values if x is None else self.inputs.unpack(x, tuple(self.inputs.spans), self.values)
 
+    @cached_property
+    def _plain_function(self) -> Callable[..., Sequence[Value]]:
+        """A derivative runs its rules anew at each call, so it is recorded once if its control flow allows that."""
+        if self.depth:
+            with contextlib.suppress(Exception):
+                recorded = as_python(record("check", self.function, self.inputs.types).graph)
+                if np.array_equal(self.outputs.pack(recorded(*self.values)), self.y, equal_nan=True):
+                    return recorded
+        return self.function
+
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         """The results at `x`, which are NaN outside the function's domain."""
         try:
-            results = self.function(*self.values_at(x))
+            results = self._plain_function(*self.values_at(x))
         except Exception:
             results = []
         if [result.shape for result in results] != [type.shape for type in self.outputs.types]:
@@ -101,8 +113,6 @@ class Point:
         every = tuple(self.inputs.spans)
         try:
             self.jvp(self.values, np.ones(self.inputs.size), every)
-        except LinearityError:
-            return False
         except Exception:
             try:
                 self.transposed(every, tuple(self.outputs.spans))(np.ones(self.outputs.size))

@@ -54,7 +54,7 @@ class Report:
 
 
 class CheckFailure(Error, AssertionError):
-    """A broken `law`, with the shrunk `inputs` that show it and the `source` line of the rule. `rich.print` draws it."""
+    """A broken `law`, with the shrunk `inputs` that show it and the rule's `source` line. `rich.print` draws it."""
 
     def __init__(self, law: str, inputs: tuple[Any, ...], report: Report, source: Source | None) -> None:
         super().__init__(str(report), source)

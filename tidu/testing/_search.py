@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import contextlib
-import contextvars
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
+from unittest import mock
 
 import hypothesis
-from hypothesis import HealthCheck, Phase, Verbosity, configuration
+import numpy as np
+from hypothesis import HealthCheck, Phase, Verbosity
 from hypothesis.errors import Flaky, Unsatisfiable
+from hypothesis.internal.conjecture.engine import ConjectureRunner
+from hypothesis.internal.conjecture.providers import HypothesisProvider
 from hypothesis.strategies import SearchStrategy
 
-_MOST_SHRINKING_TRIALS = 300
-_HOME_LOCK = threading.RLock()
+_MOST_SHRINKING_TRIALS = 200
+_PATCHING = threading.RLock()
 
 
 class _Found(Exception):
@@ -47,11 +49,8 @@ def shrink(strategy: SearchStrategy[Any], fails: Callable[[Any], bool], count: i
             simplest = example
             raise _Found
 
-    # Hypothesis takes constants from the modules that are loaded, so a seed may not give the same examples twice.
-    for attempt in (count, 8 * count):
-        if simplest is None:
-            with contextlib.suppress(_Found, _Enough, Flaky, Unsatisfiable):
-                _run(strategy, test, attempt, seed)
+    with contextlib.suppress(_Found, _Enough, Flaky, Unsatisfiable):
+        _run(strategy, test, count, seed)
     return simplest
 
 
@@ -72,24 +71,31 @@ def _run(strategy: SearchStrategy[Any], test: Callable[[Any], None], count: int,
     def run(example: Any) -> None:
         test(example)
 
-    def run_without_files() -> None:
-        with _temporary_home():
+    def run_alone() -> None:
+        with _independent_draws(), np.errstate(all="ignore"):
             run()
 
     if not hypothesis.currently_in_test_context():
-        return run_without_files()
-    # Hypothesis refuses to run inside one of its own tests, and keeps that state for each thread.
+        return run_alone()
+    # Hypothesis refuses to run inside one of its own tests, and a new thread is inside none.
     with ThreadPoolExecutor(1) as thread:
-        return thread.submit(contextvars.copy_context().run, run_without_files).result()
+        return thread.submit(run_alone).result()
 
 
 @contextlib.contextmanager
-def _temporary_home() -> Iterator[None]:
-    """Even without a database, Hypothesis writes caches to its home, which is in the working directory."""
-    with _HOME_LOCK, tempfile.TemporaryDirectory(prefix="tidu-check-") as folder:
-        before = vars(configuration).get("__hypothesis_home_directory")
-        configuration.set_hypothesis_home_dir(folder)
-        try:
-            yield
-        finally:
-            configuration.set_hypothesis_home_dir(before)
+def _independent_draws() -> Iterator[None]:
+    """Turns off two habits of Hypothesis for which it has no setting.
+
+    It mixes in literals from the modules that happen to be loaded, which makes a seed mean different examples at
+    different times and writes a cache to the working directory. And it spends most examples on near copies of others.
+    """
+
+    def disabled(owner: type, method: str) -> Any:
+        return mock.patch.object(owner, method, lambda *_, **__: None, create=True)
+
+    with (
+        _PATCHING,
+        disabled(HypothesisProvider, "_maybe_draw_constant"),
+        disabled(ConjectureRunner, "generate_mutations_from"),
+    ):
+        yield

@@ -12,7 +12,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tidu.testing._coordinates import narrow
-from tidu.testing._differences import Ladder, agrees_at_once, relative_tolerance
+from tidu.testing._differences import Ladder, glance, relative_tolerance
 from tidu.testing._finding import Finding, Outcome, Verdict, mismatch_hint
 from tidu.testing._point import Point, Positions
 
@@ -64,8 +64,11 @@ def _along(point: Point, direction: np.ndarray, active: Positions) -> Outcome:
     claim = point.slope(direction, active)
     if not np.isfinite(point.y).any():
         return Verdict.INCONCLUSIVE
-    if agrees_at_once(_line(point, direction), point.y, claim, point.eps):
+    confirmed, plausible = glance(_line(point, direction), point.y, claim, point.eps)
+    if confirmed.all():
         return Verdict.RIGHT
+    if point.depth and plausible.all():
+        return Verdict.INCONCLUSIVE
     ladder = _ladder(point, direction)
     suspects = ladder.refutes(claim)
     if not suspects.any():
@@ -124,7 +127,9 @@ def _convict(point: Point, direction: np.ndarray, active: Positions, entry: int)
 
     imaginary = point.inputs.is_imaginary(coordinate) or point.outputs.is_imaginary(entry)
     expected = slope if abs(slope) > best.error[entry] else 0.0
-    hint = mismatch_hint(claim, expected, imaginary)
+    further = point.x + 0.13 * point.scale
+    ladder = Ladder(lambda t: point.evaluate(further + t * direction), point.evaluate(further), point.eps, point.tiny)
+    hint = mismatch_hint(claim, expected, imaginary, claim_at(further) / ladder.estimate().slope[entry])
     rows = (
         ("entry", f"d {point.outputs.name(entry)} / d {point.inputs.name(coordinate)}"),
         ("the rule gives", f"{claim / unit + 0.0:.9g}"),
@@ -150,7 +155,7 @@ def _is_smooth(offsets: np.ndarray, samples: np.ndarray, tolerance: float) -> bo
 
 
 def _is_differentiable(point: Point, active: Positions, entry: int) -> bool:
-    """Whether slopes add up. The median of three equal numbers is smooth along every line, and still has no gradient."""
+    """Whether slopes add up. The median of three equal numbers is smooth along every line, yet has no gradient."""
     rng = point.rng()
     for _ in range(_ADDITIVITY_TRIALS):
         a, b = (point.inputs.random(rng, active) * point.scale / 2 for _ in range(2))

@@ -66,6 +66,24 @@ def bilinear(for_a, for_x):
     return op
 
 
+def with_backward(function, backward):
+    """`backward(x, cotangent)` gives the cotangent of `x`."""
+    custom = tidu.custom_vjp(function)
+    custom.defvjp(lambda x: (custom(x), x), lambda x, cotangent: (backward(x, cotangent),))
+    return custom
+
+
+def with_custom_jvp(function, rule):
+    """`rule(x, dx)` gives the result and its tangent."""
+    custom = tidu.custom_jvp(function)
+    custom.defjvp(lambda primals, tangents: rule(*primals, *tangents))
+    return custom
+
+
+def untraceable(function):
+    return lambda *arrays: function(*[np.frombuffer(x.tobytes(), x.dtype) for x in map(np.asarray, arrays)])
+
+
 def scalar(x, *others):
     return x.with_shape(())
 

@@ -22,6 +22,8 @@ from tests.tidu.testing.rules import (
     logistic,
     scalar,
     through,
+    with_backward,
+    with_custom_jvp,
     with_jvp,
 )
 from tidu.testing import Inconclusive, arrays, check
@@ -118,6 +120,8 @@ RIGHT = {
     "a matrix near to singular": case(
         inverse := with_jvp(np.linalg.inv, lambda a, da: -inverse(a) @ da @ inverse(a)), SQUARE
     ),
+    "a custom_jvp": case(with_custom_jvp(np.abs, lambda x, dx: (np.abs(x), dx * np.sign(x)))),
+    "a custom_vjp": case(with_backward(np.tanh, lambda x, ct: ct * (1 - np.tanh(x) ** 2)), EITHER),
     "Python's if": case(lambda x: np.sin(x) if x.sum() > 1 else x * x),
     "any float at all": case(elementwise(np.arctan, lambda x: 1 / (1 + x * x)), st.floats()),
 }

@@ -21,6 +21,9 @@ from tests.tidu.testing.rules import (
     logistic,
     scalar,
     through,
+    untraceable,
+    with_backward,
+    with_custom_jvp,
     with_jvp,
 )
 from tidu.testing import CheckFailure, arrays, check
@@ -105,8 +108,13 @@ WRONG = {
         "outside code shifts the tangent": case(on_a_tangent(lambda t: t + 1)),
         "outside code takes a median of the tangent": case(on_a_tangent(lambda t: np.full_like(t, np.median(t)))),
         "the cotangent is clipped": case(linear(np.negative, lambda ct: np.maximum(-ct, 0))),
+        "a backward function clips": case(with_backward(np.positive, lambda x, ct: np.clip(ct, -1, 1))),
     },
     "jvp": {
+        "a custom_jvp": case(inside(with_custom_jvp(np.cos, lambda x, dx: (np.cos(x), dx * np.sin(x))))),
+        "a custom_jvp gives another value": case(with_custom_jvp(np.exp, lambda x, dx: (np.expm1(x), dx * np.exp(x)))),
+        "a custom_vjp": case(with_backward(np.cos, lambda x, ct: ct * np.sin(x))),
+        "a custom_vjp that cannot be traced": case(with_backward(np.cos, untraceable(lambda x, ct: ct * np.sin(x)))),
         "there is no rule": case(cosine()),
         "the sign is flipped": case(cosine(np.sin)),
         "a factor is missing": case(elementwise(np.square, lambda x: x)),
@@ -165,6 +173,9 @@ WRONG = {
         ),
     },
     "higher-order": {
+        "a custom_vjp hides its residual": case(
+            with_backward(np.sin, lambda x, ct: ct * np.cos(tidu.stop_gradient(x)))
+        ),
         "the slope is hidden from derivatives": case(elementwise(np.sin, lambda x: tidu.stop_gradient(np.cos(x)))),
         "the slope's own rule is wrong": case(elementwise(np.sin, cosine(np.sin))),
         "the slope has no rule": case(elementwise(np.sin, cosine())),
@@ -200,6 +211,8 @@ WRONG = {
         "on integers": case(elementwise(np.negative, batch=lambda op, v, axes: ([v[0]], axes)), Int64[np.ndarray, "n"]),
     },
     "lowering": {
+        "inside a loop": case(lambda x: tidu.scan(lambda c, _: (LOWERED_TO_COSINE(c), None), x, None, length=2)[0]),
+        "inside a definition": case(tidu.definition(inside(LOWERED_TO_COSINE))),
         "another function": case(LOWERED_TO_COSINE),
         "one part in 10,000": case(elementwise(np.sin, np.cos, lowering=lambda x: 1.0001 * np.sin(x))),
         "one side": case(
@@ -213,7 +226,8 @@ WRONG = {
 
 
 @pytest.mark.parametrize(("law", "fault"), [(law, fault) for law in WRONG for fault in WRONG[law]])
-def test_a_wrong_rule_is_caught_under_its_law(law, fault):
+def test_a_wrong_rule_is_caught_under_its_law(law, fault, monkeypatch):
+    monkeypatch.setattr("tidu.testing._check.shrink", lambda *arguments: None)  # which is slow, and tested elsewhere
     subject, inputs = WRONG[law][fault]
     with pytest.raises(CheckFailure) as caught:
         check(subject, *inputs, max_examples=50 if law in ("type", "jvp") else 15)
