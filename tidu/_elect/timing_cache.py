@@ -1,0 +1,66 @@
+"""Timings on disk, one small JSON file each. Any fault here costs only a new measurement."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import json
+import math
+import os
+import platform
+import sys
+from collections.abc import Collection, Mapping
+
+from tidu._backends.threads import thread_count
+
+MOST_FILES = 2048
+_MOST_BYTES = 4096
+
+
+def read(subject: str, names: Collection[str]) -> dict[str, float] | None:
+    """The seconds that this machine took over each of `names`, if there is a sound record of just those."""
+    try:
+        with open(_path(subject), "rb", opener=lambda path, flags: os.open(path, flags | os.O_NONBLOCK)) as file:
+            timings = json.loads(file.read(_MOST_BYTES) or b"")
+    except (OSError, ValueError, RecursionError):
+        return None
+    is_sound = type(timings) is dict and set(timings) == set(names)
+    return timings if is_sound and all(type(t) is float and 0 < t < math.inf for t in timings.values()) else None
+
+
+def write(subject: str, timings: Mapping[str, float]) -> None:
+    path = _path(subject)
+    folder, draft = os.path.dirname(path), f"{path}.{os.urandom(8).hex()}"
+    try:
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+        records = [entry for entry in os.scandir(folder) if entry.name.startswith("timing_")]
+        if len(records) >= MOST_FILES:
+            for entry in sorted(records, key=lambda entry: entry.stat().st_mtime)[: MOST_FILES // 2]:
+                os.unlink(entry.path)
+        with open(draft, "x", encoding="ascii") as file:
+            json.dump(timings, file)
+        os.replace(draft, path)
+    except OSError:
+        with contextlib.suppress(OSError):
+            os.unlink(draft)
+
+
+def _path(subject: str) -> str:
+    root = os.environ.get("TIDU_CACHE_DIR")
+    if not root:
+        import platformdirs
+
+        root = platformdirs.user_cache_dir("tidu")
+    key = repr((subject, thread_count(), _processor(), sys.modules["tidu"].__version__))
+    return os.path.join(
+        os.path.expanduser(root), "timings", f"timing_{hashlib.sha256(key.encode()).hexdigest()[:40]}.json"
+    )
+
+
+@functools.cache
+def _processor() -> str:
+    with contextlib.suppress(OSError), open("/proc/cpuinfo", errors="replace") as file:
+        first = file.read(8192).partition("\n\n")[0].splitlines()
+        return repr([line for line in first if line.startswith(("model", "cpu family", "CPU part", "CPU implementer"))])
+    return f"{platform.machine()} {platform.processor()}"
