@@ -178,7 +178,7 @@ def vmap(
             if axis is not None:
                 value = value_of(leaves[position], "what vmap maps over")
                 batches[position] = move_axis(value, _checked_axis("in_axes", axis, value.ndim, value), 0)
-        sizes = {batch.shape[0] for batch in batches.values()} | ({axis_size} - {None})
+        sizes = {batch.shape[0] for batch in batches.values()} | (set() if axis_size is None else {axis_size})
         if len(sizes) != 1:
             found = f"the sizes {', '.join(sorted(map(str, sizes)))}" if sizes else "none, and no axis_size"
             raise ShapeError(f"vmap needs mapped axes of one size, and was given {found}.")

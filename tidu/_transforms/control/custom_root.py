@@ -51,13 +51,13 @@ def custom_root(residual: Callable[..., Any]) -> Callable[[Solver], Solver]:
     0.25
     """
     require_callable(residual, "custom_root")
-    return lambda solver: _with_residual(solver, residual)
+    return lambda solver: solver_of_root(solver, residual)
 
 
-def _with_residual(solver: Any, residual: Callable[..., Any]) -> Any:
+def solver_of_root(solver: Any, residual: Callable[..., Any]) -> Any:
     require_callable(solver, "custom_root")
 
-    @transformed(_with_residual, solver, residual)
+    @transformed(solver_of_root, solver, residual)
     def solve(*arguments: Any, **keywords: Any) -> Any:
         problem = _Problem.of(solver, residual, arguments, keywords)
         solution, structure = problem.solved()
@@ -86,11 +86,7 @@ class _Form(NamedTuple):
         """`values` in this form, if they can be: SciPy's solvers turn scalars into vectors, and all into float64."""
         pairs = list(zip(values, self.types))
         if structure != self.structure or not all(
-            type_of(x).size == type.size
-            and x.ndim in (1, type.ndim)
-            and np.can_cast(x.dtype, type.dtype, "same_kind")
-            and (x.ndim == 1 or x.shape == type.shape)
-            for x, type in pairs
+            x.shape in (type.shape, (type.size,)) and np.can_cast(x.dtype, type.dtype, "same_kind") for x, type in pairs
         ):
             return None
         return [cast(reshape(x, type.shape), type.dtype) for x, type in pairs]
@@ -137,7 +133,8 @@ class _Problem(NamedTuple):
         kinds, initial = [kind_of(leaves[i]) for i in traced], _Form.of(self.initial)
         # Plain arrays are copied, since a solver may work in place, and may be called much later.
         others = [None if i in traced else x.copy() if type(x) is np.ndarray else x for i, x in enumerate(leaves)]
-        solver, positions, structures = self.solver, list(traced), []
+        solver, positions = self.solver, list(traced)  # the callback outlives the traced values, and must hold none
+        structures: list[Any] = []
 
         def run(present: Callable[[Value, Kind], Any], *values: Value) -> list[Value]:
             given = dict(zip(positions, map(present, values, kinds)))
@@ -166,7 +163,7 @@ class _Problem(NamedTuple):
             fitted = form.fitted(found, structures[0])
             if fitted is None:
                 raise ShapeError(
-                    f"the solver returned {_Form(structures[0], list(map(type_of, found)))}, where {form} was expected. "
+                    f"the solver returned {_Form(structures[0], list(map(type_of, found)))}, not {form}. "
                     "Under jit and vmap, a solver that cannot be traced needs a first argument like its root."
                 )
             return tuple(fitted)

@@ -21,8 +21,9 @@ from tidu._transforms.forward import jvp_values
 from tidu._transforms.tangents import or_zeros
 from tidu._transforms.tape import linearize_values
 from tidu_rules.builder import apply
-from tidu_rules.built_in import BuiltIn
+from tidu_rules.built_in import with_leading_batch
 from tidu_rules.operation import ArrayGraph
+from tidu_rules.primitive import Primitive
 from tidu_rules.primitives.conversion import make_complex
 from tidu_rules.primitives.sources import iota
 from tidu_rules.types import ArrayType
@@ -33,10 +34,15 @@ def _root_of(*operands: Any, residual: ArrayGraph, parameters: int, batch_rank: 
     return operands[parameters:]
 
 
-# It has no samples: its derivative is that of a solver, which drawn operands do not pass through.
-root = BuiltIn("root", _root_of, _root_of, [])
+# Not a built-in, which must have its own derivative everywhere: this has the solver's, and only at a root.
+root = Primitive("root", _root_of, _root_of)
 root.def_lowering(_root_of)
-root.def_leading_batch(lambda *operands, batch_rank, **params: root(*operands, batch_rank=batch_rank + 1, **params))
+
+
+@root.def_batch
+def _(values: Any, axes: Any, *, batch_rank: int, **params: Any) -> tuple[list[Any], list[int]]:
+    results = root(*with_leading_batch(values, axes), batch_rank=batch_rank + 1, **params)
+    return list(results), [0] * len(results)
 
 
 @root.def_jvp

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from computegraph import LocalValueId
 from tidu._record.replay import as_python
 from tidu._transforms.control.control import (
     Control,
@@ -50,7 +51,8 @@ def parts(items: Sequence[Item], constants: int, carries: int) -> tuple[list[Ite
 
 def hoisted(body: ArrayGraph, constants: int) -> tuple[Callable[..., Sequence[Any]], Callable[..., Sequence[Any]]]:
     """`body` as two Python functions: one of the constants, to call once, and one of its results and the rest."""
-    fixed, varying = set(body.inputs[:constants]), []
+    fixed = set(body.inputs[:constants])
+    varying: list[LocalValueId] = []
     for node in body.nodes:
         if fixed.issuperset(node.inputs) and not node.operation.effectful:
             fixed.update(node.outputs)
@@ -140,7 +142,8 @@ def apply_scan(
 
 def trace_step(name: str, step: Step, carry: Sequence[Any], xs: Sequence[Any]) -> tuple[Any, list[Any], list[bool]]:
     """Records `step`, where `None` is zero. Gives the first carry, filled in where it is needed, and which ys exist."""
-    carry, returned = list(carry), []
+    carry = list(carry)
+    returned: list[Any] = []
 
     def flat(*values: Value) -> list[Value]:
         given = iter(values)

@@ -33,7 +33,7 @@ class _MaskFolder(Recorder):
         elif operation.primitive is bitwise_or and any(map(is_all_true, operands)):
             (result,) = operation.infer(operands)
             if not result.symbolic:
-                return [np.ones(result.shape, bool)[()]]  # type: ignore[arg-type]
+                return [np.ones(result.shape, bool)[()]]
         return super().apply(operation, operands)
 
 

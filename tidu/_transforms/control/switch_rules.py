@@ -104,7 +104,8 @@ def _(values: list[Value], batched: list[bool], size: Dim, *, branches: Branches
         return switch_values(index, functions, operands), in_results
     if size == 0 or any(branch.effectful for branch in branches):
         return each_example(switch.bind(branches=branches), values, batched, size), in_results
-    picked, results = np.minimum(np.maximum(TracedArray(index), 0), len(branches) - 1), []
+    picked = np.minimum(np.maximum(TracedArray(index), 0), len(branches) - 1)
+    results: list[Any] = []
     for number, branch in enumerate(branches):
         taken = picked == number
         own = dressed(_run_where(taken, branch, operands, batched[1:]))

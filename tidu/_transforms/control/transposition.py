@@ -124,7 +124,7 @@ class Transposition:
             for type, state in zip(graph.output_types, states, strict=True):
                 value = builder.add_linear_input(type) if state != ZERO else None
                 mask = builder.add_input(type.with_dtype(np.bool_)) if state == MASKED else None
-                seeds.append(value and Cotangent(builder.present(value), builder.present(mask)))
+                seeds.append(None if value is None else Cotangent(builder.present(value), builder.present(mask)))
             results = pull_back(LinearMap(graph, inputs, outputs), builder, seeds, Masked())
             return _Pullback(builder.finish(list(map(as_value, _flattened(results)))), tuple(map(state_of, results)))
 

@@ -47,7 +47,7 @@ def test_nested_vmaps_may_each_change_the_number_of_trips():
 
 
 def test_a_test_that_is_no_scalar_is_refused():
-    with pytest.raises(tidu.ShapeError, match="np.any"):
+    with pytest.raises(tidu.ShapeError, match="must be a scalar"):
         square_up(np.ones(2))
 
 
@@ -89,3 +89,13 @@ def test_a_long_fori_loop_lists_no_indices():
 def test_the_bounds_of_fori_loop_are_integers():
     with pytest.raises(tidu.TraceError, match="integer"):
         tidu.fori_loop(0, 2.5, lambda i, y: y, 1.0)
+
+
+def test_a_custom_vjp_in_the_body_is_honoured_under_vmap():
+    @tidu.custom_vjp
+    def double(x):
+        return 2 * x
+
+    double.defvjp(lambda x: (2 * x, None), lambda _, cotangent: (3 * cotangent,))
+    slope = tidu.grad(lambda x: tidu.while_loop(lambda y: y < 4, double, x))
+    assert_array_equal(tidu.vmap(slope)(np.array([1.0, 3.0, 5.0])), [9.0, 3.0, 1.0])
