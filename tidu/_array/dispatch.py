@@ -25,7 +25,8 @@ class Implementation(NamedTuple):
 
 
 IMPLEMENTATIONS: dict[Any, Implementation] = {}
-_NO_VALUE = np._NoValue  # type: ignore[attr-defined]
+_NO_VALUE = np._NoValue
+_CONVERTING_METHODS = {"ndarray.astype": np.ndarray.astype, "ndarray.view": np.ndarray.view}  # to strings, say
 # Functions written in C have no signature before NumPy 2.4.
 _UNSIGNED: dict[Any, list[str]] = {np.dot: ["a", "b", "out"], np.concatenate: ["arrays", "axis", "out"]}
 
@@ -59,9 +60,10 @@ def call(target: Any, like: Any, arguments: tuple[Any, ...], options: dict[str, 
     try:
         return _call_ours(target, arguments, options)
     except TraceError as error:
-        if isinstance(target, str):
+        function = _CONVERTING_METHODS.get(target) if isinstance(target, str) else target
+        if function is None:
             raise
-        return fall_back(error, target, like, arguments, options)
+        return fall_back(error, function, like, arguments, options)
 
 
 def fall_back(error: TraceError, function: Any, like: Any, arguments: Any, options: dict[str, Any]) -> Any:
@@ -156,7 +158,7 @@ def write_out(out: Any, result: Any, casting: Any = "same_kind", exact: bool = F
     if result.ndim > out.ndim or (exact and result.shape != out.shape):
         raise ShapeError(f"a result of shape {result.shape} does not fit an output of shape {out.shape}.")
     if isinstance(out, Storage):
-        out[...] = result
+        out[...] = result  # type: ignore[index]
     elif is_known(result):
         out[...] = result._read() if isinstance(result, Storage) else result
     else:

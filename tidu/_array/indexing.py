@@ -106,7 +106,7 @@ def _plan(shape: Shape, raw: tuple[Any, ...]) -> Access:
             sliced.append(span.size)
         elif type(entry) in (int, Size):
             places.append((position, len(sliced)))
-            index.append(_position(entry, shape[axis], axis))
+            index.append(checked_position(entry, shape[axis], axis))
         else:
             places.append((position, len(sliced)))
             covered = shape[axis : axis + axes_taken(entry)]
@@ -150,7 +150,7 @@ def _positions(entry: Value, covered: Shape, axis: int) -> list[Value]:
     if entry.dtype.kind != "b":
         if not isinstance(entry, PrimitiveValue) and entry.size:
             for extreme in (entry.min(), entry.max()):
-                _position(int(extreme), covered[0], axis)
+                checked_position(int(extreme), covered[0], axis)
         return [entry]
     if entry.shape != covered:
         raise IndexError(
@@ -164,7 +164,7 @@ def _positions(entry: Value, covered: Shape, axis: int) -> list[Value]:
     return [positions.astype(_INT64, copy=False) for positions in np.nonzero(np.atleast_1d(entry))]
 
 
-def _position(entry: Dim, n: Dim, axis: int) -> Dim:
+def checked_position(entry: Dim, n: Dim, axis: int) -> Dim:
     position = entry + n if type(entry) is int and entry < 0 else entry
     if not (assume_nonnegative(position) and assume_nonnegative(n - 1 - position)):
         raise IndexError(located(f"index {entry} is out of bounds for axis {axis} with size {n}"))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -111,30 +111,21 @@ class TracedArray(Storage):
     def size(self) -> Any:
         return element_count(self._value.shape)
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        if attribute := dispatch.find(f"ndarray.{name}:get"):
-            return attribute.function(self)
-        if dispatch.find(f"ndarray.{name}"):
-            return lambda *arguments, **options: dispatch.call(f"ndarray.{name}", self, (self, *arguments), options)
-        if not hasattr(np.ndarray, name):
-            raise AttributeError(f"an array has no attribute {name!r}")
-        if dispatch.is_known(self) and callable(method := getattr(np.ndarray, name)):
-            return lambda *arguments, **options: dispatch.call_numpy(method, self, (self, *arguments), options)
-        raise UnsupportedAttribute(f"a traced array has no .{name}, since it has no memory of its own.")
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
 
     def _set(self, value: Any, name: str) -> None:
         getattr(self, name)[...] = value
 
     real = property(lambda self: np.real(self), functools.partial(_set, name="real"))
     imag = property(lambda self: np.imag(self), functools.partial(_set, name="imag"))
-    flat = property(lambda self: self.__getattr__("flat"), functools.partial(_set, name="flat"))
+    flat = property(lambda self: _attribute("flat", self), functools.partial(_set, name="flat"))
 
     # NumPy's protocols
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if method == "__call__" and not options and (found := dispatch.find(ufunc)):
+        if method == "__call__" and not options and (found := dispatch.IMPLEMENTATIONS.get(ufunc)):
             return found.function(*inputs)
         return dispatch.call("ufunc", self, (ufunc, method, inputs, options), {})
 
@@ -310,6 +301,35 @@ _ARRAY_REMEDY = (
 
 class UnsupportedAttribute(TraceError, AttributeError):
     """Lets `hasattr` answer."""
+
+
+def _attribute(name: str, array: TracedArray) -> Any:
+    found = dispatch.find(f"ndarray.{name}:get")
+    if found is None:
+        raise _without_memory(name)
+    return found.function(array)
+
+
+def _method(name: str) -> Callable[..., Any]:
+    target = f"ndarray.{name}"
+
+    def method(self: TracedArray, /, *arguments: Any, **options: Any) -> Any:
+        if dispatch.find(target):
+            return dispatch.call(target, self, (self, *arguments), options)
+        return dispatch.fall_back(_without_memory(name), getattr(np.ndarray, name), self, (self, *arguments), options)
+
+    return method
+
+
+def _without_memory(name: str) -> TraceError:
+    return UnsupportedAttribute(f"a traced array has no .{name}, since it has no memory of its own.")
+
+
+# A `__getattr__` would do, but it would slow down the reading of every attribute.
+for _name in set(dir(np.ndarray)) - set(dir(TracedArray)):
+    if not _name.startswith("_"):
+        _is_method = callable(getattr(np.ndarray, _name))
+        setattr(TracedArray, _name, _method(_name) if _is_method else property(functools.partial(_attribute, _name)))
 
 
 def asarray(data: Any) -> Any:

@@ -82,5 +82,5 @@ def _are_unique(indices: Sequence[Value], shape: Shape) -> bool:
         return True
     if any(isinstance(index, PrimitiveValue) or type(n) is not int for index, n in zip(indices, shape)):
         return False
-    flat = np.ravel_multi_index(tuple(indices), shape[: len(indices)], mode="wrap") if indices[0].size else indices[0]  # type: ignore[arg-type]
+    flat = np.ravel_multi_index(tuple(indices), shape[: len(indices)], mode="wrap") if indices[0].size else indices[0]
     return np.unique(flat).size == flat.size

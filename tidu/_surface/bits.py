@@ -28,7 +28,8 @@ def packbits(a: Any, /, axis: Any = None, bitorder: str = "big") -> Any:
         raise TraceError(f"packbits takes booleans or integers, not {a.dtype}.")
     count = -(-a.shape[axis] // 8)
     bits = _padded(np.moveaxis(a != 0, axis, -1), 8 * count).astype(np.uint8)
-    return np.moveaxis(np.sum(bits.reshape(*bits.shape[:-1], count, 8) << _shifts(bitorder), -1, np.uint8), -1, axis)
+    weighted = bits.reshape(*bits.shape[:-1], count, 8) << _shifts(bitorder)
+    return np.moveaxis(weighted.sum(-1, np.uint8), -1, axis)
 
 
 @implements(np.unpackbits)

@@ -17,7 +17,14 @@ from tidu_rules.primitives import digits
 
 def _compose(ufunc: np.ufunc, function: Callable[..., Any]) -> None:
     """Makes `ufunc` a `function` of operands that already have the dtypes of its loop."""
-    implements(ufunc)(lambda *inputs: function(*in_loop_dtypes(ufunc, inputs)))
+
+    def composed(*inputs: Any) -> Any:
+        arrays = in_loop_dtypes(ufunc, inputs)
+        if ufunc.nout == 1 and arrays[0].dtype == np.float16:  # NumPy computes in float32, and rounds once
+            return function(*[array.astype(np.float32) for array in arrays]).astype(np.float16)
+        return function(*arrays)
+
+    implements(ufunc)(composed)
 
 
 def _positive(x: Any) -> Any:
@@ -61,6 +68,7 @@ _compose(np.divmod, divmod)
 _compose(np.modf, _modf)
 _compose(np.frexp, _frexp)
 _compose(np._core.umath.clip, np.clip)  # type: ignore[attr-defined]  # what a plain array's .clip calls
+_ufunc: np.ufunc
 for _ufunc in (np.deg2rad, np.radians):
     _compose(_ufunc, lambda x: x * (math.pi / 180))
 for _ufunc in (np.rad2deg, np.degrees):

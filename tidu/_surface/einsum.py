@@ -33,7 +33,7 @@ class _Term(NamedTuple):
         order = [self.labels.index(label) for group in groups for label in group if label in self.labels]
         sizes = dict(zip(self.labels, self.array.shape))
         shape = tuple(element_count(sizes.get(label, 1) for label in group) for group in groups)
-        return TracedArray(operands.reshape(np.transpose(self.array, order)._read(), shape))
+        return TracedArray(operands.reshape(self.array.transpose(order)._read(), shape))
 
 
 @implements(np.einsum, aliases=True)
@@ -165,5 +165,5 @@ def _contract(a: _Term, b: _Term, kept: str, sizes: dict[str, Dim]) -> _Term:
 
 @implements(np.einsum_path)
 def einsum_path(*arguments: Any, **options: Any) -> Any:
-    shaped = [np.broadcast_to(0.0, x.shape) if type(x) is TracedArray else x for x in arguments]
+    shaped = [np.broadcast_to(0.0, np.shape(x)) if type(x) is TracedArray else x for x in arguments]
     return np.einsum_path(*shaped, **options)

@@ -14,7 +14,7 @@ from tidu._array.dispatch import implements
 from tidu._array.traced_array import TracedArray, asarray
 from tidu._surface.creation import is_c_contiguous, new_array
 from tidu._surface.selection import promote
-from tidu._surface.shapes import along, at_least
+from tidu._surface.shapes import along, at_least, moveaxis
 from tidu_rules.builder import apply
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.primitives import shapes
@@ -54,10 +54,8 @@ def concatenate(arrays: Any, /, axis: Any = 0, *, dtype: Any = None, casting: An
 @implements(np.stack)
 def stack(arrays: Any, axis: int = 0, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
     arrays = list(arrays)
-    values = _in_one_dtype(
-        [operands.as_value(a) if type(a) is not TracedArray else a._read() for a in arrays], dtype, casting
-    )
-    stacked = np.moveaxis(TracedArray(apply(shapes.stack.bind(), values)[0]), 0, axis)
+    values = _in_one_dtype([operands.as_value(a) for a in arrays], dtype, casting)
+    stacked = moveaxis(TracedArray(apply(shapes.stack.bind(), values)[0]), 0, axis)
     return new_array(stacked._read(), _all_in_c_order(arrays))
 
 

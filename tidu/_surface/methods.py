@@ -118,7 +118,7 @@ def view(a: Any, dtype: Any = None, type: Any = None) -> Any:
         return a[...]
     kinds, widths = a.dtype.kind + dtype.kind, a.itemsize / dtype.itemsize
     if dispatch.is_known(a):
-        result = new_array(a._read().copy().view(dtype))
+        result: Any = new_array(a._read().copy().view(dtype))
     elif a.ndim and (kinds, widths) == ("cf", 2):
         result = np.stack([a.real, a.imag], -1).reshape(*a.shape[:-1], 2 * a.shape[-1]).copy()
     elif a.ndim and (kinds, widths) == ("fc", 0.5) and a.shape[-1] % 2 == 0:

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from tidu._array import operands
+from tidu._array import indexing, operands
 from tidu._array.dispatch import implements, is_known
 from tidu._array.traced_array import TracedArray, asarray
 from tidu._surface.creation import new_array, zeros
 from tidu._surface.selection import flat_or_axis, positions
-from tidu._surface.shapes import along
+from tidu._surface.shapes import along, broadcast_to
 from tidu_rules.errors import ShapeError
 from tidu_rules.primitives import shapes
 from tidu_rules.sizes import Shape, Size, assume_nonnegative, element_count
@@ -93,6 +93,9 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
         # One entry goes whichever it is, so the shape is known. The gather checks its range.
         kept = positions(a.shape[axis] - 1)
         return a[along(axis, kept + (kept >= positions(a.shape[axis])[obj]))]
+    if type(obj) is int:
+        place = indexing.checked_position(obj, a.shape[axis], axis)
+        return np.concatenate([a[along(axis, slice(place))], a[along(axis, slice(place + 1, None))]], axis)
     return a[along(axis, np.delete(np.arange(a.shape[axis]), _places(obj)))]
 
 
@@ -104,8 +107,12 @@ def _places(obj: Any) -> Any:
 def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     a, axis = flat_or_axis(arr, axis)
     obj, n = _places(obj), a.shape[axis]
-    new = TracedArray(operands.cast(operands.as_value(values), a.dtype))
+    new: Any = TracedArray(operands.cast(operands.as_value(values), a.dtype))
     new = new.reshape((1,) * (a.ndim - new.ndim) + new.shape)
+    if type(obj) is int:
+        place, new = indexing.checked_position(obj, n + int(obj >= 0), axis), np.moveaxis(new, 0, axis)
+        new = broadcast_to(new, shapes.replaced(a.shape, axis, new.shape[axis]))
+        return np.concatenate([a[along(axis, slice(place))], new, a[along(axis, slice(place, None))]], axis)
     count = len(np.insert(np.zeros(n), obj, 0)) - n
     if count == 1:  # all the values go in at one place
         new = np.moveaxis(new, 0, axis) if type(obj) is not slice and np.ndim(obj) == 0 else new

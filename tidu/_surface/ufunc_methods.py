@@ -15,7 +15,7 @@ from tidu._array.traced_array import TracedArray, asarray
 from tidu._array.views import put_through
 from tidu._surface import selection
 from tidu._surface.creation import full
-from tidu._surface.shapes import flat_view
+from tidu._surface.shapes import broadcast_to, flat_view
 from tidu._surface.writes import writable
 from tidu_rules.errors import ShapeError, TraceError, located
 from tidu_rules.primitives import exponential_sums, gathers, sequences
@@ -29,7 +29,7 @@ _REDUCTIONS: dict[Any, Any] = {
     np.minimum: np.min,
 }
 # On booleans these are other names for a ufunc that the primitives know.
-_ON_BOOLEANS = {
+_ON_BOOLEANS: dict[Any, Any] = {
     np.logical_or: np.maximum,
     np.bitwise_or: np.maximum,
     np.logical_and: np.minimum,
@@ -145,7 +145,7 @@ def at(ufunc: np.ufunc, a: Any, index: Any, *others: Any) -> None:
         a._write(put_through(selections, a._read(), operands.as_written(parts, shape, a.dtype), combine.__name__))
     else:
         places = selection.positions(a.size).reshape(a.shape)[index].ravel()
-        parts, flat = [np.broadcast_to(other, shape).ravel() for other in others], flat_view(a)
+        parts, flat = [broadcast_to(other, shape).ravel() for other in others], flat_view(a)
         for turn in _turns(places):
             flat[places[turn]] = ufunc(flat[places[turn]], *[part[turn] for part in parts])
 

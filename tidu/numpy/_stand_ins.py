@@ -19,18 +19,20 @@ from tidu_rules.scope import SCOPE
 from tidu_rules.sizes import Size
 from tidu_rules.values import Handle
 
-# These are built from primitives even when nothing is traced, so that a graph holds no array of equal entries.
-_FILLED = {np.zeros: 1, np.ones: 1, np.empty: 1, np.full: 2}  # the position of dtype
-_CONVERSIONS = (np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray, np.require)
-# Their first argument is not one array.
-_FIRST_IS_NO_ARRAY = (
+_FILLED = {np.zeros, np.ones, np.empty, np.full}
+# A graph need not hold an array of equal entries, and a function of the user's may close over traced values.
+_ALWAYS_TRACED = {
+    *_FILLED,
+    *(np.zeros_like, np.ones_like, np.empty_like, np.full_like),
+    *(np.fromfunction, np.apply_along_axis, np.piecewise),
+}
+_CONVERSIONS = {np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray, np.require}
+_FIRST_IS_NO_ARRAY = {
     *(np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack, np.block, np.linalg.multi_dot),
     *(np.select, np.lexsort, np.ravel_multi_index, np.histogramdd, np.indices, np.fromiter),
     *_FILLED,
     *_CONVERSIONS,
-)
-# The function that these are given may close over traced values.
-_CALLING_BACK = (np.fromfunction, np.apply_along_axis, np.piecewise)
+}
 _FUNCTIONS = (FunctionType, BuiltinFunctionType, type(np.sum))
 
 
@@ -68,7 +70,8 @@ def _function(original: Any, module: str) -> Any:
             return original(*arguments, **options)
         return _call(original, arguments, options)
 
-    function.__module__ = module  # where pickle finds it
+    # Pickle finds it by this path, and doctest does not take NumPy's examples for those of `module`.
+    function.__module__, function.__qualname__ = "tidu", f"{module.removeprefix('tidu.')}.{original.__name__}"
     return function
 
 
@@ -77,25 +80,14 @@ def _call(original: Any, arguments: tuple[Any, ...], options: dict[str, Any]) ->
         count = arguments[2] if len(arguments) > 2 else options.get("count", -1)
         arguments = (list(itertools.islice(arguments[0], None if count < 0 else count)), *arguments[1:])
     given = (*arguments, *options.values())
-    if not _is_ours(original, arguments, options, given):
+    first: Any = arguments[0] if arguments else None
+    if not (
+        dispatch.find(original) and (type(first) is TracedArray or original in _ALWAYS_TRACED or is_dynamic(given))
+    ):
         return adopted(original(*arguments, **options), given, borrow=original in _CONVERSIONS)
-    first = arguments[0] if arguments else None
     if original not in _FIRST_IS_NO_ARRAY and (type(first) in (list, tuple) or is_numeric(first)):
         arguments = (TracedArray._borrowing(first) if is_numeric(first) else asarray(first), *arguments[1:])
     return dispatch.call(original, TracedArray, arguments, options)
-
-
-def _is_ours(original: Any, arguments: tuple[Any, ...], options: dict[str, Any], given: tuple[Any, ...]) -> bool:
-    if dispatch.find(original) is None:
-        return False
-    if original in _FILLED:
-        position = _FILLED[original]
-        dtype = arguments[position] if len(arguments) > position else options.get("dtype")
-        if dtype is None and original is np.full:
-            fill = arguments[1] if len(arguments) > 1 else options.get("fill_value")
-            return operands.holds_traced(fill) or np.asarray(fill).dtype.kind in "biufc"
-        return np.dtype(dtype).kind in "biufc"
-    return original in _CALLING_BACK or is_dynamic(given) or (bool(given) and type(given[0]) is TracedArray)
 
 
 class _Ufunc:
@@ -176,4 +168,4 @@ class _ScalarType(type):
 
 @functools.cache
 def _scalar_type(original: type) -> type:
-    return _ScalarType(original.__name__, (original,), {"__module__": "tidu.numpy", "__doc__": original.__doc__})
+    return _ScalarType(original.__name__, (original,), {"__module__": "tidu.numpy"})

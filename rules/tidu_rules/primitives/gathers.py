@@ -109,7 +109,7 @@ def _product_by_place(x: Any, parts: Any, dparts: Any, indices: list[Any], uniqu
     """The product of the parts that land on each entry of `x`, and its tangent. No division, so zeros are right."""
     if not unique:
         count = element_count(indices[0].shape)
-        place = sum(np.ravel(i) % n * stride for i, n, stride in zip(indices, x.shape, dense_strides(x.shape)))
+        place: Any = sum(np.ravel(i) % n * stride for i, n, stride in zip(indices, x.shape, dense_strides(x.shape)))
         order = np.argsort(place, kind="stable")
         indices = [np.ravel(i)[order] for i in indices]
         parts, dparts = (np.reshape(a, (count, *x.shape[len(indices) :]))[order] for a in (parts, dparts))
