@@ -134,7 +134,7 @@ def lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> t
     >>> lu_factor([[1.0, 2.0], [2.0, 2.0]])[1]
     array([1, 1], dtype=int32)
     """
-    return linear_systems.lu(matrices("lu_factor", a))[:2]
+    return linear_systems.lu(matrices("lu_factor", a))
 
 
 @_for_plain_arrays_too
@@ -149,10 +149,10 @@ def lu_solve(
     packed, pivots = map(asarray, lu_and_piv)
     if pivots.shape != packed.shape[:-1] or pivots.dtype.kind not in "iu":
         raise ShapeError(f"lu_solve cannot use {described(pivots)} as the pivots of {described(packed)}.")
-    order = linear_systems.pivot_order(pivots.astype(np.int32, copy=False), rows=packed.shape[-1])
 
     def solver(packed: Any, b: Any, adjoint: bool) -> Any:
-        return linear_systems.solve_factored(packed, np.broadcast_to(order, packed.shape[:-1]), b, adjoint)
+        swaps = np.broadcast_to(pivots.astype(np.int32, copy=False), packed.shape[:-1])
+        return linear_systems.solve_factored(packed, swaps, b, adjoint)
 
     return solved("lu_solve", _transposing(trans, solver), packed, b)
 
@@ -167,10 +167,11 @@ def lu(
     array([[2., 2.],
            [0., 1.]])
     """
-    packed, _, order = linear_systems.lu(matrices("lu", a))
-    (lower, upper), places = linear_systems.unpacked(packed), np.argsort(order)
+    packed, pivots = linear_systems.lu(matrices("lu", a))
+    lower, upper = linear_systems.unpacked(packed)
     if permute_l:
-        return linear_systems.rows_in_order(lower, places), upper
+        return linear_systems.pivoted(lower, pivots, undo=True), upper
+    places = linear_systems.pivot_order(pivots, rows=packed.shape[-2], undo=True)
     matrix = (places[..., None] == np.arange(places.shape[-1])).astype(np.finfo(packed.dtype).dtype)
     return places.astype(np.int32) if p_indices else matrix, lower, upper
 

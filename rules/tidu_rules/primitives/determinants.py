@@ -45,10 +45,10 @@ def _trifle(a: Any) -> Any:
 
 def _nearly_inverted(a: Any) -> tuple[Any, Any]:
     """The determinant and inverse of `a`, with a trifle in place of each zero pivot. It cancels in their product."""
-    packed, pivots, order = lu(a)
+    packed, pivots = lu(a)
     packed = np.where(on_diagonal(a) & (packed == 0), _trifle(a), packed)
     determinant = _parity(pivots, a.dtype) * np.prod(diagonal_of(packed), axis=-1)
-    return determinant, solve_factored(packed, order, identity_like(a))
+    return determinant, solve_factored(packed, pivots, identity_like(a))
 
 
 def _written_out_cofactors(a: Any) -> Any:
@@ -77,7 +77,7 @@ def _(builder: Any, primals: Any, outputs: Any, tangents: Any) -> list[Any]:
 
 @det.def_lowering
 def _(a: Any) -> Any:
-    packed, pivots, _ = lu(a)
+    packed, pivots = lu(a)
     return _parity(pivots, a.dtype) * np.prod(diagonal_of(packed), axis=-1)
 
 
@@ -125,6 +125,6 @@ def _(builder: Any, primals: Any, outputs: Any, tangents: Any) -> list[Any]:
 
 @slogdet.def_lowering
 def _(a: Any) -> tuple[Any, Any]:
-    packed, pivots, _ = lu(a)
+    packed, pivots = lu(a)
     diagonal = diagonal_of(packed)
     return _parity(pivots, a.dtype) * np.prod(np.sign(diagonal), axis=-1), np.sum(np.log(np.abs(diagonal)), axis=-1)

@@ -19,55 +19,53 @@ from tidu_rules.primitives.matrices import (
     total,
     triangle,
 )
-from tidu_rules.primitives.sequences import argsort
 from tidu_rules.primitives.triangular import substitute, substitute_on_the_right
 from tidu_rules.types import ArrayType
 
 BAD_PIVOT = "a pivot is not the number of a row"
 
 
-def _pivot_order(pivots: Any, *, rows: int) -> Any:
+def _pivot_order(pivots: Any, *, rows: int, undo: bool) -> Any:
     if ((pivots < 0) | (pivots >= rows)).any():
         raise failure(BAD_PIVOT)
     order = np.empty((*pivots.shape[:-1], rows), np.int64)
     for entry in np.ndindex(pivots.shape[:-1]):
-        swapped = list(range(rows))
-        for row, pivot in enumerate(pivots[entry].tolist()):
+        swapped, swaps = list(range(rows)), list(enumerate(pivots[entry].tolist()))
+        for row, pivot in reversed(swaps) if undo else swaps:
             swapped[row], swapped[pivot] = swapped[pivot], swapped[row]
         order[entry] = swapped
     return order
 
 
-# The order that `rows` rows are in after each in turn is swapped with its pivot.
+# The order that `rows` rows are in after each in turn is swapped with its pivot, or after those swaps are undone.
 pivot_order = BuiltIn(
     "pivot_order",
     _pivot_order,
-    lambda pivots, *, rows: ArrayType((*pivots.shape[:-1], rows), np.int64),
-    [sample(np.array([2, 2], np.int32), kinds="i", rows=3)],
+    lambda pivots, *, rows, undo: ArrayType((*pivots.shape[:-1], rows), np.int64),
+    [sample(np.array([2, 2], np.int32), kinds="i", rows=3, undo=False)],
 )
 pivot_order.def_leading_batch(pivot_order)
 
 
-def _lu(a: Any) -> tuple[Any, Any, Any]:
+def pivoted(a: Any, pivots: Any, undo: bool = False) -> Any:
+    return np.take_along_axis(a, pivot_order(pivots, rows=a.shape[-2], undo=undo)[..., None], axis=-2)
+
+
+def _lu(a: Any) -> tuple[Any, Any]:
     from scipy.linalg.lapack import get_lapack_funcs
 
     packed, pivots = np.empty(a.shape, a.dtype), np.empty((*a.shape[:-2], min(a.shape[-2:])), np.int32)
     getrf: Any = get_lapack_funcs("getrf", dtype=a.dtype)
     for entry in np.ndindex(a.shape[:-2]) if a.size else ():
         packed[entry], pivots[entry], _ = getrf(a[entry])
-    return packed, pivots, _pivot_order(pivots, rows=a.shape[-2])
+    return packed, pivots
 
 
-def _lu_types(a: ArrayType) -> tuple[ArrayType, ArrayType, ArrayType]:
-    return a, ArrayType((*a.shape[:-2], min(a.shape[-2:])), np.int32), ArrayType(a.shape[:-1], np.int64)
-
-
-# Both factors in one matrix; the row that each row was swapped with in turn; and the order of the rows of `a` that
-# equals the product of the factors. A singular matrix is no error.
+# Both factors in one matrix, and the pivots. Their product is `pivoted(a, pivots)`. A singular matrix is no error.
 lu = BuiltIn(
     "lu",
     _lu,
-    _lu_types,
+    lambda a: (a, ArrayType((*a.shape[:-2], min(a.shape[-2:])), np.int32)),
     [
         sample(sample_matrices(2, 3, 3)[:, ::-1].copy(), kinds="f"),
         sample(sample_matrices(3, 2, imaginary=True), kinds="c"),
@@ -75,10 +73,6 @@ lu = BuiltIn(
     ],
 )
 lu.def_leading_batch(lu)
-
-
-def rows_in_order(a: Any, order: Any) -> Any:
-    return np.take_along_axis(a, order[..., None], axis=-2)
 
 
 def unpacked(packed: Any) -> tuple[Any, Any]:
@@ -90,8 +84,8 @@ def unpacked(packed: Any) -> tuple[Any, Any]:
 
 @lu.def_jvp
 def _(builder: Any, primals: Any, outputs: Any, tangents: Any) -> list[Any]:
-    (packed, _, order), (rows, columns) = outputs, primals[0].shape[-2:]
-    side, da = min(rows, columns), rows_in_order(tangents[0], order)
+    (packed, pivots), (rows, columns) = outputs, primals[0].shape[-2:]
+    side, da = min(rows, columns), pivoted(tangents[0], pivots)
     square = packed[..., :side, :side]
     lower, upper = unpacked(square)
     half = substitute(square, da[..., :side, :side], unit_diagonal=True)
@@ -106,15 +100,15 @@ def _(builder: Any, primals: Any, outputs: Any, tangents: Any) -> list[Any]:
     if columns != side:
         rest = substitute(square, da[..., side:] - dlower @ packed[..., side:], unit_diagonal=True)
         result = np.concatenate([result, rest], axis=-1)
-    return [result, None, None]
+    return [result, None]
 
 
-def solve_factored(packed: Any, order: Any, b: Any, adjoint: bool = False) -> Any:
+def solve_factored(packed: Any, pivots: Any, b: Any, adjoint: bool = False) -> Any:
     """Solves a square system, given its `lu`."""
     if adjoint:
         x = substitute(packed, substitute(packed, b, lower=False, adjoint=True), adjoint=True, unit_diagonal=True)
-        return rows_in_order(x, argsort(order))
-    return substitute(packed, substitute(packed, rows_in_order(b, order), unit_diagonal=True), lower=False)
+        return pivoted(x, pivots, undo=True)
+    return substitute(packed, substitute(packed, pivoted(b, pivots), unit_diagonal=True), lower=False)
 
 
 # The `x` for which `a @ x`, or `adjoint_of(a) @ x`, is `b`.
@@ -142,8 +136,8 @@ def _(builder: Any, primals: Any, outputs: Any, tangents: Any, *, adjoint: bool)
 @solve.def_lowering
 def _(a: Any, b: Any, *, adjoint: bool) -> Any:
     """A solve and those of its derivatives then share one factorisation."""
-    packed, _, order = lu(a)
-    return solve_factored(packed, order, b, adjoint)
+    packed, pivots = lu(a)
+    return solve_factored(packed, pivots, b, adjoint)
 
 
 inverse = BuiltIn(

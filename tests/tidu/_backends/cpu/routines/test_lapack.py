@@ -117,6 +117,13 @@ def test_singular_vectors_have_the_signs_and_phases_of_numpys(dtype):
         agrees("svd", drawn(shape, dtype), full=True)
 
 
+@pytest.mark.parametrize("undo", [False, True])
+def test_pivots_give_the_order_of_the_reference(undo):
+    pivots = np.random.default_rng(0).integers(0, 7, (3, 5), np.int32)
+    (order,) = on_threads("pivot_order", pivots, rows=7, undo=undo)
+    np.testing.assert_array_equal(order, BUILT_INS["pivot_order"](pivots, rows=7, undo=undo))
+
+
 def test_sizes_may_be_known_only_at_run_time():
     a, named = dominant((3, 7, 7), float), {3: "batch", 7: "n"}
     for name, params in [("cholesky", {}), ("lu", {}), ("eig", {}), ("eigh", {"lower": True}), ("qr", {"full": False})]:
@@ -145,6 +152,7 @@ def test_sizes_may_be_known_only_at_run_time():
             "Sing",
         ),
         ("svd", [np.full((3, 3), np.inf)], {"full": False}, "did not converge"),
+        ("pivot_order", [np.array([-1, 1], np.int32)], {"rows": 2, "undo": False}, "not the number of a row"),
         ("eig", [np.full((3, 3), np.nan)], {}, "not finite"),
     ],
 )

@@ -12,6 +12,7 @@ ROUTINES: dict[str, Routine] = {
     "eigh": spectra.eigh,
     "eigvalsh": spectra.eigh,
     "lu": factors.lu,
+    "pivot_order": factors.pivot_order,
     "qr": factors.qr,
     "svd": spectra.svd,
     "svdvals": spectra.svd,

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
-from tidu._backends.cpu.llvm.builder import I32, I64, Function, Value
+import math
+
+import numpy as np
+
+from tidu._backends.cpu.llvm.builder import I1, I32, I64, Value
 from tidu._backends.cpu.routines.lapack import small
 from tidu._backends.cpu.routines.lapack.fortran import Block, Fortran
 from tidu._backends.cpu.routines.lapack.items import PANEL, library_task, workspace
 from tidu._backends.cpu.routines.task import Request, Task
+from tidu_rules.primitives.linear_systems import BAD_PIVOT
 
 
 def lu(request: Request) -> list[Task] | str:
@@ -19,35 +24,49 @@ def lu(request: Request) -> list[Task] | str:
 
 
 def _lu(blas: Fortran, entry: Value, *arguments: Value) -> None:
-    f, (a, packed, pivots, order, rows, columns, side, copy) = blas.f, arguments
+    f, (a, packed, pivots, rows, columns, side, copy) = blas.f, arguments
     start, work = entry * rows * columns, Block(copy, f.intrinsic("smax", rows, 1))
     pivots = f.offset(pivots, I32, entry * side)
     blas.copy_in(work, a, start, rows, columns)
     blas.succeeds("getrf", rows, columns, *work, pivots)
     blas.copy_out(packed, start, work, rows, columns)
-    _follow_pivots(f, pivots, f.offset(order, I64, entry * rows), rows, side)
+    with f.loop(0, side) as row:
+        f.store(f.load(I32, pivots, row) - 1, pivots, row)
 
 
 def _small_lu(blas: Fortran, entry: Value, *arguments: Value) -> None:
-    f, (a, packed, pivots, order, rows, columns, side) = blas.f, arguments
+    f, (a, packed, pivots, rows, columns, side) = blas.f, arguments
     count = rows * columns
     packed, pivots = blas.at(packed, entry * count), f.offset(pivots, I32, entry * side)
     blas.copy(packed, blas.at(a, entry * count), count)
     small.eliminate(blas, packed, pivots, rows, columns, side)
-    _follow_pivots(f, pivots, f.offset(order, I64, entry * rows), rows, side)
 
 
-def _follow_pivots(f: Function, pivots: Value, order: Value, rows: Value, side: Value) -> None:
-    """Makes the pivots count from 0, and finds the order that they leave the rows in."""
+def pivot_order(request: Request) -> list[Task] | str:
+    (pivots,), (order,) = request.inputs, request.outputs
+    rows, entries = order.shape[-1], math.prod(order.shape[:-1])
+    arguments = [pivots.address, order.address, rows, pivots.shape[-1], int(request.params["undo"])]
+    work = 2 * request.typical(rows)
+    return library_task(request, _pivot_order, [], arguments, work, entries, BAD_PIVOT, np.dtype(float))
+
+
+def _pivot_order(
+    blas: Fortran, entry: Value, pivots: Value, order: Value, rows: Value, side: Value, undo: Value
+) -> Value:
+    f = blas.f
+    order, valid = f.offset(order, I64, entry * rows), f.variable(I1, 1)
     with f.loop(0, rows) as row:
         f.store(row, order, row)
-    with f.loop(0, side) as row:
-        pivot = f.load(I32, pivots, row) - 1
-        f.store(pivot, pivots, row)
-        other = f.convert("sext", pivot, I64)
+    with f.loop(0, side) as step:
+        row = f.select(undo.ne(0), side - 1 - step, step)
+        pivot = f.convert("sext", f.load(I32, pivots, entry * side + row), I64)
+        is_row = f.compare("ult", pivot, rows)
+        valid.set(valid.get() & is_row)
+        other = f.select(is_row, pivot, row)
         mine, theirs = f.load(I64, order, row), f.load(I64, order, other)
         f.store(theirs, order, row)
         f.store(mine, order, other)
+    return valid.get()
 
 
 def qr(request: Request) -> list[Task] | str:

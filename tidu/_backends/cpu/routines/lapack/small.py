@@ -58,7 +58,7 @@ def forward_substitution(m: Fortran, entry: Value, *arguments: Value) -> Value:
 
 
 def eliminate(m: Fortran, a: Value, pivots: Value, rows: Value, columns: Value, side: Value) -> None:
-    """As LAPACK's `getrf`, whose pivots count from 1, but in C order."""
+    """As LAPACK's `getrf`, but in C order and with pivots that count from 0."""
     f = m.f
     with f.loop(0, side) as k:
         best, largest = f.variable(I64, k), f.variable(m.element, -1.0)
@@ -67,7 +67,7 @@ def eliminate(m: Fortran, a: Value, pivots: Value, rows: Value, columns: Value, 
             wins = size > largest.get()
             best.set(f.select(wins, i, best.get()))
             largest.set(f.select(wins, size, largest.get()))
-        f.store(f.convert("trunc", best.get() + 1, I32), pivots, k)
+        f.store(f.convert("trunc", best.get(), I32), pivots, k)
         top, chosen = m.at(a, k * columns), m.at(a, best.get() * columns)
         with f.loop(0, columns) as j:
             upper, lower = m.load(top, j), m.load(chosen, j)
