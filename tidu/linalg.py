@@ -17,7 +17,7 @@ from tidu._array.operands import holds_traced
 from tidu._array.traced_array import TracedArray, asarray
 from tidu._surface.linalg_operands import chosen, described, matrices, solved
 from tidu_rules.errors import ShapeError, TraceError
-from tidu_rules.primitives import linear_systems, matrix_exponential
+from tidu_rules.primitives import linear_systems, matrix_functions
 from tidu_rules.primitives import matrices as parts
 from tidu_rules.primitives.triangular import substitute
 from tidu_rules.values import PrimitiveValue
@@ -33,6 +33,7 @@ __all__ = [
     "eigvalsh",
     "expm",
     "inv",
+    "logm",
     "lu",
     "lu_factor",
     "lu_solve",
@@ -41,6 +42,7 @@ __all__ = [
     "qr",
     "solve",
     "solve_triangular",
+    "sqrtm",
     "svd",
     "svdvals",
     "toeplitz",
@@ -248,7 +250,29 @@ def expm(A: Any) -> Any:
     array([[1., 2.],
            [0., 1.]])
     """
-    return matrix_exponential.expm(matrices("expm", A, square=True))
+    return matrix_functions.matrix_function(matrices("expm", A, square=True), name="expm")
+
+
+@_for_plain_arrays_too
+def logm(A: Any) -> Any:
+    """The principal logarithm. It has the dtype of `A`, so a real matrix without a real one raises `LinAlgError`.
+
+    >>> logm([[1.0, 2.0], [0.0, 1.0]]).round(12)
+    array([[0., 2.],
+           [0., 0.]])
+    """
+    return matrix_functions.matrix_function(matrices("logm", A, square=True), name="logm")
+
+
+@_for_plain_arrays_too
+def sqrtm(A: Any) -> Any:
+    """The principal square root. It has the dtype of `A`, so a real matrix without a real one raises `LinAlgError`.
+
+    >>> sqrtm([[4.0, 5.0], [0.0, 9.0]])
+    array([[2., 1.],
+           [0., 3.]])
+    """
+    return matrix_functions.matrix_function(matrices("sqrtm", A, square=True), name="sqrtm")
 
 
 def _reduced(a: Any, b: Any, lower: bool) -> tuple[Any, Any]:

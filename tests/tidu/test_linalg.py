@@ -27,6 +27,8 @@ LIFT = np.diag([6.0, 7.0, 9.0])  # makes either triangle positive definite
     lambda m, u: la.solve(m[:, :3], u[:3], transposed=True),
     lambda t: (la.inv(t[..., :3]), la.det(t[..., :3])),
     lambda t, z: (la.expm(t[..., :3]), la.expm(z[:, :3])),
+    lambda m, z: (la.sqrtm(m[:, :3] + LIFT), la.sqrtm(z[:2, :2] + 3 * np.eye(2))),
+    lambda m: la.logm(m[:2, :2] + 5 * np.eye(2)),
     lambda z, m: (la.eigvalsh(z[:, :3], m[:, :3] + LIFT), la.eigvalsh(z[:, :3], lower=False, subset_by_index=(1, 2))),
     lambda z, m: np.abs(la.eigh(z[:, :3], m[:, :3] + LIFT, lower=False)[1]),
     lambda m: (la.qr(m.T), la.qr(m.T, mode="economic"), la.qr(m.T, mode="r")),
@@ -44,6 +46,12 @@ def test_functions_follow_scipy_on_plain_and_traced_arrays(call):
     check_call(call)
 
 
+@pytest.mark.parametrize(("function", "point", "slope"), [(la.expm, 0, 1), (la.logm, 2, 0.5), (la.sqrtm, 4, 0.25)])
+def test_matrix_functions_have_their_derivatives_at_tied_eigenvalues(function, point, slope):
+    weights = INPUTS["m"][:, :3]
+    assert_same(tidu.grad(lambda a: np.sum(weights * function(a)))(point * np.eye(3)), slope * weights)
+
+
 def test_only_the_last_pivot_of_a_differentiated_lu_may_be_zero():
     tidu.testing.check_grads(lambda a: la.lu_factor(a)[0], (np.array([[1.0, 2.0], [2.0, 4.0]]),))
     with pytest.raises(la.LinAlgError):
@@ -54,6 +62,7 @@ def test_only_the_last_pivot_of_a_differentiated_lu_may_be_zero():
     ("function", "error"),
     [
         (lambda a: la.solve_triangular(0 * a, a), la.LinAlgError),
+        (lambda a: la.sqrtm(-a), la.LinAlgError),
         (lambda a: la.cho_factor(-a), la.LinAlgError),
         (lambda a: la.lu_solve((a, np.array([0, 2])), a), la.LinAlgError),
         (lambda a: la.lu_solve((a, np.array([0])), a), tidu.ShapeError),
