@@ -19,7 +19,7 @@ from tidu._simplify import prepare_for_fusion, simplify
 from tidu_rules.operation import ArrayGraph
 
 # Built-ins that have a lowering, but a better kernel of their own on the CPU.
-_NATIVE_ON_CPU: frozenset[str] = frozenset()
+_NATIVE_ON_CPU = frozenset(["cholesky_adjoint"])
 
 
 @contextlib.contextmanager

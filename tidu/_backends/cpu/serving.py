@@ -31,10 +31,6 @@ def _module(name: str) -> Any:
     return importlib.import_module(f"tidu._backends.cpu.routines.{name}")
 
 
-def lapack_names() -> frozenset[str]:
-    return frozenset(_module("lapack").ROUTINES)
-
-
 def find_routine(node: ArrayNode, numerics: Numerics) -> Routine | str:
     """The routine for `node`, or the reason that there is none."""
     name = node.operation.name

@@ -15,8 +15,9 @@ from tidu._backends.cpu.routines.task import BEGIN, END, Task
 from tidu._backends.loops.expressions import Affine, Expr, Expressions, estimate
 from tidu._backends.loops.listing import Loop, expressions_of, list_nest
 from tidu._backends.loops.nest import Nest, Slot, Statement, Write
+from tidu._backends.memory import Address
 from tidu_rules.errors import located
-from tidu_rules.sizes import Dim, element_count
+from tidu_rules.sizes import Dim, element_count, substitute
 from tidu_rules.source import Source
 from tidu_rules.types import ArrayType
 
@@ -72,7 +73,11 @@ class TaskWork(Work):
         self._failure = failure and (lambda: failure[0](located(failure[1], source)))
 
     def _call(self, begin: Dim, end: Dim) -> list[Step]:
-        words = tuple(begin if word is BEGIN else end if word is END else word for word in self._task.arguments)
+        bounds = {str(BEGIN): begin, str(END): end}
+        words = tuple(
+            Address(word.buffer, substitute(word.offset, bounds)) if type(word) is Address else substitute(word, bounds)
+            for word in self._task.arguments
+        )
         return [Call(self._task.kernel, words, self._failure)]
 
     def whole(self) -> list[Step]:

@@ -42,7 +42,7 @@ class Entries:
         self.graph, self.views, self.literals, self.extents = graph, views, literals, extents
         self.expressions, self.make = expressions, expressions.make
         self.origin = Affine(0, (0,) * len(extents))
-        self._built: dict[tuple[int, Index], Expr] = {}
+        self._built: dict[tuple[int, View | None, Index], Expr] = {}
 
     def fixed(self, position: Dim) -> Affine:
         return Affine(position, self.origin.strides)
@@ -51,11 +51,13 @@ class Entries:
         return combination(view.offset, view.strides, index, len(self.extents))
 
     def at(self, id: int, index: Index) -> Expr:
-        found = self._built.get((id, index))
+        view = self.views.get(id)
+        found = self._built.get((id, view, index))
+        if found is None and (type := self.graph.types[id]).size == 0:
+            return self.expressions.constant(type.dtype.type(0))  # behind a guard that never lets anything through
         if found is None:
-            view = self.views.get(id)
             found = self.compute(self.graph.producers[id], index) if view is None else self._load(view, index)
-            self._built[id, index] = found
+            self._built[id, view, index] = found
         return found
 
     def _load(self, view: View, index: Index) -> Expr:

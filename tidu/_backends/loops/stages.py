@@ -71,16 +71,18 @@ class _Builder:
             name = node.operation.name
             if need is not Operands.FUSED:
                 outputs = [View.whole(Slot(type), type) for type in node.types]
-                self.items.append(Opaque(node, [self.views[id] for id in node.inputs], outputs))
+                operands = [self._in_memory(node, id, need is Operands.DENSE) for id in node.inputs]
+                self.items.append(Opaque(node, operands, outputs))
                 self.views.update(zip(node.outputs, outputs))
             elif name == "constant":
                 self._constant(node)
-            elif node.outputs[0] in self.storage.stored:
-                result = View.whole(Slot(node.type), node.type)
-                self._store(node, result)
-                self.views[node.outputs[0]] = result
-            elif name in VIEWS and node.inputs[0] in self.views:
-                self._view(node, self.views[node.inputs[0]])
+            else:
+                if name in VIEWS and node.inputs[0] in self.views:
+                    self._view(node, self.views[node.inputs[0]])
+                if node.outputs[0] in self.storage.stored:
+                    result = View.whole(Slot(node.type), node.type)
+                    self._store(node, result)
+                    self.views[node.outputs[0]] = result
         return Stages(self.items, inputs, [self._output(id) for id in graph.outputs], self.constants, self.storage)
 
     def _constant(self, node: ArrayNode) -> None:
@@ -94,6 +96,14 @@ class _Builder:
             self.views[node.outputs[0]] = _part(base, node.operation.params["index"])
         elif (strides := Selection(node.operation).strides(base.type.shape, base.strides)) is not None:
             self.views[node.outputs[0]] = View(base.slot, node.type, base.offset, strides)
+        else:
+            self._view(node, self._in_memory(node, node.inputs[0], dense=True))
+
+    def _in_memory(self, user: ArrayNode, id: int, dense: bool) -> View:
+        view = self.views[id]
+        if dense and not view.is_dense:
+            self._copy(user, id, view := View.whole(Slot(view.type), view.type))
+        return view
 
     def _output(self, id: int) -> Slot:
         view = self.views[id]
@@ -105,7 +115,9 @@ class _Builder:
 
     def _store(self, node: ArrayNode, result: View) -> None:
         name, params, first = node.operation.name, node.operation.params, node.inputs[0] if node.inputs else -1
-        if name in REDUCTIONS and not self._is_unrolled(node):
+        if name in VIEWS:
+            self._copy(node, node.outputs[0], result)
+        elif name in REDUCTIONS and not self._is_unrolled(node):
             self._reduce(node, result)
         elif name == "scatter":
             self._copy(node, first, result)
