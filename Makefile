@@ -1,0 +1,43 @@
+# Each target sets up the virtual environment that it needs.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+FUZZ_FIRST ?= 1000
+FUZZ_COUNT ?= 20000
+
+.PHONY: demo test lint notebooks fuzz bench models
+
+demo: $(VENV)/notebooks.installed
+	$(BIN)/python notebooks/digits.py
+
+test: $(VENV)/dev.installed
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+lint: $(VENV)/dev.installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+notebooks: $(VENV)/notebooks.installed
+	mkdir -p build/notebooks
+	for notebook in notebooks/*.py; do \
+	  PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupytext --quiet --to ipynb --set-kernel python3 --execute \
+	    --output "build/notebooks/$$(basename $$notebook .py).ipynb" $$notebook || exit 1; \
+	done
+
+fuzz: $(VENV)/dev.installed
+	TIDU_VERIFY_IR=1 TIDU_CACHE_DIR=build/fuzz-cache $(BIN)/python -m tests.tidu._backends.fuzzing $(FUZZ_FIRST) $(FUZZ_COUNT)
+
+bench: $(VENV)/bench.installed
+	$(BIN)/python benchmarks/compare.py --chart docs/performance.svg
+
+models: $(VENV)/bench.installed
+	$(BIN)/python benchmarks/models.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/%.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
