@@ -12,8 +12,8 @@ from tidu_rules.scope import SCOPE
 from tidu_rules.values import Value, type_of
 
 
-class CustomRuleScope(Tracer):
-    """Surrounds a function that has a custom derivative, and its rules. No derivative looks inside them."""
+class RuleScope(Tracer):
+    """Surrounds a derivative rule, or a function that has its own. The derivatives further out do not look inside."""
 
 
 def anchored(value: Value, derived_by: Differentiator | None = None) -> Value:
@@ -23,7 +23,7 @@ def anchored(value: Value, derived_by: Differentiator | None = None) -> Value:
     """
     anchors: list[Value] = []
     scope = SCOPE.get()
-    while scope is not None and not isinstance(builder := scope.builder, RuleBuilder | CustomRuleScope):
+    while scope is not None and not isinstance(builder := scope.builder, RuleBuilder | RuleScope):
         if derived_by is not None and not derived_by.closed and builder.age >= derived_by.age:
             pass
         elif isinstance(builder, Differentiator) and builder.first_input is not None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tidu import tree
 from tidu._record.boundary import as_argument, flatten_values, kind_of, require_callable, unflatten_results
-from tidu._transforms.anchors import anchored
+from tidu._transforms.anchors import RuleScope, anchored
 from tidu._transforms.arguments import release_aux, split_aux
 from tidu._transforms.derivative import Derivative
 from tidu._transforms.differentiator import ActiveValue, Differentiator
@@ -25,7 +25,8 @@ class ForwardMode(Differentiator):
         rule = operation.primitive._forward_rule
         if rule is None:
             return super().apply(operation, operands)
-        return list(map(self.pair, *rule(*self.split(operands), **operation.params)))
+        with RuleScope(self.name):
+            return list(map(self.pair, *rule(*self.split(operands), **operation.params)))
 
     def link(self, derivative: Derivative, saved: list[Value], links: list[Value]) -> Sequence[Value]:
         if derivative.has_linear_effect:

@@ -8,7 +8,7 @@ from typing import Any
 
 from tidu import tree
 from tidu._record.boundary import Transformed, flatten_values, require_callable, unflatten_results
-from tidu._transforms.anchors import CustomRuleScope
+from tidu._transforms.anchors import RuleScope
 from tidu._transforms.calls import Linearization, linearize_in, merged
 from tidu._transforms.custom import node
 from tidu._transforms.custom.closures import closed_over, rebound
@@ -92,7 +92,7 @@ class Invocation:
 
     def run(self, function: Callable[..., Any], values: Sequence[Value], consume: Any, *arguments: Any) -> Any:
         """`consume(function(*arguments))`, with the closure holding its share of `values`."""
-        with rebound(self.closure, values[len(values) - len(self.closure) :]), CustomRuleScope(self.name):
+        with rebound(self.closure, values[len(values) - len(self.closure) :]), RuleScope(self.name):
             return consume(function(*arguments, **_accepted(function, self.keywords)))
 
     def arguments(self, values: Sequence[Value]) -> list[Any]:
