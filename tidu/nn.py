@@ -108,7 +108,7 @@ def layer_norm(x: Any, scale: Any = None, shift: Any = None, eps: float = 1e-5, 
     """
     x, affine = _array(x), [each for each in (scale, shift) if each is not None]
     try:
-        axes = tuple(sorted(np.lib.array_utils.normalize_axis_tuple(axis, x.ndim)))  # type: ignore[arg-type]
+        axes = tuple(sorted(np.lib.array_utils.normalize_axis_tuple(axis, x.ndim)))
     except (TypeError, ValueError) as error:
         raise ShapeError(f"layer_norm cannot work along axis {axis!r} of {_type(x)}: {error}.") from None
     if broadcast_shapes("layer_norm", *[_type(_array(each)) for each in (x, *affine)]) != x.shape:
@@ -222,7 +222,7 @@ def _integer(name: str, value: Any, least: int) -> int:
 
 
 def _both(name: str, value: Any) -> Sequence[Any]:
-    both = value if type(value) is not str and np.iterable(value) else (value, value)
+    both = tuple(value) if type(value) is not str and np.iterable(value) else (value, value)
     if len(both) != 2:
         raise ShapeError(f"{name} is one number or a pair, and was given {value!r}.")
     return both

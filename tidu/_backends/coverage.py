@@ -89,8 +89,8 @@ class Envelope:
 
     def tolerance(self, dtype: DTypeLike, terms: int = 1) -> float:
         """The error allowed for each unit of `scale`. Integers and booleans have none."""
-        dtype = np.dtype(dtype)
-        return float(np.finfo(dtype).eps) * (self.ulps + self.ulps_per_term * terms) if dtype.kind in "fc" else 0.0
+        actual: Any = np.dtype(dtype)
+        return float(np.finfo(actual).eps) * (self.ulps + self.ulps_per_term * terms) if actual.kind in "fc" else 0.0
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,7 @@ class Contest:
         def seconds(step: Step | LocalValueId) -> float:
             if not isinstance(step, Step):
                 return 0.0
-            return known_seconds[step.offer] if step.offer in known_seconds else cost.seconds(*step[:3])
+            return known_seconds[step.offer] if step.offer and step.offer in known_seconds else cost.seconds(*step[:3])
 
         chosen = self._egraph.extract(seconds)
         needed = {self._egraph.find(self._root)}

@@ -12,6 +12,7 @@ from tidu_rules.types import ArrayType
 
 TYPICAL_SIZE = 256  # stands in for a named size
 THIN_SIDE = 4  # a hand-written product with a side no longer than this stays fused with its neighbours
+MOST_TAPS = 1024  # a convolution kernel lists its taps, so wider hand-written windows stay as they are
 MEMORY_BYTES_A_SECOND = 20e9
 # Of operand, taken into multiply-adds.
 FUSED_BYTES_A_SECOND = 32e9
@@ -32,6 +33,10 @@ def product_sides(left: ArrayType, right: ArrayType) -> tuple[int, int, int, int
     return math.prod(batch), rows, depth, columns
 
 
+def filter_shape(convolution: Operation, operands: Sequence[ArrayType]) -> list[int]:
+    return typical(convolution.params["shape"] if convolution.name == "convolve_filter_gradient" else operands[1].shape)
+
+
 def seconds(operation: Operation, operands: Sequence[ArrayType], result: ArrayType) -> float:
     """Views and elementwise work cost nothing of their own, since they fuse into whatever reads them."""
     name, itemsize = operation.name, result.dtype.itemsize
@@ -40,9 +45,8 @@ def seconds(operation: Operation, operands: Sequence[ArrayType], result: ArrayTy
         tiled = _round_up(rows, TILE_ROWS) * depth * _round_up(columns * itemsize, TILE_BYTES)
         return batch * (CALL_SECONDS[name] + tiled / TILED_BYTES_A_SECOND) + _traffic(*operands, result)
     if name.startswith("convolve"):
-        filters = result if name == "convolve_filter_gradient" else operands[1]
         outputs = {"convolve": result, "convolve_input_gradient": operands[0]}.get(name, operands[1])
-        terms = math.prod(typical((*outputs.shape, *filters.shape[1:])))
+        terms = math.prod(typical(outputs.shape) + filter_shape(operation, operands)[1:])
         return CALL_SECONDS[OWN] + terms * itemsize / TILED_BYTES_A_SECOND + _traffic(*operands, result)
     if name == "reduce_sum":
         return _bytes(operands[0]) / FUSED_BYTES_A_SECOND + _traffic(result)

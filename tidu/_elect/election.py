@@ -110,7 +110,8 @@ class _Ballot:
         if match.operation is None:
             return [FUSED]
         if match.kind is not PatternKind.MATMUL:
-            return [match.operation.name]
+            taps = math.prod(cost.filter_shape(match.operation, types)[2:])
+            return [match.operation.name if taps <= cost.MOST_TAPS else written]
         _, *sides = all_sides = cost.product_sides(*types)
         if written == FUSED and min(sides) <= cost.THIN_SIDE and backend is not Backend.STABLEHLO:
             return [FUSED]

@@ -79,6 +79,7 @@ class Environment:
     def _record(self, operation: Operation, types: tuple[ArrayType, ...]) -> ArrayGraph | None:
         rule: Any = operation.primitive._lowering
         subject, declined = f"the lowering of {operation.name}", False
+        expected: tuple[ArrayType, ...] = ()
 
         def refuse(problem: str) -> RuleError:
             return RuleError(f"{subject} {problem}", definition_source(rule))
@@ -96,7 +97,6 @@ class Environment:
                 raise refuse(f"must return an array or a tuple of arrays, not {results!r}.")
             return [value_of(result, subject) for result in results]
 
-        expected: tuple[ArrayType, ...] = ()
         body, captured = record(subject, function, types)
         if captured:
             raise refuse(f"closes over a traced {captured[0].type}. Pass it to {operation.name} as an operand.")

@@ -59,12 +59,26 @@ def factors_of(index: GraphIndex, whole: Factor, nodes: list[int], depth: int = 
         if exponent not in (0.5, -0.5):
             return [whole]
         nodes += (node.id, *passed)
-        return [Factor(parts[0], power * exponent)]
+        return [Factor(_radicand(index, parts[0], nodes), power * exponent)]
     nodes += (node.id, *passed)
     signs = {"multiply": (1, 1), "divide": (1, -1), "reciprocal": (-1,)}[name]
     return [
         f for part, sign in zip(parts, signs) for f in factors_of(index, Factor(part, power * sign), nodes, depth + 1)
     ]
+
+
+def _radicand(index: GraphIndex, part: Aligned, nodes: list[int]) -> Aligned:
+    """A half power is simplified to `sqrt(where(x == -inf, inf, x + 0))`, of which this finds `x`."""
+    guard = index.producer(part.value, "where")
+    test, unsigned = (
+        index.producer(guard.inputs[i], name) if guard else None for i, name in ((0, "equal"), (2, "add"))
+    )
+    if not (guard and test and unsigned) or test.inputs[0] != unsigned.inputs[0]:
+        return part
+    if [index.number(node.inputs[1]) for node in (test, guard, unsigned)] != [-math.inf, math.inf, 0]:
+        return part
+    nodes += (guard.id, test.id, unsigned.id)
+    return part._replace(value=index.squeezed(test.inputs[0], nodes))
 
 
 def scaling(node: ArrayNode, value: LocalValueId) -> tuple[LocalValueId, int] | None:

@@ -25,9 +25,9 @@ class Side(NamedTuple):
 
 
 class Geometry(NamedTuple):
-    """The base, sliced at `index` (None for all of it) to `shape`, and then reshaped to have `sides`."""
+    """The base, sliced at `used` (None for all of it) to `shape`, and then reshaped to have `sides`."""
 
-    index: Index | None
+    used: Index | None
     shape: tuple[Any, ...]
     sides: list[Side]
 

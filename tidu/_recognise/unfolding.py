@@ -45,7 +45,7 @@ def unfolding_of(index: GraphIndex, value: LocalValueId, anchor: str = "windows"
         top = chain[0].inputs[0]
         start = Unfolding(top, top, View.whole(index.types[top].shape), ())
     view = _moved_by(start.view, [node.operation for node in chain])
-    return view and Unfolding(start.base, value, view, (*start.nodes, *[node.id for node in chain]))
+    return Unfolding(start.base, value, view, (*start.nodes, *[node.id for node in chain])) if view else None
 
 
 def _moved_by(view: View | None, operations: Sequence[Operation]) -> View | None:
@@ -80,7 +80,7 @@ def _stacked(index: GraphIndex, value: LocalValueId, depth: int) -> Unfolding | 
         parts.append(found)
         nodes += found.nodes
     view = assembled(shape, [(place, part.view) for (place, _), part in zip(places, parts)]) if parts else None
-    return view and Unfolding(parts[0].base, value, view, tuple(nodes))
+    return Unfolding(parts[0].base, value, view, tuple(nodes)) if view else None
 
 
 def foldings(index: GraphIndex) -> Iterator[Unfolding]:
@@ -123,7 +123,7 @@ def _accumulated(index: GraphIndex, last: ArrayNode) -> tuple[list[_Placed], tup
 def _transposed(index: GraphIndex, total: LocalValueId, start: Unfolding | None = None) -> Unfolding | None:
     """Walks back from a sum, and applies the transpose of each step to a view of it."""
     _, value, view, nodes = start or Unfolding(total, total, View.whole(index.types[total].shape), ())
-    operations = []
+    operations: list[Operation] = []
     while len(operations) < LONGEST_CHAIN and (
         node := index.producer(value, "overlap_add", "embed", "permute", "reshape")
     ):
@@ -139,7 +139,7 @@ def _transposed(index: GraphIndex, total: LocalValueId, start: Unfolding | None 
             case _:
                 operations.append(shapes.reshape.bind(shape=shape))
     result = _moved_by(view, operations)
-    return result and Unfolding(total, value, result, nodes)
+    return Unfolding(total, value, result, nodes) if result else None
 
 
 def _summed_slices(
@@ -162,7 +162,7 @@ def _summed_slices(
         parts.append((place, found.view))
         nodes += (*found.nodes, taken.id)
     view = assembled(index.types[whole].shape, parts) if len(wholes) == 1 else None
-    return view and _transposed(index, root.outputs[0], Unfolding(root.outputs[0], whole, view, nodes))
+    return _transposed(index, root.outputs[0], Unfolding(root.outputs[0], whole, view, nodes)) if view else None
 
 
 def _are_apart(first: Index, second: Index) -> bool:

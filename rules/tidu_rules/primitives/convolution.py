@@ -43,7 +43,7 @@ def _convolved_type(x: ArrayType, w: ArrayType, *, stride: Any, padding: Any, di
 def _patches(padded: Any, taps: Any, stride: Any, dilation: Any, writeable: bool = False) -> Any:
     """A view by image, channel, tap row, tap column, output row and output column."""
     reach = [(n - 1) * gap + 1 for n, gap in zip(taps, dilation)]
-    view = sliding_window_view(padded, reach, (2, 3), writeable=writeable)  # type: ignore[call-overload]
+    view = sliding_window_view(padded, reach, (2, 3), writeable=writeable)
     return view[:, :, :: stride[0], :: stride[1], :: dilation[0], :: dilation[1]].transpose(0, 1, 4, 5, 2, 3)
 
 

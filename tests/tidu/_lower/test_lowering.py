@@ -15,7 +15,8 @@ X = np.linspace(-1.0, 2.0, 6).reshape(2, 3)
 
 def primitive(name, impl, lowering=None):
     made = tidu.Primitive(name, impl=impl, infer=lambda x, **params: x)
-    made.def_lowering(lowering)
+    if lowering:
+        made.def_lowering(lowering)
     return made
 
 

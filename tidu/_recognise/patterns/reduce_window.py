@@ -63,7 +63,7 @@ def _match(
         return None
     sizes, sides = {place: digit.size for place, digit in enumerate(view.digits)}, geometry.sides
     shape = tuple(side.size for side in sides)
-    before = [slice_.bind(index=geometry.index)] if geometry.index else []
+    before = [slice_.bind(index=geometry.used)] if geometry.used else []
     before += [reshape.bind(shape=shape)] if shape != geometry.shape else []
     pooled = tuple(1 if side.outer is None else sizes[side.outer] for side in sides)
     return index.match(

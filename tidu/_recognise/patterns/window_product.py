@@ -7,7 +7,7 @@ between the convolution and its two gradients.
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from tidu._backends.coverage import PatternKind
@@ -20,7 +20,7 @@ from tidu._recognise.unfolding import Unfolding, foldings, unfolding_of
 from tidu_rules.primitives import convolution
 from tidu_rules.primitives.slices import embed, slice_
 
-_Groups = list[list[Hashable]]
+_Groups = list[list[Any]]
 
 
 def find(index: GraphIndex) -> Iterator[PatternMatch]:
@@ -103,9 +103,9 @@ def _match(index: GraphIndex, contraction: Contraction, windows: Tensor, unfoldi
         operation = convolution.convolve_input_gradient.bind(shape=shape_of(x, sizes), **params)
         operands = [(outputs.value, into(outputs, y)), (filters.value, into(filters, w))]
         after = out_of(x, _regrouped(names, sizes, geometry.shape))
-        after += (embed.bind(index=geometry.index, shape=view.base_shape),) if geometry.index else ()
+        after += (embed.bind(index=geometry.used, shape=view.base_shape),) if geometry.used else ()
     else:
-        used = (slice_.bind(index=geometry.index),) if geometry.index else ()
+        used = (slice_.bind(index=geometry.used),) if geometry.used else ()
         operands = [(unfolding.base, (*used, *arrange(geometry.shape, names, x, sizes)))]
         if outputs is contraction.result:
             operation, after = convolution.convolve.bind(**params), out_of(y, axes_of(outputs))
@@ -130,7 +130,7 @@ def _regrouped(names: list[Any], sizes: dict[Any, Any], shape: tuple[Any, ...]) 
     """`names`, in order, as the axes of `shape` that they were split from."""
     pending, axes = names[::-1], []
     for length in shape:
-        axis: list[Hashable] = []
+        axis: list[Any] = []
         while math.prod(sizes[name] for name in axis) != length:
             axis.append(pending.pop())
         axes.append(axis)
