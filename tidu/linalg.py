@@ -388,7 +388,7 @@ def block_diag(*arrs: Any) -> Any:
     array([[1, 2, 0],
            [0, 0, 3]])
     """
-    blocks: list[Any] = [np.atleast_2d(asarray(a)) for a in arrs or [[]]]
+    blocks: list[Any] = list(map(np.atleast_2d, map(asarray, arrs or [np.empty(0)])))
     batch, dtype = np.broadcast_shapes(*(a.shape[:-2] for a in blocks)), np.result_type(*(a.dtype for a in blocks))
     rows, before, width = [], 0, sum(a.shape[-1] for a in blocks)
     for a in blocks:

@@ -13,7 +13,7 @@ from tidu._array.dispatch import implements
 from tidu._array.traced_array import asarray
 from tidu_rules.errors import ShapeError, TraceError, located
 from tidu_rules.primitives import fourier
-from tidu_rules.sizes import Dim, assume_nonnegative
+from tidu_rules.sizes import Dim, Size, assume_nonnegative
 from tidu_rules.types import as_shape
 
 
@@ -30,6 +30,13 @@ def _as_complex(a: Any) -> Any:
 def _require_points(count: Dim) -> None:
     if not assume_nonnegative(count - 1):
         raise ShapeError(f"an FFT needs at least one point, and was asked for {count}.")
+
+
+def _half_size(size: Dim) -> Dim:
+    _require_points(size)
+    if type(size // 2) not in (int, Size):
+        raise ShapeError(f"a real FFT of {size} points has no shape that fits every size. Make that size static.")
+    return size // 2 + 1
 
 
 def _resized(a: Any, size: Dim, axis: int) -> Any:
@@ -79,6 +86,7 @@ def rfftn(a: Any, s: Any = None, axes: Any = None, norm: str | None = None) -> A
     *others, (axis, size) = _plan(a := asarray(a), s, axes)
     if a.dtype.kind == "c":
         raise TraceError(f"a real FFT cannot take {a.dtype}. Use np.fft.fft, or take .real first.")
+    _half_size(size)
     signal = _resized(a.astype(np.finfo(np.result_type(a.dtype, 1j)).dtype, copy=False), size, axis)
     half = fourier.rfft(np.swapaxes(signal, axis, -1), norm=_checked_norm(norm))
     return _complex_transform(np.swapaxes(half, axis, -1), others, False, norm)
@@ -87,8 +95,7 @@ def rfftn(a: Any, s: Any = None, axes: Any = None, norm: str | None = None) -> A
 @implements(np.fft.irfftn)
 def irfftn(a: Any, s: Any = None, axes: Any = None, norm: str | None = None) -> Any:
     *others, (axis, size) = _plan(a := asarray(a), s, axes, ends_real=True)
-    _require_points(size)
-    half = _resized(_as_complex(_complex_transform(a, others[::-1], True, norm)), size // 2 + 1, axis)
+    half = _resized(_as_complex(_complex_transform(a, others[::-1], True, norm)), _half_size(size), axis)
     return np.swapaxes(fourier.irfft(np.swapaxes(half, axis, -1), size=size, norm=_checked_norm(norm)), axis, -1)
 
 

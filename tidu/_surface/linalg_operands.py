@@ -8,7 +8,7 @@ import numpy as np
 
 from tidu._array.traced_array import asarray
 from tidu_rules.errors import ShapeError, TraceError, located
-from tidu_rules.sizes import element_count
+from tidu_rules.sizes import Size, assume_nonnegative, element_count
 from tidu_rules.types import ArrayType, broadcast_shapes
 
 
@@ -32,6 +32,9 @@ def matrices(name: str, a: Any, square: bool = False) -> Any:
     a = asarray(a)
     if a.ndim < 2 or (square and a.shape[-1] != a.shape[-2]):
         raise MatrixShapeError(f"{name} needs {'square ' * square}matrices, and was given {described(a)}.")
+    fixed, symbolic = sorted(a.shape[-2:], key=lambda n: type(n) is Size)
+    if type(symbolic) is Size and type(fixed) is not Size:
+        assume_nonnegative(symbolic - fixed)  # the shapes of the results depend on which side is the shorter
     return a.astype(working_dtype(name, a), copy=False)
 
 

@@ -22,6 +22,7 @@ from tidu_rules.primitives.singular_values import svd
 from tidu_rules.primitives.sources import iota
 from tidu_rules.types import ArrayType, real_dtype
 
+_WRITTEN_OUT_SIDES = (0, 1, 2, 3)
 _SAMPLES = [
     sample(sample_matrices(2, 3, 3), kinds="f"),
     sample(sample_matrices(4, 4)[::-1].copy(), kinds="f"),
@@ -37,6 +38,19 @@ def _parity(pivots: Any, dtype: np.dtype[Any]) -> Any:
     return np.prod(np.where(pivots == iota(size=pivots.shape[-1]), 1, -1), axis=-1).astype(dtype)
 
 
+def _sign_and_log(packed: Any, pivots: Any) -> tuple[Any, Any]:
+    diagonal = diagonal_of(packed)
+    return _parity(pivots, packed.dtype) * np.prod(np.sign(diagonal), axis=-1), np.sum(np.log(np.abs(diagonal)), -1)
+
+
+def _product_of_pivots(packed: Any, pivots: Any) -> Any:
+    """A long product may overflow on the way to a modest result, so it goes by logarithms, as NumPy's does."""
+    if packed.shape[-1] in _WRITTEN_OUT_SIDES:
+        return _parity(pivots, packed.dtype) * np.prod(diagonal_of(packed), axis=-1)
+    sign, log = _sign_and_log(packed, pivots)
+    return sign * np.exp(log)
+
+
 def _trifle(a: Any) -> Any:
     """A number so small beside the entries of each matrix that adding it is far below their rounding."""
     scale = np.sum(np.abs(a), axis=(-2, -1), keepdims=True)
@@ -47,8 +61,7 @@ def _nearly_inverted(a: Any) -> tuple[Any, Any]:
     """The determinant and inverse of `a`, with a trifle in place of each zero pivot. It cancels in their product."""
     packed, pivots = lu(a)
     packed = np.where(on_diagonal(a) & (packed == 0), _trifle(a), packed)
-    determinant = _parity(pivots, a.dtype) * np.prod(diagonal_of(packed), axis=-1)
-    return determinant, solve_factored(packed, pivots, identity_like(a))
+    return _product_of_pivots(packed, pivots), solve_factored(packed, pivots, identity_like(a))
 
 
 def _written_out_cofactors(a: Any) -> Any:
@@ -67,18 +80,15 @@ def _written_out_cofactors(a: Any) -> Any:
 
 det = BuiltIn("det", np.linalg.det, lambda a: _one_number("det", a), _SAMPLES)
 det.def_leading_batch(det)
+det.def_lowering(lambda a: _product_of_pivots(*lu(a)))
 
 
 @det.def_jvp
 def _(builder: Any, primals: Any, outputs: Any, tangents: Any) -> list[Any]:
     (a,), (da,) = primals, tangents
-    return [np.sum(da * (_written_out_cofactors(a) if a.shape[-1] in (0, 1, 2, 3) else cofactors(a)), axis=(-2, -1))]
-
-
-@det.def_lowering
-def _(a: Any) -> Any:
-    packed, pivots = lu(a)
-    return _parity(pivots, a.dtype) * np.prod(diagonal_of(packed), axis=-1)
+    return [
+        np.sum(da * (_written_out_cofactors(a) if a.shape[-1] in _WRITTEN_OUT_SIDES else cofactors(a)), axis=(-2, -1))
+    ]
 
 
 def _cofactors(a: Any) -> Any:
@@ -113,6 +123,7 @@ slogdet = BuiltIn(
     _SAMPLES,
 )
 slogdet.def_leading_batch(slogdet)
+slogdet.def_lowering(lambda a: _sign_and_log(*lu(a)))
 
 
 @slogdet.def_jvp
@@ -121,10 +132,3 @@ def _(builder: Any, primals: Any, outputs: Any, tangents: Any) -> list[Any]:
     singularity = np.where(sign == 0, np.nan, 1).astype(a.dtype)
     relative = np.sum(da * transposed(_nearly_inverted(a)[1]), axis=(-2, -1)) * singularity
     return [np.imag(relative) * (1j * sign) if a.dtype.kind == "c" else None, np.real(relative)]
-
-
-@slogdet.def_lowering
-def _(a: Any) -> tuple[Any, Any]:
-    packed, pivots = lu(a)
-    diagonal = diagonal_of(packed)
-    return _parity(pivots, a.dtype) * np.prod(np.sign(diagonal), axis=-1), np.sum(np.log(np.abs(diagonal)), axis=-1)

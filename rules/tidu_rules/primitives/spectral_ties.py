@@ -47,12 +47,13 @@ def _guard_types(p: ArrayType, *rest: ArrayType, normal: bool) -> tuple[ArrayTyp
     return ArrayType(p.shape[:-1], real_dtype(p.dtype) if normal else p.dtype), p
 
 
-def _guard(p: Any, tied: Any, weights: Any, *, normal: bool) -> tuple[Any, Any]:
+def _guard(p: Any, closed: Any, weights: Any, *, normal: bool) -> tuple[Any, Any]:
+    tied = closed & ~on_diagonal(p)
     alarm = np.where(tied & _is_noticeable(p, _largest(p)), p.dtype.type(np.nan), p.dtype.type(0))
     return np.zeros_like(p, weights.dtype, shape=p.shape[:-1]), alarm
 
 
-def _verdict(of_values: Any, of_turning: Any, tied: Any, weights: Any, used: Any, *, normal: bool) -> Any:
+def _verdict(of_values: Any, of_turning: Any, closed: Any, weights: Any, used: Any, *, normal: bool) -> Any:
     """The transpose of `_guard`, which sees how the values and the vectors are used together.
 
     Values that are mere rounding, as at a deficient rank, are tied and yet differ in proportion. A function that
@@ -65,18 +66,18 @@ def _verdict(of_values: Any, of_turning: Any, tied: Any, weights: Any, used: Any
     # A function such as a matrix square root needs its divided differences at a tie, and cotangents do not hold those.
     spread = _is_noticeable(of_values[..., None] - of_values[..., None, :], _largest(of_values, -1)[..., None])
     pairs_them = (used[..., None] & _is_noticeable(of_turning, scale)) | (spread & (~in_proportion | (pairs == 0)))
-    felt = np.where(_is_noticeable(against_basis, pairs), against_basis * conjugated(weights), 0)
-    return np.where(tied & (depends_on_basis | pairs_them), np.nan, felt)
+    felt = np.where(closed & _is_noticeable(against_basis, pairs), against_basis * conjugated(weights), 0)
+    return np.where(closed & ~on_diagonal(closed) & (depends_on_basis | pairs_them), np.nan, felt)
 
 
 class _Guard(BuiltIn):
     def _transpose_masked(self, builder: Any, cotangents: Any, masks: Any, inputs: Any, params: Any) -> Any:
-        (of_values, of_turning), (_, tied, weights), none = cotangents, (x.primal for x in inputs), [None] * 3
+        (of_values, of_turning), (_, closed, weights), none = cotangents, (x.primal for x in inputs), [None] * 3
         if of_turning is None:
             return none, none
         zeros = np.zeros_like(weights, shape=weights.shape[:-1])
         used = np.full_like(zeros, of_values is not None, bool) if masks[0] is None else masks[0]
-        verdict = tie_verdict(zeros if of_values is None else of_values, of_turning, tied, weights, used, **params)
+        verdict = tie_verdict(zeros if of_values is None else of_values, of_turning, closed, weights, used, **params)
         return [verdict, None, None], none
 
     def _transpose(self, builder: Any, cotangents: Any, inputs: Any, params: Any) -> Any:
@@ -85,7 +86,7 @@ class _Guard(BuiltIn):
 
 _NO_TIES = np.zeros((2, 2), bool), np.zeros((2, 2))
 
-# What to add to the tangents of the values and of the turning: zeros, and NaN where `p` splits a tie.
+# What to add to the tangents of the values and of the turning: zeros, and NaN where `p` opens a closed gap.
 tie_guard = _Guard("tie_guard", _guard, _guard_types, [sample((2, 2), *_NO_TIES, normal=True)])
 tie_guard.linear_in((0,))
 tie_guard.def_lowering(_guard)
@@ -119,8 +120,8 @@ def over_gaps(p: Any, gaps: Any, values: Any, normal: bool = True) -> tuple[Any,
     least, sizes = rounding_of(values)[..., None], np.abs(values)
     closed = np.abs(gaps) <= least
     proportion = (sizes[..., None, :] + sizes[..., :, None]) * _half_precision(p) + float(np.finfo(p.dtype).tiny)
-    weights = stop_gradient(np.where(closed, reciprocal_above(gaps, proportion), 0))
-    for_values, alarm = tie_guard(p, closed & ~on_diagonal(p), weights, normal=normal)
+    weights = stop_gradient(reciprocal_above(gaps, proportion))
+    for_values, alarm = tie_guard(p, closed, weights, normal=normal)
     return for_values, p * reciprocal_above(gaps, least) + alarm
 
 

@@ -39,3 +39,9 @@ def test_transforms_follow_numpy(call):
 def test_bad_input_is_refused_at_the_users_line(function, error):
     with pytest.raises(error, match=r"test_fft\.py:\d+"):
         staged(function)(np.ones(4))
+
+
+def test_only_a_complex_transform_may_have_any_symbolic_length():
+    np.testing.assert_allclose(staged(fft.fft, shapes=["n"])(np.ones(3)), [3, 0, 0], atol=1e-15)
+    with pytest.raises(tidu.ShapeError, match="Make that size static"):
+        staged(fft.rfft, shapes=["n"])(np.ones(4))

@@ -102,6 +102,22 @@ def test_the_number_of_rows_may_be_symbolic():
         assert_same(gradient(a), tidu.grad(loss)(a))
 
 
+def test_a_symbolic_side_is_taken_to_be_the_longer():
+    def loss(a):
+        return np.sum(la.lstsq(a, a[:, 0] ** 2)[0]) + np.sum(la.qr(a).Q ** 3) + np.sum(la.svd(a, False).U ** 3)
+
+    gradient = tidu.jit(tidu.grad(loss), shapes=["n 2"])
+    for rows in (3, 6):
+        a = np.random.default_rng(rows).normal(size=(rows, 2))
+        assert_same(gradient(a), tidu.grad(loss)(a))
+
+
+def test_a_modest_determinant_survives_pivots_whose_running_product_underflows():
+    a = np.diag([1e-200, 1e-200, 1e100, 1e100])
+    value, gradient = staged(tidu.value_and_grad(la.det))(a)
+    np.testing.assert_allclose([value, *np.diag(gradient)], [1e-200, 1, 1, 1e-300, 1e-300], rtol=1e-12)
+
+
 @pytest.mark.parametrize("transform", [tidu.grad, staged, tidu.jit])
 @pytest.mark.parametrize("function", [la.cholesky, la.inv, lambda a: la.solve(a, a), lambda a: la.svd(a / a)[1]])
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -49,7 +49,9 @@ def eigh(request: Request) -> list[Task] | str:
     n = a.shape[-1]
     room, integers = 1 + (6 + PANEL) * n + (2 * n * n if v else 0), 3 + 5 * n
     spaces: list[Word] = [workspace(n * n, dtype), workspace(n, float), workspace(room, dtype), room]
-    spaces += [workspace(room, float), room] * (dtype.kind == "c") + [workspace(integers, np.int32), integers]
+    if dtype.kind == "c":
+        spaces += [workspace(room, float), room]
+    spaces += [workspace(integers, np.int32), integers]
     options = ["V" if v else "N", "L" if request.params["lower"] else "U"]
     arguments = [a.address, w.address, request.outputs[-1].address, n, *map(ord, options), *spaces]
     failure = "Eigenvalues did not converge"
