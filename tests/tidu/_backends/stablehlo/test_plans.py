@@ -1,0 +1,144 @@
+import functools
+import sys
+
+import hypothesis
+import numpy as np
+import pytest
+
+import tidu
+from tests.tidu._backends.models import MODELS, assert_same, assert_same_gradient
+from tests.tidu.programs import cases
+
+jax = pytest.importorskip("jax", reason="running StableHLO needs the xla extra")
+XLA = tidu.Backend.STABLEHLO
+on_xla = functools.partial(tidu.jit, backend=XLA)
+draw = np.random.default_rng(0).normal
+
+
+def exported(function, *arguments):
+    return tidu.jit(function, backend=tidu.Backend.REFERENCE).plan(*arguments).stablehlo()
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_gradients_agree_with_the_reference(name):
+    assert_same_gradient(name, XLA)
+
+
+@hypothesis.settings(max_examples=8, derandomize=True, deadline=None, database=None)
+@hypothesis.given(cases(transforms=2))
+def test_random_programs_agree_with_python_unless_their_tape_grows(case):
+    try:
+        result = on_xla(case.function(on_xla))(case.x)
+    except tidu.Error as error:
+        hypothesis.assume("arrays that grow" not in str(error))
+        raise
+    np.testing.assert_allclose(result, case.expected(), rtol=1e-8, atol=1e-10)
+
+
+def by_hand(x, scale, mean=None, variance=None):
+    mean = x.mean((0, 2), keepdims=True) if mean is None else mean
+    variance = np.square(x - mean).mean((0, 2), keepdims=True) if variance is None else variance
+    return (x - mean) / np.sqrt(variance + 1e-5) * scale, mean, variance
+
+
+@pytest.mark.parametrize(
+    ("operation", "function", "arguments"),
+    [
+        ("dot_general", lambda a, b: (a[:, :, None] * b).sum(1), (draw(size=(6, 7)), draw(size=(7, 8)))),
+        ("convolution", tidu.nn.conv2d, (draw(size=(1, 2, 5, 5)), draw(size=(3, 2, 2, 2)))),
+        ("reduce_window", lambda x: x.reshape(2, 3, 2, 4, 2).max((2, 4)), (draw(size=(2, 6, 8)),)),
+        ("batch_norm_training", by_hand, (draw(100, 0.003, (4, 3, 5)), draw(size=(3, 1)))),
+        ("batch_norm_inference", by_hand, (draw(size=(4, 3, 5)), *1e-6 * draw(size=(3, 3, 1)) ** 2)),
+    ],
+)
+def test_patterns_are_raised_and_keep_their_digits(operation, function, arguments):
+    assert f'"stablehlo.{operation}"' in exported(function, *arguments)
+    assert_same(function, arguments, XLA, rtol=1e-10)
+
+
+def test_the_exported_main_has_just_the_inputs_and_outputs_and_needs_no_jax(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "jax", None)
+        text = exported(lambda x, i: x[i], np.ones(3, np.float32), np.int64(0))
+        with pytest.raises(tidu.Error, match=r'pip install "\.\[xla\]"'):
+            on_xla(np.sin)(1.0)
+    from jaxlib import xla_client
+
+    device = jax.local_devices()[0]
+    loaded = device.client.compile_and_load(text, xla_client.DeviceList((device,)), xla_client.CompileOptions())
+    with jax.enable_x64(True):
+        assert loaded.execute([jax.device_put(x) for x in (np.float32([4, 5, 6]), np.int64(-1))]) == [6]
+
+
+def test_results_have_64_bits_and_jax_keeps_its_settings():
+    before = jax.config.jax_enable_x64
+    total, count = on_xla(lambda x, n: (x + 1, n + 1))(np.array([1e-12]), 2**40)
+    assert (total[0], count, total.flags.writeable) == (1 + 1e-12, 2**40 + 1, True)
+    assert jax.config.jax_enable_x64 == before
+
+
+def test_an_index_out_of_range_ends_a_loop_and_names_its_line():
+    def walk(x, start):
+        def step(i):
+            return tidu.cond(i > 0, lambda: i + x[i], lambda: -i)
+
+        return tidu.while_loop(lambda i: i != 0, step, start)
+
+    compiled = on_xla(walk)
+    assert compiled(np.array([1, 1, -2]), 1) == 0
+    with pytest.raises(IndexError, match=r"test_plans.py:\d+ +return tidu.cond"):
+        compiled(np.array([1, 1, 1]), 1)
+
+
+@pytest.mark.parametrize(
+    ("function", "error"),
+    [
+        (lambda a: np.linalg.cholesky(a - 2), np.linalg.LinAlgError),
+        (lambda a: tidu.linalg.solve_triangular(a - 1, a), np.linalg.LinAlgError),
+        (lambda a: a.astype(int) ** -a.astype(int), ValueError),
+    ],
+)
+def test_what_numpy_refuses_at_run_time_raises_the_same_error(function, error):
+    with pytest.raises(error):
+        on_xla(function)(np.eye(2))
+
+
+def halved(a):
+    return tidu.while_loop(lambda b: b.sum() > 1, lambda b: np.sin(b) / 2, a).sum()
+
+
+opaque = tidu.Primitive("add", impl=np.sin, infer=lambda x: x)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: np.linalg.eigvals(a),
+        lambda a: np.linalg.svd(a),
+        lambda a: np.linalg.qr(a),
+        lambda a: np.linalg.solve(a, a),
+        lambda a: opaque(a),
+        lambda a: a.astype(np.longdouble) * 2,
+        lambda a: tidu.grad(halved)(a),
+    ],
+)
+def test_what_has_no_counterpart_is_refused_with_its_line(function):
+    with pytest.raises(tidu.Error, match=r"(?s)StableHLO.*test_plans.py:\d+"):
+        exported(function, np.eye(3))
+
+
+def test_exact_numerics_are_refused():
+    with pytest.raises(tidu.Error, match="EXACT"):
+        on_xla(np.sin, numerics=tidu.Numerics.EXACT)(1.0)
+
+
+def test_named_sizes_are_fixed_at_each_call_and_cannot_be_exported():
+    compiled = on_xla(lambda x: np.mean(x[1:]), shapes=["n"])
+    assert (compiled(np.arange(3.0)), compiled(np.arange(5.0))) == (1.5, 2.5)
+    with pytest.raises(tidu.ShapeError, match="fixed sizes"):
+        compiled.plan(np.ones(3)).stablehlo()
+
+
+def test_the_name_of_a_file_stays_text():
+    function = eval(compile("lambda x: x + 1", 'a") \\ é\n.py', "eval"))
+    assert on_xla(function)(1.0) == 2.0

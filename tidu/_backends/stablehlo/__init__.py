@@ -1,0 +1,1 @@
+"""Translates a core graph to StableHLO text, and runs that through XLA."""

@@ -1,0 +1,165 @@
+"""Transcendental and special functions, from StableHLO's, CHLO's, or compositions that keep their digits."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tidu._backends.stablehlo.arithmetic import ARITHMETIC, Table, absolute, is_nan, plain
+from tidu._backends.stablehlo.writer import NoCounterpart, Tensor, entrywise, select
+
+_exp, _log, _log1p, _sqrt = plain("exponential"), plain("log"), plain("log_plus_one"), plain("sqrt")
+_erfc, _log_gamma, _floor = plain("chlo.erfc"), plain("chlo.lgamma"), plain("floor")
+
+_ROOT_HALF = math.sqrt(0.5)
+_FRACTION_FROM, _FRACTION_DEPTH = 3.0, 40  # of the continued fraction for erfcx
+
+
+def _logarithm(base: int) -> dict[str, Callable[..., Tensor]]:
+    def exact_at_powers(x: Tensor) -> Tensor:
+        result = _log(x) / math.log(base)
+        whole = entrywise("round_nearest_even", result)
+        return select(entrywise("power", base, whole).equals(x), whole, result)
+
+    return {"f": exact_at_powers, "c": lambda z: _log(z) / math.log(base)}
+
+
+def _bell(x: Tensor) -> Tensor:
+    small = _exp(-absolute(x))
+    return small / ((1 + small) * (1 + small))
+
+
+def _complex_tanh_slope(z: Tensor) -> Tensor:
+    secant = 1 / entrywise("chlo.cosh", z)
+    return secant * secant
+
+
+def _logaddexp(a: Tensor, b: Tensor) -> Tensor:
+    return select(a.equals(b), a + math.log(2), entrywise("maximum", a, b) + _log1p(_exp(-absolute(a - b))))
+
+
+def _erfcx(x: Tensor) -> Tensor:
+    denominator = x
+    for n in range(_FRACTION_DEPTH, 0, -1):
+        denominator = x + (n / 2) / denominator
+    return select(x > _FRACTION_FROM, (1 / math.sqrt(math.pi)) / denominator, _exp(x * x) * _erfc(x))
+
+
+def _erfcinv(y: Tensor) -> Tensor:
+    """`erfinv(1 - y)` loses a small `y`, so the tails take Newton's steps on the logarithm of erfc."""
+    tail = entrywise("minimum", y, 2 - y)
+    x = _sqrt(-_log(tail))
+    for _ in range(5):
+        complement = _erfc(x)
+        x = x + _log(complement / tail) * (complement * _exp(x * x)) * (math.sqrt(math.pi) / 2)
+    return select((tail > 0) & (tail < 0.25), select(y < 1, x, -x), entrywise("chlo.erf_inv", 1 - y))
+
+
+def _log_ndtr(x: Tensor) -> Tensor:
+    t = x * _ROOT_HALF
+    return select(x < -1, _log(_erfcx(-t) / 2) - t * t, _log1p(_erfc(t) / -2))
+
+
+def _is_pole(x: Tensor) -> Tensor:
+    return (x < 0) & x.equals(_floor(x))
+
+
+def _gamma_sign(x: Tensor) -> Tensor:
+    is_negative = (x < 0) & entrywise("remainder", _floor(x), 2).differs(0) | (x.equals(0) & (1 / x < 0))
+    return select(_is_pole(x) | is_nan(x), np.nan, select(is_negative, -1, x.full(1)))
+
+
+def _weighted(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor, Tensor], Tensor]:
+    return lambda x, y: select(x.equals(0) & ~is_nan(y), 0, x * function(y))
+
+
+def _logit(p: Tensor) -> Tensor:
+    return select((p > 0.3) & (p < 0.65), _log1p(2 * p - 1) - _log1p(1 - 2 * p), _log(p / (1 - p)))
+
+
+def _relative_entropy(x: Tensor, y: Tensor) -> Tensor:
+    is_near = (x < 2 * y) & (y < 2 * x)
+    inside = x * select(is_near, _log1p((x - y) / y), _log(x) - _log(y))
+    is_outside = ((x < 0) | (y <= 0)) & ~is_nan(x) & ~is_nan(y)
+    return select(x.equals(0) & (y >= 0), 0, select(is_outside, np.inf, inside))
+
+
+def _zeta(s: Tensor, q: Tensor) -> Tensor:
+    is_pole = s.equals(1) | (~(s < 1) & (q <= 0) & q.equals(_floor(q)))
+    return select(is_pole, np.inf, select(s < 1, np.nan, entrywise("chlo.zeta", s, q)))
+
+
+def _huber(delta: Tensor, r: Tensor) -> Tensor:
+    return select(delta < 0, np.inf, select(absolute(r) <= delta, r * r / 2, delta * (absolute(r) - delta / 2)))
+
+
+_FUNCTIONS: Table = {
+    "sqrt": {"fc": _sqrt},
+    "cbrt": {"f": plain("cbrt")},
+    "exp": {"fc": _exp},
+    "exp2": {"f": lambda x: entrywise("power", 2, x), "c": lambda z: _exp(z * math.log(2))},
+    "expm1": {"fc": plain("exponential_minus_one")},
+    "log": {"fc": _log},
+    "log2": _logarithm(2),
+    "log10": _logarithm(10),
+    "log1p": {"fc": _log1p},
+    "sin": {"fc": plain("sine")},
+    "cos": {"fc": plain("cosine")},
+    "tan": {"fc": plain("tan")},
+    "arcsin": {"fc": plain("chlo.asin")},
+    "arccos": {"fc": plain("chlo.acos")},
+    "arctan": {"fc": plain("chlo.atan")},
+    "arctan2": {"f": plain("atan2")},
+    "sinh": {"fc": plain("chlo.sinh")},
+    "cosh": {"fc": plain("chlo.cosh")},
+    "tanh": {"fc": plain("tanh")},
+    "tanh_slope": {"f": lambda x: 4 * _bell(x + x), "c": _complex_tanh_slope},
+    "arcsinh": {"fc": plain("chlo.asinh")},
+    "arccosh": {"fc": plain("chlo.acosh")},
+    "arctanh": {"fc": plain("chlo.atanh")},
+    "expit": {"f": lambda x: 1 / (1 + _exp(-x))},
+    "expit_slope": {"f": _bell},
+    "logaddexp": {"f": _logaddexp},
+    "erf": {"f": plain("chlo.erf")},
+    "erfc": {"f": _erfc},
+    "erfcx": {"f": _erfcx},
+    "erfinv": {"f": plain("chlo.erf_inv")},
+    "erfcinv": {"f": _erfcinv},
+    "ndtr": {"f": lambda x: _erfc(x * -_ROOT_HALF) / 2},
+    "ndtri": {"f": lambda p: _erfcinv(p + p) * -math.sqrt(2)},
+    "log_ndtr": {"f": _log_ndtr},
+    "gammaln": {"f": lambda x: select(x.equals(-np.inf), x, _log_gamma(x))},
+    "gammasgn": {"f": _gamma_sign},
+    "gamma": {"f": lambda x: _gamma_sign(x) * _exp(_log_gamma(x))},
+    "rgamma": {"f": lambda x: select(_is_pole(x), 0, _gamma_sign(x) * _exp(-_log_gamma(x)))},
+    "psi": {"f": lambda x: select(x.equals(0), -1 / x, entrywise("chlo.digamma", x))},
+    "_zeta": {"f": _zeta},
+    "logit": {"f": _logit},
+    "log_expit": {"f": lambda x: entrywise("minimum", x, 0) - _log1p(_exp(-absolute(x)))},
+    "xlogy": {"fc": _weighted(_log)},
+    "xlog1py": {"fc": _weighted(_log1p)},
+    "entr": {"f": lambda x: select(x < 0, -np.inf, -_weighted(_log)(x, x))},
+    "rel_entr": {"f": _relative_entropy},
+    "huber": {"f": _huber},
+}
+
+ENTRYWISE = ARITHMETIC | _FUNCTIONS
+_ON_HALVES_AS_THEY_ARE = frozenset(["where", "cast", "nextafter", "spacing"])
+
+
+def apply_entrywise(name: str, *operands: Tensor, **params: Any) -> Tensor:
+    """As in NumPy, float16 is computed in float32."""
+    if operands[0].dtype == np.float16 and name not in _ON_HALVES_AS_THEY_ARE:
+        result = apply_entrywise(name, *map(widened, operands), **params)
+        return result.convert(np.float16) if result.dtype == np.float32 else result
+    for kinds, rule in ENTRYWISE[name].items():
+        if operands[0].dtype.kind in kinds:
+            return rule(*operands, **params)
+    raise NoCounterpart
+
+
+def widened(x: Tensor) -> Tensor:
+    return x.convert(np.float32) if x.dtype == np.float16 else x

@@ -1,0 +1,123 @@
+"""Reductions, running totals, sorting and searching."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tidu._backends.stablehlo.arithmetic import is_nan
+from tidu._backends.stablehlo.functions import apply_entrywise, widened
+from tidu._backends.stablehlo.movement import row, take, with_row
+from tidu._backends.stablehlo.writer import NoCounterpart, Tensor, combiner, fold, pairs, select
+
+
+def _identity(combine: str, dtype: np.dtype[Any]) -> Any:
+    if combine in ("add", "multiply"):
+        return int(combine == "multiply")
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min if combine == "maximum" else np.iinfo(dtype).max
+    bound = -np.inf if combine == "maximum" else np.inf
+    return {"b": combine == "minimum", "f": bound, "c": complex(bound, bound)}[dtype.kind]
+
+
+def reduce(combine: str, x: Tensor, *, axes: Sequence[int]) -> Tensor:
+    merge = functools.partial(apply_entrywise, combine)
+    return fold(widened(x), axes, merge, _identity(combine, x.dtype)).convert(x.dtype)
+
+
+def reduce_window(
+    combine: str, x: Tensor, sizes: Sequence[int], strides: Sequence[int], gaps: Sequence[int], padding: Sequence[Any]
+) -> Tensor:
+    rooms = [n + sum(pads) - (size - 1) * gap - 1 for n, pads, size, gap in zip(x.shape, padding, sizes, gaps)]
+    return x.derive(
+        "reduce_window",
+        [room // step + 1 for room, step in zip(rooms, strides)],
+        x.full(_identity(combine, x.dtype), ()),
+        regions=combiner(x, functools.partial(apply_entrywise, combine)),
+        window_dimensions=sizes,
+        window_strides=strides,
+        window_dilations=gaps,
+        padding=pairs(padding),
+    )
+
+
+def _extremum_index(x: Tensor, *, axis: int, largest: bool) -> Tensor:
+    best = reduce("maximum" if largest else "minimum", x, axes=[axis])
+    is_best = x.equals(best.broadcast(x.shape, [i for i in range(x.ndim) if i != axis])) | is_nan(x)
+    return reduce("minimum", select(is_best, x.writer.iota(x.shape, axis), x.shape[axis]), axes=[axis])
+
+
+def _in_order(step: Callable[..., Tensor], operands: Sequence[Tensor], axis: int, reverse: bool) -> Tensor:
+    """The last operand, with each entry after the first replaced by `step(result before, *entries)`."""
+    rows = [x.move_axis(axis, 0) for x in operands]
+    length, writer = rows[0].shape[0], rows[0].writer
+
+    def advance(count: Tensor, before: Tensor, results: Tensor) -> list[Tensor]:
+        position = length - 1 - count if reverse else count
+        result = step(before, *[row(x, position) for x in rows])
+        return [count + 1, result, with_row(results, position, result)]
+
+    start = [writer.constant(1), row(rows[-1], writer.constant(length - 1 if reverse else 0)), rows[-1]]
+    return writer.loop(lambda count, *_: count < length, advance, start)[2].move_axis(0, axis)
+
+
+def _cumulative(x: Tensor, *, axis: int, combine: str, reverse: bool) -> Tensor:
+    # A product of later entries may overflow although no running product does.
+    if combine in ("multiply", "logaddexp") or x.dtype.kind == "c":
+        return _in_order(functools.partial(apply_entrywise, combine), [x], axis, reverse)
+    sizes = [n if i == axis else 1 for i, n in enumerate(x.shape)]
+    padding = [(0, n - 1) if reverse else (n - 1, 0) for n in sizes]
+    return reduce_window(combine, x, sizes, [1] * x.ndim, [1] * x.ndim, padding)
+
+
+def _recurrence(gates: Tensor, terms: Tensor, *, axis: int, reverse: bool) -> Tensor:
+    def step(before: Tensor, gate: Tensor, term: Tensor) -> Tensor:
+        return select(gate, term + before, term) if gate.dtype.kind == "b" else term + gate * before
+
+    return _in_order(step, [gates, terms], axis, reverse)
+
+
+def _sorts_before(a: Tensor, b: Tensor) -> Tensor:
+    if a.dtype.kind == "c":
+        raise NoCounterpart
+    return (a < b) | (is_nan(b) & ~is_nan(a)) if a.dtype.kind == "f" else a < b
+
+
+def _argsort(x: Tensor) -> Tensor:
+    positions = x.writer.iota(x.shape, x.ndim - 1)
+    scalars = [operand.type.with_shape(()) for operand in (x, x, positions, positions)]
+    order = x.writer.region(scalars, lambda a, b, *_: [_sorts_before(a, b)])
+    return x.writer.emit(
+        "sort", [x, positions], [x.type, positions.type], [order], dimension=x.ndim - 1, is_stable=True
+    )[1]
+
+
+def _searchsorted(table: Tensor, values: Tensor, *, side: str) -> Tensor:
+    """Finds the count of entries before each value bit by bit, from the highest."""
+    writer, length = table.writer, table.shape[-1]
+    batch = [writer.iota(values.shape, axis) for axis in range(values.ndim - 1)]
+
+    def refine(bit: Tensor, count: Tensor) -> list[Tensor]:
+        more = count + bit
+        entry = take(table, [*batch, select(more <= length, more - 1, 0)])
+        is_before = _sorts_before(entry, values) if side == "left" else ~_sorts_before(values, entry)
+        return [bit / 2, select((more <= length) & is_before, more, count)]
+
+    start = [writer.constant(1 << length.bit_length() >> 1), writer.constant(0).broadcast(values.shape)]
+    return writer.loop(lambda bit, count: bit > 0, refine, start)[1]
+
+
+SEQUENCES: dict[str, Callable[..., Any]] = {
+    "reduce_sum": functools.partial(reduce, "add"),
+    "reduce_prod": functools.partial(reduce, "multiply"),
+    "reduce_max": functools.partial(reduce, "maximum"),
+    "reduce_min": functools.partial(reduce, "minimum"),
+    "extremum_index": _extremum_index,
+    "cumulative": _cumulative,
+    "recurrence": _recurrence,
+    "argsort": _argsort,
+    "searchsorted": _searchsorted,
+}
