@@ -17,6 +17,7 @@ from tidu_rules.sizes import Shape, Size, element_count
 from tidu_rules.values import PrimitiveValue, Value, known_value, type_of
 
 _WEAK = {"i": int, "f": float, "c": complex}
+_SEQUENCES = (list, tuple, str)
 # NumPy's `**` takes these short cuts, and they differ from `power` at infinities and signed zeros.
 _POWERS = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
 
@@ -71,6 +72,15 @@ def _power(ufunc: np.ufunc, base: Any, exponent: Any) -> TracedArray:
     if getattr(base, "_weak", None) is int and type(exponent) is int and exponent < 0:
         return elementwise(ufunc, base, float(exponent))
     return elementwise(ufunc, base, exponent)
+
+
+def _multiply(ufunc: np.ufunc, a: Any, b: Any) -> Any:
+    """An integer scalar repeats a list, as Python's and NumPy's do."""
+    if type(a) in _SEQUENCES or type(b) in _SEQUENCES:
+        items, count = (a, b) if type(a) in _SEQUENCES else (b, a)
+        if count.dtype.kind in "iu" and not (count.ndim or count._zero_d):
+            return items * count.__index__()
+    return elementwise(ufunc, a, b)
 
 
 def _equality(ufunc: np.ufunc) -> Any:
@@ -184,7 +194,7 @@ class TracedArray(Storage):
 
     __add__, __radd__, __iadd__ = _operators(np.add)
     __sub__, __rsub__, __isub__ = _operators(np.subtract)
-    __mul__, __rmul__, __imul__ = _operators(np.multiply)
+    __mul__, __rmul__, __imul__ = _operators(np.multiply, _multiply)
     __truediv__, __rtruediv__, __itruediv__ = _operators(np.divide)
     __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(np.floor_divide)
     __mod__, __rmod__, __imod__ = _operators(np.remainder)

@@ -73,7 +73,8 @@ def full_like(
     return result
 
 
-implements(np.zeros_like, np.empty_like)(lambda a, *rest, **options: full_like(a, 0, *rest, **options))
+implements(np.zeros_like)(lambda a, *rest, **options: full_like(a, 0, *rest, **options))
+implements(np.empty_like)(lambda prototype, *rest, **options: full_like(prototype, 0, *rest, **options))
 implements(np.ones_like)(lambda a, *rest, **options: full_like(a, 1, *rest, **options))
 
 

@@ -60,7 +60,7 @@ def dot(a: Any, b: Any) -> Any:
 
 
 def _strong(data: Any) -> Any:
-    """An array even for a Python scalar, which the products do not treat as weak."""
+    """An array of its own, even for a Python scalar, which the products do not treat as weak."""
     return TracedArray(operands.as_value(data))
 
 
@@ -138,19 +138,19 @@ def vecdot(x1: Any, x2: Any, /, *, axis: int = -1, keepdims: bool = False) -> An
         raise ShapeError(f"vecdot cannot contract {type_of(a._value)} with {type_of(b._value)}.")
     terms = _conjugated(a) * b
     total = np.sum(terms, -1, terms.dtype)
-    return np.expand_dims(total, axis).copy() if keepdims else total
+    return _strong(np.expand_dims(total, axis)) if keepdims else total
 
 
 @implements(np.matvec)
 def matvec(x1: Any, x2: Any, /) -> Any:
     matrix, vector = _matrix_and_vector("matvec", x1, x2)
-    return matmul(matrix, vector[..., None])[..., 0].copy()
+    return _strong(matmul(matrix, vector[..., None])[..., 0])
 
 
 @implements(np.vecmat)
 def vecmat(x1: Any, x2: Any, /) -> Any:
     matrix, vector = _matrix_and_vector("vecmat", x2, x1)
-    return matmul(_conjugated(vector)[..., None, :], matrix)[..., 0, :].copy()
+    return _strong(matmul(_conjugated(vector)[..., None, :], matrix)[..., 0, :])
 
 
 def _matrix_and_vector(name: str, matrix: Any, vector: Any) -> tuple[Any, Any]:

@@ -50,7 +50,9 @@ def _in_reduction_dtype(ufunc: np.ufunc, array: Any, dtype: Any, out: Any) -> An
 
 
 def _delivered(result: Any, out: Any) -> Any:
-    return result.copy() if out is None else dispatch.write_out(out[0], result, "unsafe", exact=True)
+    if out is None:
+        return TracedArray(result._read())
+    return dispatch.write_out(out[0], result, "unsafe", exact=True)
 
 
 @implements("ufunc.reduce", aliases=True)

@@ -53,7 +53,7 @@ def _stand_in(original: Any, module: str, name: str) -> Any:
         return _ufunc(original)
     if isinstance(original, _FUNCTIONS) and not name.startswith("_"):
         return _function(original, module)
-    if isinstance(original, type) and original in np.sctypeDict.values() and np.dtype(original).kind in "iufc":
+    if isinstance(original, type) and original in np.sctypeDict.values() and np.dtype(original).kind in "biufc":
         return _scalar_type(original)
     if original is np.vectorize:
         return vectorize

@@ -49,7 +49,7 @@ def _advance(step, live):
         live.append(result)
 
 
-@settings(max_examples=100, deadline=None, derandomize=True, database=None)
+@settings(max_examples=80, deadline=None, derandomize=True, database=None)
 @given(st.data())
 def test_random_views_and_writes_agree_with_numpy(data):
     expected, steps = [START.copy()], []

@@ -121,9 +121,10 @@ np.geomspace(s, 5, 4), np.geomspace(-s, -v**2, 3, False, axis=1)
 np.meshgrid(v, w, i), np.meshgrid(v, [1, 2], indexing="ij", sparse=True), np.meshgrid(m)
 np.unravel_index(i + 7, (3, 4)), np.unravel_index(k, (2, 2), "F"), np.ravel_multi_index((i, i + 3), (3, 4), ("raise", "wrap"))
 np.array([[s, 1], v[:2]]), np.array(s), np.array([f[0], 1]), np.array([k, True]), np.array((v, f), complex), np.array(s, ndmin=2)
-np.float32(k), np.float64(f), np.int64(9 * s), np.complex128(s), np.float64([s, 1]), np.fromiter((x * x for x in v), float)
+np.float32(k), np.bool_(s), np.float64(f), np.int64(9 * s), np.complex128(s), np.float64([s, 1]), np.fromiter((x * x for x in v), float)
 np.full((2, 3), v), np.full(2, k), np.full_like(i, 9 * s), np.zeros_like(m, int, shape=2), np.ones_like(s), np.eye(3, k=k), np.tri(2, 3, k)
 np.zeros(2, "f4"), np.ones((2, 1), bool), np.full(2, 1j), np.eye(2, 3, 1), np.identity(2), np.arange(1, 2, 0.25), np.ones(0) + s
+np.empty_like(prototype=v).shape, np.zeros_like(numpy.eye(2)) + s, np.ones_like([s, 1]), np.zeros(2, np.bool_)
 np.sum([s, v[0]]), np.exp([s, 1]), np.mean([v, v], axis=0), np.maximum([s, 0], 0.5), np.add.reduce([s, s]), np.linalg.norm([s, 1])
 np.apply_along_axis(lambda r, c: np.outer(r, r) * c, 1, t, 2), np.apply_along_axis(np.sum, 0, m), np.apply_over_axes(np.sum, t, (0, -1))
 np.apply_along_axis(lambda r: r * s, 0, numpy.eye(2)), np.fromfunction(lambda r, c: r * s + c, (2, 3))
@@ -192,6 +193,7 @@ y = q.copy(); np.fill_diagonal(y, s); y[q > 0] = 1; y[:, b] = v[:, None]; np.add
 # The shape or dtype of these depends on values.
 VALUE_DEPENDENT = _lines("""
 m[m > 0]
+[s] * k, k * (1, 2)
 np.where(m > 0)
 np.compress(v > 0, m, 0)
 np.extract(m > 0, m)

@@ -8,6 +8,7 @@ import tidu.numpy
 from tests.tidu._surface.structural_calls import ARRAYS, CALLS, REARRANGEMENTS, SYMBOLIC, VALUE_DEPENDENT, as_function
 from tidu._record.boundary import ARRAY, record_tree
 from tidu._record.replay import replay
+from tidu._surface.creation import is_c_contiguous
 from tidu_rules.operation import graph_with_sizes
 from tidu_rules.sizes import Size
 
@@ -142,6 +143,22 @@ def test_views_are_views_and_copies_are_copies(line):
         return run
 
     assert_same(staged(after_writes(tidu.numpy))(ARRAYS["t"]), after_writes(np)(ARRAYS["t"]))
+
+
+@pytest.mark.parametrize("line", EVERY_CALL)
+def test_a_result_is_taken_to_be_in_c_order_only_if_numpys_is(line):
+    """This belief decides whether a reshape of the result is a view."""
+    names, function = as_function(line, tidu.numpy)
+    beliefs = []
+
+    def note(*arguments):
+        beliefs.extend(hasattr(x, "_strides") and is_c_contiguous(x) for x in tidu.tree.leaves(function(*arguments)))
+
+    tidu.make_graph(note)(*[ARRAYS[name] for name in names])
+    in_fortran_order = {name: np.asfortranarray(x) if x.ndim else x for name, x in ARRAYS.items()}
+    for arrays in (ARRAYS, in_fortran_order):
+        facts = [np.ndim(x) < 2 or x.flags.c_contiguous for x in tidu.tree.leaves(in_numpy(line, arrays))]
+        assert not [n for n, (belief, fact) in enumerate(zip(beliefs, facts)) if belief and not fact]
 
 
 def _unaligned(x):
