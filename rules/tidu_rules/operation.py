@@ -108,6 +108,8 @@ def graph_with_sizes(graph: ArrayGraph, sizes: Mapping[str, Dim]) -> ArrayGraph:
 def _is_symbolic(value: Any) -> bool:
     if isinstance(value, tuple):
         return any(_is_symbolic(item) for item in value if type(item) is not int)
+    if isinstance(value, Operation):
+        return value.staged
     if isinstance(value, Graph):
         return any(type.symbolic for type in value.input_types) or any(node.operation.staged for node in value.nodes)
     return isinstance(value, Size) or (isinstance(value, ArrayType) and value.symbolic)
@@ -118,7 +120,7 @@ def _with_sizes(value: Any, sizes: Mapping[str, Dim]) -> Any:
         return getattr(type(value), "_make", tuple)([_with_sizes(item, sizes) for item in value])
     if isinstance(value, Graph):
         return graph_with_sizes(value, sizes)
-    return value.with_sizes(sizes) if isinstance(value, ArrayType) else substitute(value, sizes)
+    return value.with_sizes(sizes) if isinstance(value, ArrayType | Operation) else substitute(value, sizes)
 
 
 def exact_key(value: Any) -> Hashable:

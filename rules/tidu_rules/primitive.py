@@ -144,7 +144,7 @@ class Primitive:
         return rule
 
     def def_derivative(self, *partials: Callable[..., Any] | None) -> None:
-        """Gives an elementwise primitive its JVP rule: `partials[i](*operands, **params)` is the slope in operand `i`."""
+        """Sets an elementwise JVP rule: `partials[i](*operands, **params)` is the slope in operand `i`."""
         for partial in partials:
             if partial is not None:
                 require_function(partial, self.name, "def_derivative")
@@ -189,7 +189,7 @@ class Primitive:
         def rule(builder: PrimitiveBuilder, cotangents: Any, inputs: Any, /, **params: Any) -> Any:
             if _is_transpose_rule(transpose):
                 return transpose(builder, cotangents, inputs, **params)
-            types = self._result_types(tuple(x.type for x in inputs), params)
+            types: Any = self._result_types(tuple(x.type for x in inputs), params)
             filled = [
                 np.broadcast_to(builder.dress(t.dtype.type(0)), t.shape) if c is None else c
                 for c, t in zip(cotangents, types)

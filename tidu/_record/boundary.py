@@ -60,8 +60,8 @@ def value_of(leaf: Any, role: str) -> Value:
         return value
     if type(leaf) is not np.ndarray and not is_array(leaf):
         raise TraceError(
-            f"{role} must be arrays and numbers in tuples, lists and dicts, but holds a {type(leaf).__name__}. Close over "
-            "it, mark it static, or register its class with tidu.tree.register_dataclass."
+            f"{role} must be arrays and numbers in tuples, lists and dicts, but holds a {type(leaf).__name__}. "
+            "Close over it, mark it static, or register its class with tidu.tree.register_dataclass."
         )
     return capture(leaf)
 
@@ -144,4 +144,5 @@ class Transformed:
 
     def __repr__(self) -> str:
         transform, (function, *_) = self._recipe
-        return f"{transform.__name__}({function if isinstance(function, Transformed) else getattr(function, '__name__', function)})"
+        inner = function if isinstance(function, Transformed) else getattr(function, "__name__", function)
+        return f"{transform.__name__}({inner})"

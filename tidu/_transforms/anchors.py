@@ -24,12 +24,11 @@ def anchored(value: Value, derived_by: Differentiator | None = None) -> Value:
     anchors: list[Value] = []
     scope = SCOPE.get()
     while scope is not None and not isinstance(builder := scope.builder, RuleBuilder | RuleScope):
-        if derived_by is not None and not derived_by.closed and builder.age >= derived_by.age:
-            pass
-        elif isinstance(builder, Differentiator) and builder.first_input is not None:
+        encloses = derived_by is None or derived_by.closed or builder.age < derived_by.age
+        if encloses and isinstance(builder, Differentiator) and builder.first_input is not None:
             primal, link = builder.first_input
             anchors.append(ActiveValue(builder, type_of(primal), primal, link))
-        elif isinstance(builder, Recorder):
+        elif encloses and isinstance(builder, Recorder):
             types = builder.graph.types
             anchors += [GraphValue(builder, types[id], id) for id in builder.inputs if types[id].inexact]
         scope = scope.outer

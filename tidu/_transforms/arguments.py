@@ -38,7 +38,7 @@ def with_respect_to(
             return function(*merged, **{key: _read_only(value) for key, value in keywords.items()})
         except ValueError as error:
             if type(error) is ValueError and str(error).endswith("is read-only"):
-                message = "cannot write to a read-only array, as the arguments of a transformed function are. Write to x.copy()."
+                message = "the arguments of a transformed function are read-only. Write to x.copy()."
                 raise TraceError(message, raising_source(error)) from error
             raise
 

@@ -52,7 +52,7 @@ def _close(graphs: Sequence[Graph[Any]], outputs: list[ValueKey], known: list[Va
 
 
 class MaskRule(NamedTuple):
-    """Gives an input's mask from the saved values at `reads` and the outputs' masks. Without a fragment it is the first."""
+    """An input's mask, from the saved values at `reads` and the outputs' masks. Without a fragment, the first."""
 
     fragment: Fragment | None
     reads: tuple[int, ...]

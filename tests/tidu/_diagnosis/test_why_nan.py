@@ -67,6 +67,14 @@ def test_a_nan_is_followed_into_the_backward_pass_of_a_loop():
     assert (report.source, report.phase) == (line_of(step, 1), "backward")
 
 
+def test_a_nan_is_followed_into_the_backward_pass_of_a_while_loop():
+    def step(state):
+        return state[0] + 1, np.sqrt(state[1]) ** 2
+
+    report = tidu.why_nan(tidu.grad(lambda x: tidu.while_loop(lambda state: state[0] < 2, step, (0, x))[1]))(0.0)
+    assert (report.source, report.phase) == (line_of(step, 1), "backward")
+
+
 def test_a_nan_is_followed_into_a_custom_backward_function():
     def backward(x, g):
         return (g * np.log(x),)

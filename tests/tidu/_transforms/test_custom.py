@@ -9,6 +9,8 @@ import scipy.special
 from numpy.testing import assert_allclose
 
 import tidu
+from tidu._lower.inline import inline
+from tidu._lower.lower import lower
 
 X = np.array([0.3, -1.2, 2.0])
 jit = functools.partial(tidu.jit, backend=tidu.Backend.REFERENCE)
@@ -83,6 +85,19 @@ def test_a_closure_may_be_traced_further_in_than_the_argument(make):
 @both_kinds
 def test_a_closure_is_differentiated_when_the_argument_is_constant(make):
     assert_allclose(tidu.grad(lambda w: make(w)(0.5))(2.0), np.sin(0.5))
+
+
+@both_kinds
+def test_the_rule_holds_in_branches_while_loops_checkpoints_and_at_symbolic_sizes(make):
+    f = make(2.0)
+    for g in (
+        tidu.vmap(lambda x: tidu.cond(x > 0, f, lambda x: f(x) + 1, x)),
+        lambda x: tidu.while_loop(lambda c: c[0] < 1, lambda c: (c[0] + 1, f(c[1])), (0, x))[1],
+        tidu.checkpoint(f),
+        jit(tidu.vmap(f), shapes=("n",)),
+    ):
+        assert_allclose(jit(tidu.grad(lambda x, g=g: np.sum(g(x))))(X), 6 * np.cos(X))
+    assert_allclose(jit(tidu.jacfwd(f), shapes=("n",))(X), np.diag(6 * np.cos(X)))
 
 
 HIDDEN = []
@@ -322,8 +337,5 @@ def test_a_missing_rule_is_needed_only_for_derivatives(kind, hint):
 
 @both_kinds
 def test_nothing_opaque_is_left_in_a_compiled_gradient(make):
-    from tidu._lower.inline import inline
-    from tidu._lower.lower import lower
-
     graph = inline(lower(tidu.make_graph(tidu.value_and_grad(mapped(lambda x: make(x)(x))))(1.0)))
     assert all(node.operation.primitive._built_in for node in graph.nodes)

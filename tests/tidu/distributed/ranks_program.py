@@ -118,9 +118,9 @@ def training_on_uneven_shards_equals_training_in_one_process(comm, rows):
     random = np.random.default_rng(1)
     x, y = random.normal(size=(11, 3)), random.normal(size=11)
     mine = slice(*[0, 8, 11, 11][comm.rank : comm.rank + 2])
-    for reduction in ("sum", "mean"):
+    for reduction, reduce in [("sum", np.sum), ("mean", np.mean)]:
 
-        def loss(p, x, y, reduce=getattr(np, reduction)):
+        def loss(p, x, y, reduce=reduce):
             return reduce((np.tanh(x @ p["w"]) + p["b"] - y) ** 2)
 
         step = distributed.data_parallel(loss, reduction)

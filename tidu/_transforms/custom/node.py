@@ -71,8 +71,8 @@ def example_by_example(function: Flat, values: Sequence[Value], error: TraceErro
 
 def _hidden_closure(callee: Callee) -> TraceError:
     return TraceError(
-        f"{callee.name} has a custom derivative, and uses a traced value that is neither among its arguments nor in its "
-        "closure (a global, perhaps). Pass that value as an argument."
+        f"{callee.name} has a custom derivative, and uses a traced value that is neither among its arguments nor in "
+        "its closure (a global, perhaps). Pass that value as an argument."
     )
 
 

@@ -60,8 +60,8 @@ def _run(
         derivative = Derivative.of_function(subject, lambda *cotangents: function(*residuals, *cotangents), types, ())
     except (LinearityError, TraceError) as error:
         raise LinearityError(
-            f"forward mode through {backward.name} transposes its backward function, which must be traceable and linear "
-            f"for that, but {error.message} Use reverse mode, or custom_jvp.",
+            f"forward mode through {backward.name} transposes its backward function, which must be traceable and "
+            f"linear for that, but {error.message} Use reverse mode, or custom_jvp.",
             error.source,
         ) from None
     return or_zeros(transpose_values(derivative, tangents, len(types)), types)
