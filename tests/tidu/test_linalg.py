@@ -5,12 +5,20 @@ import inspect
 import numpy as np
 import pytest
 import scipy.linalg
+import threadpoolctl
 
 import tidu
 from tests.tidu._surface.numerical_calls import INPUTS, assert_same, check_call, table
 from tidu import linalg as la
 
 LIFT = np.diag([6.0, 7.0, 9.0])  # makes either triangle positive definite
+
+
+@pytest.fixture(autouse=True, scope="module")
+def one_blas_thread():
+    """SciPy's matrix functions wake its threads for the smallest matrix, and they then spin."""
+    with threadpoolctl.threadpool_limits(1):
+        yield
 
 
 @table(

@@ -98,7 +98,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     a, b = asarray(a), asarray(b)
     if a.ndim != 2 or b.ndim not in (1, 2) or a.shape[0] != b.shape[0]:
         raise MatrixShapeError(f"lstsq cannot fit {described(a)} to {described(b)}.")
-    dtype = working_dtype("lstsq", a, b)
+    dtype, is_tall = working_dtype("lstsq", a, b), assume_nonnegative(a.shape[0] - a.shape[1] - 1)
     # NumPy decides the rank in double precision.
     a, b = (x.astype(np.result_type(x.dtype, np.float64), copy=False) for x in (a, b))
     is_negative = isinstance(rcond, int | float) and rcond < 0
@@ -107,7 +107,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     rank = np.sum(s > rcond * s[:1], dtype=np.int32)
     residuals = np.reshape(sum_of_squares(b - a @ x, (0,)), b.shape[1:] or (1,))
     known_rank = known_value(as_value(rank))
-    if not assume_nonnegative(a.shape[0] - columns - 1) or (known_rank is not None and known_rank != columns):
+    if not is_tall or (known_rank is not None and known_rank != columns):
         residuals = residuals[:0]
     elif known_rank is None:
         residuals = np.where(rank == columns, residuals, np.nan)
