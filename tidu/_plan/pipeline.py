@@ -11,10 +11,12 @@ from typing import Any
 from tidu._backends.backend import Backend
 from tidu._backends.compiled import Compiled
 from tidu._backends.coverage import Numerics
+from tidu._elect import elect
 from tidu._lower.environment import Environment
 from tidu._lower.inline import inline
 from tidu._lower.lower import lower
 from tidu._plan.plan import Plan
+from tidu._recognise import recognise
 from tidu._simplify import prepare_for_fusion, simplify
 from tidu_rules.operation import ArrayGraph
 
@@ -40,8 +42,11 @@ def make_plan(graph: ArrayGraph, numerics: Numerics, backend: Backend | None, lo
     environment = Environment(_NATIVE_ON_CPU if is_native else frozenset(), dict(lower_bounds))
     lowered = lower(graph, environment)
     core = simplify(inline(lowered), exact)
-    compiled = _compile(core, numerics, backend, environment.lower_bounds)
-    return Plan(graph, lowered, core, core, (), (), (), numerics, backend or Backend.CPU, compiled)
+    candidates = recognise(core)
+    election = elect(core, candidates, backend, numerics, lambda trial: _compile(trial, numerics, Backend.CPU, {}).run)
+    compiled = _compile(election.graph, numerics, backend, environment.lower_bounds)
+    stages = graph, lowered, core, election.graph, candidates, election.patterns, election.choices
+    return Plan(*stages, numerics, backend or Backend.CPU, compiled)
 
 
 def _compile(
@@ -51,8 +56,12 @@ def _compile(
         from tidu._backends.reference import Reference
 
         return Reference(graph, lower_bounds)
-    if backend is not Backend.STABLEHLO:
-        graph = prepare_for_fusion(graph, numerics is Numerics.EXACT)
+    if backend is Backend.STABLEHLO:
+        from tidu._backends.stablehlo.compile import compile_graph
+        from tidu._recognise import recognise
+
+        return compile_graph(graph, numerics, lower_bounds, recognise(graph))
+    graph = prepare_for_fusion(graph, numerics is Numerics.EXACT)
     package = "cpu" if backend in (None, Backend.BLAS) else backend.value
     module: Any = importlib.import_module(f"tidu._backends.{package}.compile")
     return module.compile_graph(graph, numerics, lower_bounds)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tidu._backends.loops.expressions import estimate
 from tidu._backends.loops.storage import SOURCES, VIEWS, is_loop_operation
@@ -84,6 +85,14 @@ def _ignoring(graph: ArrayGraph, position: int, types: list[ArrayType]) -> Array
     return extract(wider, inputs, graph.outputs)
 
 
+class _Summed(NamedTuple):
+    """A product that, after `views`, is added to the carry at `position`."""
+
+    position: int
+    product: ArrayNode
+    views: list[Operation]
+
+
 class _Scan:
     """A scan being taken apart. `body` takes the constants, the carries, and one row of each of `xs`."""
 
@@ -143,62 +152,64 @@ class _Scan:
             self.xs += self._for_all_trips(lifted)
             self.body = extract(body, [*body.inputs, *lifted], body.outputs)
 
-    def _summed_products(self) -> dict[int, ArrayNode]:
-        """For each carry that only adds up a thin product, that product."""
-        body, found = self.body, {}
-        uses = [*body.outputs, *(id for node in body.nodes for id in node.inputs)]
-        for position in range(len(self.initial)):
-            carry, total = body.inputs[len(self.constants) + position], body.producers.get(body.outputs[position])
-            if (
-                total is None
-                or total.operation.name != "add"
-                or carry not in total.inputs
-                or not (total.source and total.source.backward)
-            ):
-                continue
-            term = total.inputs[total.inputs[0] == carry]
-            if any(uses.count(id) != 1 for id in (carry, term, *total.outputs)) or body.types[term] is not total.type:
-                continue
-            product = body.producers.get(term)
-            if product and product.operation.name == "reshape" and uses.count(product.inputs[0]) == 1:
-                product = body.producers.get(product.inputs[0])
-            if product and self._is_thin(product, 1, product.inputs):
-                found[position] = product
+    def _summed_products(self) -> list[_Summed]:
+        """The thin products that a carry does nothing but add up."""
+        body, found = self.body, []
+        uses = Counter([*body.outputs, *(id for node in body.nodes for id in node.inputs)])
+        for position, total in enumerate(body.outputs[: len(self.initial)]):
+            terms, pending = [], [total]
+            while pending:
+                node = body.producers.get(id := pending.pop())
+                is_sum = node and node.operation.name == "add" and node.source and node.source.backward
+                if node and is_sum and uses[id] == 1:
+                    pending += node.inputs
+                else:
+                    terms.append(id)
+            carry = body.inputs[len(self.constants) + position]
+            for term in terms if carry in terms and uses[carry] == 1 else ():
+                node, views = body.producers.get(term), []
+                while node and node.operation.name in ("reshape", "permute") and uses[node.outputs[0]] == 1:
+                    views.append(node.operation)
+                    node = body.producers.get(node.inputs[0])
+                if node and self._is_thin(node, 1, node.inputs) and uses[node.outputs[0]] == 1:
+                    found.append(_Summed(position, node, views[::-1]))
         return found
 
     def finish(self, sum_products: bool) -> list[int]:
         """Emits the scan. With `sum_products`, the factors of a summed product are stacked, and multiplied once."""
-        r, body, count = self.r, self.body, len(self.initial)
-        summed = self._summed_products() if sum_products else {}
+        r, body, mapped = self.r, self.body, self._mapped()
+        summed = self._summed_products() if sum_products else []
         # A left factor is stacked with the summed axis first, which is usually how it was before a transposition.
         turned = {
-            p: node.inputs[0]
-            for p, product in summed.items()
-            if (node := body.producers.get(product.inputs[0])) and node.operation.name == "permute"
+            node.outputs[0]: node.inputs[0]
+            for each in summed
+            if (node := body.producers.get(each.product.inputs[0])) and node.operation.name == "permute"
         }
-        factors = list(dict.fromkeys(id for p, n in summed.items() for id in (turned.get(p, n.inputs[0]), n.inputs[1])))
-        mapped = [id for id in factors if id in self._mapped()]
-        stacks = dict(zip(mapped, self._for_all_trips(mapped))) if mapped else {}
-        inside, kept = [id for id in factors if id not in stacks], [p for p in range(count) if p not in summed]
-        fixed, carries = len(self.constants), body.inputs[len(self.constants) :][:count]
-        inputs = [*body.inputs[:fixed], *[carries[p] for p in kept], *body.inputs[fixed + count :]]
-        body = extract(body, inputs, [*[body.outputs[p] for p in kept], *body.outputs[count:], *inside])
-        operation = self.operation.with_params(body=body, constants=fixed, carries=len(kept))
-        results = list(r.add(operation, [*self.constants, *[self.initial[p] for p in kept], *self.xs]))
-        stacks.update(zip(inside, results[len(results) - len(inside) :]))
-        for position, product in summed.items():
-            rows, columns = product.type.shape
-            left = (
-                stacks[turned[position]]
-                if position in turned
-                else r.emit(shapes.permute, stacks[product.inputs[0]], axes=(0, 2, 1))
-            )
+        factors = list(
+            dict.fromkeys(turned.get(id, id) if i == 0 else id for s in summed for i, id in enumerate(s.product.inputs))
+        )
+        outside, inside = ([id for id in factors if (id in mapped) == flag] for flag in (True, False))
+        stacks = dict(zip(outside, self._for_all_trips(outside))) if outside else {}
+        zeros = {each.product.outputs[0]: each.product.type.dtype.type(0) for each in summed}
+        body = extract(body, body.inputs, [*body.outputs, *inside], zeros)
+        body = rewrite(body, r.rules, r.exact) if summed else body
+        operation = self.operation.with_params(body=body, constants=len(self.constants))
+        results = list(r.add(operation, [*self.constants, *self.initial, *self.xs]))
+        stacks.update(zip(inside, results[len(self.body.outputs) :]))
+        # A carry that no trip changes is what it started as.
+        for position, start in enumerate(self.initial):
+            if body.outputs[position] == body.inputs[len(self.constants) + position]:
+                results[position] = start
+        for position, product, views in summed:
+            (left, right), (rows, columns) = product.inputs, product.type.shape
+            left = stacks[turned[left]] if left in turned else r.emit(shapes.permute, stacks[left], axes=(0, 2, 1))
             depth = self.length * r.types[left].shape[1]
             left = r.emit(shapes.permute, r.reshape(left, (depth, rows)), axes=(1, 0))
-            total = r.emit(products.matmul, left, r.reshape(stacks[product.inputs[1]], (depth, columns)))
-            start = self.initial[position]
-            results.insert(position, r.emit(arithmetic.add, start, r.reshape(total, r.types[start].shape)))
-        return results[: len(results) - len(inside)]
+            total = r.emit(products.matmul, left, r.reshape(stacks[right], (depth, columns)))
+            for view in views:
+                (total,) = r.emit_all(view, (total,))
+            results[position] = r.emit(arithmetic.add, results[position], total)
+        return results[: len(self.body.outputs)]
 
 
 def _scan(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -> list[int]:

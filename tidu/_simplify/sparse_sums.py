@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from tidu._backends.loops.expressions import estimate
 from tidu._simplify.rewriter import Rewriter, Rule
-from tidu_rules.operation import Operation
-from tidu_rules.primitives import arithmetic, shapes, slices
+from tidu_rules.operation import ArrayNode, Operation
+from tidu_rules.primitives import shapes, slices
 from tidu_rules.primitives.slices import Index, Span
 
 _LEAST_SIZE = 10  # a smaller array is unrolled into scalars, where its zeros vanish
@@ -48,14 +48,21 @@ def _joined(r: Rewriter, pieces: list[tuple[Index, int]], shape: tuple[int, ...]
     )
 
 
+def _scatter_into_zeros(r: Rewriter, id: int) -> ArrayNode | None:
+    node = r.made_by(id, "scatter")
+    return node if node and node.operation.params["combine"] == "add" and r.number(node.inputs[0]) == 0 else None
+
+
 def _add_part(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -> int | None:
     whole = r.types[inputs[0]]
-    if not r.may_reorder or r.types[inputs[1]] is not whole:
+    if not r.may_reorder or r.types[inputs[1]] is not whole or (operation.name != "add" and whole.dtype.kind != "b"):
         return None
     for total, term in (inputs, inputs[::-1]):
-        scattered = r.made_by(term, "scatter")
-        if scattered and scattered.operation.params["combine"] == "add" and r.number(scattered.inputs[0]) == 0:
+        if scattered := _scatter_into_zeros(r, term):
             return r.emit_all(scattered.operation, (total, *scattered.inputs[1:]))[0]
+        if (turned := r.made_by(term, "permute")) and _scatter_into_zeros(r, turned.inputs[0]):
+            total = r.emit(shapes.permute, total, axes=shapes.inverse_permutation(turned.operation.params["axes"]))
+            return r.emit_all(turned.operation, r.emit_all(operation, (total, *turned.inputs)))[0]
         placed = r.made_by(term, "embed")
         if not placed or estimate(whole.size) < _LEAST_SIZE:
             continue
@@ -64,7 +71,7 @@ def _add_part(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -> int
             continue
         pieces = _pieces(r, total)
         if pieces is None or not all(_are_apart(index, other) for other, _ in pieces):
-            part = r.emit(arithmetic.add, r.emit(slices.slice_, total, index=index), part)
+            part = r.emit(operation.primitive, r.emit(slices.slice_, total, index=index), part)
         elif (joined := _joined(r, [*pieces, (index, part)], whole.shape)) is not None:  # type: ignore[arg-type]
             return joined
         return r.emit(slices.update, total, part, index=index)
@@ -79,4 +86,5 @@ def _add_zero(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -> int
     return None
 
 
-RULES: dict[str, list[Rule]] = {"add": [_add_zero, _add_part]}
+# The masks of cotangents are joined by or, which is what addition is on booleans.
+RULES: dict[str, list[Rule]] = {"add": [_add_zero, _add_part], "logical_or": [_add_part]}

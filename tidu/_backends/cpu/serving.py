@@ -20,6 +20,7 @@ _ROUTINES: Mapping[str, str] = {
     "matmul": "matmul",
     **dict.fromkeys(("convolve", "convolve_input_gradient", "convolve_filter_gradient"), "convolution"),
     "cumulative": "cumulative",
+    "recurrence": "recurrence",
     "extremum_index": "extremum_index",
     **dict.fromkeys(("argsort", "searchsorted"), "sorting"),
 }

@@ -6,7 +6,7 @@ import enum
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tidu._backends.loops.expressions import Affine, Expr
+from tidu._backends.loops.expressions import Affine, Expr, estimate
 from tidu._backends.memory import Address, Array, Buffer
 from tidu_rules.operation import ArrayNode
 from tidu_rules.sizes import Dim, Shape
@@ -55,6 +55,13 @@ class View(NamedTuple):
     @property
     def is_whole(self) -> bool:
         return self.offset == 0 and self.type.size == self.slot.type.size and self.is_dense
+
+    @property
+    def is_permutation(self) -> bool:
+        """Whether this is the whole slot, with its axes in some order."""
+        order = sorted(range(self.type.ndim), key=lambda axis: -estimate(self.strides[axis]))
+        shape, strides = (tuple(dims[axis] for axis in order) for dims in (self.type.shape, self.strides))
+        return self.offset == 0 and self.type.size == self.slot.type.size and is_dense(shape, strides)
 
     @property
     def array(self) -> Array:

@@ -81,6 +81,9 @@ class _Builder:
                     self._view(node, self.views[node.inputs[0]])
                 if node.outputs[0] in self.storage.stored:
                     result = View.whole(Slot(node.type), node.type)
+                    # Laid out as its operand is, a scatter along any axis can take that operand's memory.
+                    if name == "scatter" and (old := self.views.get(node.inputs[0])) and old.is_permutation:
+                        result = result._replace(strides=old.strides)
                     self._store(node, result)
                     self.views[node.outputs[0]] = result
         return Stages(self.items, inputs, [self._output(id) for id in graph.outputs], self.constants, self.storage)
@@ -155,7 +158,14 @@ class _Builder:
 
     def _copy(self, node: ArrayNode | None, id: int, target: View) -> None:
         nest, source = self._assign(node, target, lambda entries, index: entries.at(id, index)), self.views.get(id)
-        if nest and source and source.is_whole and target.is_whole:
+        if (
+            nest
+            and source
+            and (
+                (source.is_whole and target.is_whole)
+                or (source[1:] == target[1:] and source.is_permutation and target.is_permutation)
+            )
+        ):
             nest.copies = source.slot
 
     def _fill(self, node: ArrayNode, target: View, combine: str) -> None:
