@@ -1,4 +1,4 @@
-"""Two sums that the gradient of a hand-written matrix product gives, put in forms that cost no more than the product."""
+"""Two sums from the gradient of a hand-written matrix product, put in forms that cost no more than the product."""
 
 from __future__ import annotations
 
