@@ -133,7 +133,7 @@ class Derivative:
         with RuleBuilder("transpose") as builder:
             values = [builder.add_linear_input(type) if state != ZERO else None for type, state in pairs]
             masks = [builder.add_input(type.with_dtype(np.bool_)) if state == MASKED else None for type, state in pairs]
-            seeds = [v and Cotangent(builder.present(v), builder.present(m)) for v, m in zip(values, masks)]
+            seeds: Any = [v and Cotangent(builder.present(v), builder.present(m)) for v, m in zip(values, masks)]
             results = pull_back(LinearMap(graph, graph.inputs[count:], graph.outputs), builder, seeds, Masked())
             ids = [[None if x is None else builder.id_of(as_value(x)) for x in result] for result in results if result]
         reverse = builder.graph.build([])

@@ -147,7 +147,7 @@ class _Walk(Tracer):
     def __enter__(self) -> _Walk:
         super().__enter__()
         self.scope: Any = SCOPE.get()
-        self.ambient = self.scope.source
+        self.ambient = self.scope.source if self.scope else None
         return self
 
     def __exit__(self, *details: Any) -> None:

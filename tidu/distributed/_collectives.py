@@ -38,7 +38,7 @@ class _Collective(Primitive):
         def impl(x: Any, **params: Any) -> np.ndarray:
             result = infer(ArrayType(x.shape, x.dtype), **params)
             wire = np.dtype(np.float32) if x.dtype == np.float16 else x.dtype  # MPI has no half precision
-            received = np.empty(result.shape, wire)  # type: ignore[type-var]
+            received = np.empty(result.shape, wire)
             communicate(np.ascontiguousarray(x, wire).reshape(-1), received.reshape(-1), **params)
             return received.astype(x.dtype, copy=False)
 

@@ -12,7 +12,6 @@ from tidu._array.operands import as_value
 from tidu._record.boundary import as_argument, transformed
 from tidu._transforms.reverse import value_and_grad
 from tidu.distributed._collectives import all_reduce
-from tidu.distributed._ranks import Ranks
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.sizes import Size
 
@@ -35,17 +34,16 @@ def data_parallel(
 
     @decorate
     def call(parameters: Any, /, *shard: Any, **keywords: Any) -> tuple[Any, Any]:
-        ranks = Ranks(comm)  # joins the job first, so that a failure of the loss can end it
         result, gradient = local(parameters, *shard, **keywords)
         value, aux = result if has_aux else (result, None)
         vector, unravel = tree.ravel((value, gradient))
         if reduction == "sum":
-            total = all_reduce(vector, ranks.comm)
+            total = all_reduce(vector, comm)
         else:
             count = _length((shard, keywords), vector.dtype)
             # The mean over an empty shard is NaN, and has no weight.
             weighted = np.concatenate([np.where(count == 0, 0, count * vector), np.reshape(count, (1,))])
-            sums = all_reduce(weighted, ranks.comm)
+            sums = all_reduce(weighted, comm)
             total = sums[:-1] / sums[-1]
         value, gradient = unravel(total)
         return ((value, aux) if has_aux else value), gradient

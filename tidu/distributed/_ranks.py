@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import sys
 import time
@@ -49,8 +50,8 @@ def end_job_on_uncaught_exception() -> None:
 
     def report_and_abort(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
         report(kind, error, traceback)
-        module = sys.modules.get("mpi4py.MPI")
-        if module and module.Is_initialized() and not module.Is_finalized() and module.COMM_WORLD.Get_size() > 1:
+        module = mpi()
+        if module.Is_initialized() and not module.Is_finalized() and module.COMM_WORLD.Get_size() > 1:
             sys.stdout.flush()
             print(f"Rank {module.COMM_WORLD.Get_rank()} failed, so tidu ends the job.", file=sys.stderr, flush=True)
             time.sleep(_SECONDS_TO_FORWARD_OUTPUT)
@@ -59,4 +60,7 @@ def end_job_on_uncaught_exception() -> None:
     sys.excepthook = report_and_abort
 
 
-end_job_on_uncaught_exception()
+# A rank can end the job only once it has joined it. Without mpi4py, the error comes at the first collective.
+with contextlib.suppress(ImportError):
+    mpi()
+    end_job_on_uncaught_exception()

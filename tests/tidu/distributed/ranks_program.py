@@ -159,6 +159,8 @@ def fail_on_the_last_rank(comm):
 
 
 if __name__ == "__main__":
+    if sys.argv[1:] == ["fail at once"]:
+        raise ValueError("this shard is corrupt")
     from mpi4py.MPI import COMM_WORLD
 
     if sys.argv[1:] == ["fail"]:

@@ -33,8 +33,9 @@ def test_real_ranks_agree_with_one_process(ranks):
 
 
 @needs_mpi
-def test_an_exception_on_one_rank_ends_the_job_with_its_message():
-    job = launch(2, "fail")
+@pytest.mark.parametrize("when", ["fail", "fail at once"])
+def test_an_exception_on_one_rank_ends_the_job_with_its_message(when):
+    job = launch(1, ":", "-n", "1", sys.executable, ranks_program.__file__, when)
     assert job.returncode != 0
     assert "this shard is corrupt" in job.stderr
     assert "Rank 1 failed" in job.stderr

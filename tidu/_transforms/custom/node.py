@@ -97,7 +97,8 @@ class _Batched:
         return map_over_batch(self.callee.primal, values, self.batched, self._size(values))
 
     def linearize(self, values: Sequence[Value], active: Sequence[bool]) -> Linearization:
-        size, present = self._size(values), []
+        size = self._size(values)
+        present: list[bool] = []
         with Batcher(size) as batcher:
             examples = [BatchedValue(batcher, x) if flag else x for x, flag in zip(values, self.batched)]
             outputs, linear = self.callee.linearize(examples, active)
