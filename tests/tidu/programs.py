@@ -209,17 +209,31 @@ def transposed_linearization(f):
     return lambda x: tidu.linear_transpose(lambda dx: tidu.jvp(f, (x,), (dx,))[1], x)(WEIGHTS)[0]
 
 
+def transposed_batch_of_linearizations(f):
+    def gradient(x):
+        def slopes(directions):
+            return tidu.vmap(lambda x, dx: tidu.jvp(f, (x,), (dx,))[1])(np.stack([x, -x]), directions)
+
+        return tidu.linear_transpose(slopes, np.zeros((2, WIDTH)))(np.stack([WEIGHTS, DIRECTION]))[0][0]
+
+    return gradient
+
+
 def mapped(f, flow):
     scales, shifts = np.array([[1.0], [-0.8], [0.4]]), np.array([[0.0], [0.3], [-0.5]])
     return lambda x: np.sum(flow.vmap(f)(scales * x + shifts) * MATRIX, axis=0)
 
 
-REVERSE = {"grad": lambda f: tidu.grad(lambda x: np.sum(f(x) * WEIGHTS)), "transpose": transposed_linearization}
+REVERSE = {
+    "grad": lambda f: tidu.grad(lambda x: np.sum(f(x) * WEIGHTS)),
+    "transpose": transposed_linearization,
+    "transpose_batch": transposed_batch_of_linearizations,
+}
 FORWARD = {
     "jvp": lambda f: lambda x: tidu.jvp(f, (x,), (DIRECTION,))[1],
     "linearize": lambda f: lambda x: tidu.linearize(f, x)[1](DIRECTION),
 }
-TRANSFORMS = ["grad", "vmap", "jvp", "grad", "vmap", "jit", "linearize", "transpose"]
+TRANSFORMS = ["grad", "vmap", "jvp", "grad", "vmap", "jit", "linearize", "transpose", "transpose_batch"]
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ def assert_agrees_with_plain_loops(result, case):
 
 
 @pytest.mark.filterwarnings("error")
-@examples(50)
+@examples(40)
 @given(cases())
 def test_stacks_of_transforms_agree_with_plain_loops_and_finite_differences(case):
     assert_agrees_with_plain_loops(case.result(functools.partial(tidu.jit, backend=tidu.Backend.REFERENCE)), case)

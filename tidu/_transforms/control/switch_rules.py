@@ -15,6 +15,7 @@ from tidu._record.replay import replay
 from tidu._transforms.batching import each_example, vmap_graph
 from tidu._transforms.control.control import dressed, halves, merged, present, spread, undressed, unmarked
 from tidu._transforms.control.flows import def_forward, flows_of, has_primal_effect, jvp_graph
+from tidu._transforms.control.subgraphs import reached_outputs, with_outputs
 from tidu._transforms.control.switch import Branches, apply_switch, switch, switch_values, trace_branches
 from tidu._transforms.control.transposition import (
     Cotangents,
@@ -123,20 +124,28 @@ def _run_where(taken: Any, branch: ArrayGraph, operands: Sequence[Value], batche
     The others are handed the operands of an example that has, so they compute nothing that a loop would not.
     """
     size = taken.shape[0]
-    run = partial(vmap_graph, branch, batched, [True] * len(branch.outputs), size)
+
+    def run(graph: ArrayGraph, *given: Value) -> list[Value]:
+        return vmap_graph(graph, batched, [True] * len(graph.outputs), size, *given)
+
     if all(_is_harmless(node.operation.primitive) for node in branch.nodes):
-        return run(*operands)
+        return run(branch, *operands)
+    # Constant results stay outside the guard, where a zero tangent can be seen to be zero.
+    varies = reached_outputs(branch, [True] * len(operands))
+    guarded, constant = with_outputs(branch, varies), with_outputs(branch, [not flag for flag in varies])
 
     def with_stand_ins(flags: Value, *given: Value) -> list[Value]:
         taken = TracedArray(flags)
         first = np.argmax(taken)
-        return run(*undressed(_select(taken, x, x[first]) if flag else x for x, flag in zip(dressed(given), batched)))
+        safe = [_select(taken, x, x[first]) if flag else x for x, flag in zip(dressed(given), batched)]
+        return run(guarded, *undressed(safe))
 
     def untaken(*_: Value) -> list[Value]:
-        return [zeros(type.with_shape((size, *type.shape))) for type in branch.output_types]
+        return [zeros(type.with_shape((size, *type.shape))) for type in guarded.output_types]
 
     anyone = as_value(np.any(taken).astype(np.int64))
-    return switch_values(anyone, [untaken, with_stand_ins], [as_value(taken), *operands])
+    results = switch_values(anyone, [untaken, with_stand_ins], [as_value(taken), *operands])
+    return merged(results, run(constant, *operands), varies)
 
 
 def _is_harmless(primitive: Any) -> bool:

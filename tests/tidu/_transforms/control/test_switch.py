@@ -97,3 +97,16 @@ def test_under_vmap_effects_happen_only_for_the_examples_that_take_them():
     sine, calls = counted_sine(effectful=True)
     tidu.vmap(lambda x: tidu.cond(x > 0, sine, np.negative, x))(np.array([1.0, -2.0, 3.0]))
     assert calls == [1.0, 3.0]
+
+
+def test_a_batch_of_derivatives_of_branches_can_be_transposed():
+    def f(x):
+        return tidu.cond(x > 0, lambda: (np.log(x), 1.0), lambda: (1.0, np.exp(x)))
+
+    def gradient(xs):
+        def derivatives(directions):
+            return tidu.vmap(lambda x, dx: sum(tidu.jvp(f, (x,), (dx,))[1]))(xs, directions)
+
+        return tidu.linear_transpose(derivatives, xs)(np.ones(2))[0]
+
+    assert_allclose(jit(gradient)(np.array([2.0, -1.0])), [0.5, np.exp(-1.0)])
