@@ -55,25 +55,23 @@ def shrink(strategy: SearchStrategy[Any], fails: Callable[[Any], bool], count: i
 
 
 def _run(strategy: SearchStrategy[Any], test: Callable[[Any], None], count: int, seed: int) -> None:
-    @hypothesis.seed(seed)
-    @hypothesis.settings(
-        max_examples=count,
-        database=None,
-        deadline=None,
-        derandomize=False,
-        phases=[Phase.generate, Phase.shrink],
-        print_blob=False,
-        report_multiple_bugs=False,
-        suppress_health_check=list(HealthCheck),
-        verbosity=Verbosity.quiet,
-    )
-    @hypothesis.given(strategy)
-    def run(example: Any) -> None:
+    def body(example: Any) -> None:
         test(example)
 
     def run_alone() -> None:
+        settings = hypothesis.settings(
+            max_examples=count,
+            database=None,
+            deadline=None,
+            derandomize=False,
+            phases=[Phase.generate, Phase.shrink],
+            print_blob=False,
+            report_multiple_bugs=False,
+            suppress_health_check=list(HealthCheck),
+            verbosity=Verbosity.quiet,
+        )
         with _independent_draws(), np.errstate(all="ignore"):
-            run()
+            hypothesis.seed(seed)(settings(hypothesis.given(strategy)(body)))()
 
     if not hypothesis.currently_in_test_context():
         return run_alone()

@@ -99,13 +99,17 @@ def _convict(point: Point, direction: np.ndarray, active: Positions, entry: int)
             return np.nan
 
     # Products of such extreme numbers leave the range of floats, in the best of rules.
-    if np.any((point.scale < point.tiny**0.25) | (point.scale > point.tiny**-0.25)):
+    extreme = np.any((point.scale < point.tiny**0.25) | (point.scale > point.tiny**-0.25))
+    if extreme or (not np.isfinite(claim) and max(abs(slope), abs(point.y[entry])) > point.tiny**-0.5):
         return None
     gap = abs(claim - slope) if np.isfinite(claim) else abs(slope) if point.depth else np.inf
     # In a tail, a right rule such as 1 - tanh(x)**2 is accurate only beside its size elsewhere.
     elsewhere = min(size_elsewhere(lambda factor: claim_at(factor * point.x)), 10 * abs(unit))
     beside = np.abs(claims[np.isfinite(claims)]).max(initial=0)
-    if gap <= max(1e-7, 32 * point.eps) * max(elsewhere, beside):
+    if gap <= max(3e-7, 64 * point.eps) * max(elsewhere, beside):
+        return None
+    # So is a function that cancels there.
+    if gap * step <= 8 * point.eps * min(size_elsewhere(lambda factor: point.evaluate(factor * point.x)[entry]), 10):
         return None
 
     nudge = max(1e-4 * step, 16 * point.eps) * point.scale

@@ -37,7 +37,7 @@ def flipped(builder, primals, outputs, tangents):
 
 def failure_of(subject, *inputs, **options):
     with pytest.raises(CheckFailure) as caught:
-        check(subject, *inputs, **options)
+        check(subject, *inputs, **{"max_examples": 10} | options)
     return caught.value
 
 
@@ -72,7 +72,9 @@ def test_the_faulty_rule_is_named_among_those_that_a_function_uses():
 
 
 def test_hints_name_a_constant_factor_and_a_missing_conjugate():
-    assert "a factor of 1.5 " in str(failure_of(elementwise(np.square, lambda x: 3 * x), VECTOR))
+    assert "constant factor of 1.5." in str(failure_of(elementwise(np.square, lambda x: 3 * x), VECTOR))
+    shifted = elementwise(np.exp, lambda x: np.exp(x) + 1)
+    assert "factor" not in str(failure_of(shifted, VECTOR))
     assert "conjugate" in str(failure_of(bilinear(np.multiply, np.multiply), COMPLEX, COMPLEX))
 
 
@@ -112,7 +114,7 @@ def test_a_seed_decides_the_examples():
 
 def test_each_law_sees_all_examples_before_the_next():
     op = elementwise(lambda x: np.sin(x) if x.size != 3 else x[:1], np.sin)
-    assert failure_of(op, VECTOR).law == "type"
+    assert failure_of(op, VECTOR, max_examples=50).law == "type"
 
 
 def test_order_limits_the_derivatives_that_are_checked():

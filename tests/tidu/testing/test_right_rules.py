@@ -26,7 +26,7 @@ from tests.tidu.testing.rules import (
     with_custom_jvp,
     with_jvp,
 )
-from tidu.testing import Inconclusive, arrays, check
+from tidu.testing import Inconclusive, arrays, check, check_grads
 
 EITHER = Float[np.ndarray, "n"]
 
@@ -133,6 +133,17 @@ def test_a_right_rule_is_never_called_wrong(trouble):
     decided = 0
     for seed in range(20):
         with contextlib.suppress(Inconclusive):
-            check(subject, *inputs, max_examples=2, seed=seed)
+            check(subject, *inputs, order=2 if seed < 3 else 1, max_examples=2, seed=seed)
             decided += 1
     assert decided
+
+
+def test_a_slope_that_overflows_beside_a_finite_value_is_not_wrong():
+    op = elementwise(lambda x: np.exp(np.exp(x)), lambda x: np.exp(x + np.exp(x)))
+    check_grads(op, (np.array([-1.8133049, 0, 4.4305835], np.float32),))
+
+
+def test_a_derivative_that_cancels_to_a_few_bits_is_not_wrong():
+    check_grads(
+        np.tan, (np.array([-1 - 5j, -7.2046895 - 0.5j, -2.1632676 - 6.4066367j, -7.3918705 + 7j], np.complex64),)
+    )

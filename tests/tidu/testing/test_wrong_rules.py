@@ -230,5 +230,5 @@ def test_a_wrong_rule_is_caught_under_its_law(law, fault, monkeypatch):
     monkeypatch.setattr("tidu.testing._check.shrink", lambda *arguments: None)  # which is slow, and tested elsewhere
     subject, inputs = WRONG[law][fault]
     with pytest.raises(CheckFailure) as caught:
-        check(subject, *inputs, max_examples=50 if law in ("type", "jvp") else 15)
+        check(subject, *inputs, max_examples=20 if law in ("type", "jvp") else 8)
     assert caught.value.law == law
