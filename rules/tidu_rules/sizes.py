@@ -243,3 +243,13 @@ def _decide(margin: Dim, question: str) -> bool:
 
 def _undecided(question: str) -> ShapeError:
     return ShapeError(f"cannot tell whether {question} for every size. Make that size static, or use tidu.cond.")
+
+
+TYPICAL_SIZE = 512
+
+
+def estimate(dim: Dim) -> int:
+    """What `dim` is taken to be in choices that affect only speed: each named size counts as `TYPICAL_SIZE`."""
+    if isinstance(dim, int):
+        return dim
+    return sum(factor * TYPICAL_SIZE ** len(names) for names, factor in terms_of(dim))

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tidu._array import operands
-from tidu._array.views import Selection
 from tidu_rules.errors import ShapeError, TraceError, located
 from tidu_rules.primitives import gathers, shapes, slices
 from tidu_rules.primitives.slices import Span
+from tidu_rules.selections import Selection
 from tidu_rules.sizes import Dim, Shape, Size, assume_nonnegative, exact_quotient, provably_nonnegative
 from tidu_rules.types import broadcast_shapes
 from tidu_rules.values import Handle, PrimitiveValue, Value, type_of

@@ -14,11 +14,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from tidu._array.views import Selection
 from tidu_rules.builder import next_age
 from tidu_rules.errors import TraceError
 from tidu_rules.primitives import shapes
 from tidu_rules.scope import SCOPE
+from tidu_rules.selections import Selection
 from tidu_rules.sizes import Shape
 from tidu_rules.source import user_source
 from tidu_rules.strides import dense_strides, is_dense, only_splits, reshaped_strides

@@ -7,14 +7,13 @@ import math
 
 import numpy as np
 
-from tidu._backends.loops.expressions import estimate
 from tidu._record.recorder import record
 from tidu._simplify.rewriter import Rewriter, Rule
 from tidu._transforms.control.switch import switch
 from tidu_rules.builder import apply
 from tidu_rules.operation import Operation
 from tidu_rules.primitives import arithmetic, conversion, logic, reductions
-from tidu_rules.sizes import Shape
+from tidu_rules.sizes import Shape, estimate
 from tidu_rules.values import Value
 
 _LEAST_TERMS = 1 << 18  # with fewer, a branch costs more than a product kernel saves

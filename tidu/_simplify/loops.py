@@ -7,8 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tidu._backends.loops.expressions import estimate
-from tidu._backends.loops.storage import SOURCES, VIEWS, is_loop_operation
+from tidu._lower.families import SOURCES, VIEWS, is_loop_operation
 from tidu._lower.inline import inline
 from tidu._lower.lower import lower
 from tidu._record.recorder import record
@@ -18,6 +17,7 @@ from tidu._simplify.rewriter import Rewriter, Rule, rewrite
 from tidu._transforms.batching import vmap_values
 from tidu_rules.operation import ArrayGraph, ArrayNode, Operation
 from tidu_rules.primitives import arithmetic, products, shapes
+from tidu_rules.sizes import estimate
 from tidu_rules.types import ArrayType
 
 _MOST_STACKED_BYTES = 16 << 20

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from tidu._backends.loops.expressions import estimate
 from tidu._simplify.rewriter import Rewriter, Rule
 from tidu_rules.operation import Operation
 from tidu_rules.primitives import arithmetic, reductions, shapes
+from tidu_rules.sizes import estimate
 
 _MOST_UNROLLED_TERMS = 64
 

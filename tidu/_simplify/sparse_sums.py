@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from tidu._backends.loops.expressions import estimate
 from tidu._simplify.rewriter import Rewriter, Rule
 from tidu_rules.operation import ArrayNode, Operation
 from tidu_rules.primitives import shapes, slices
 from tidu_rules.primitives.slices import Index, Span
+from tidu_rules.sizes import estimate
 
 _LEAST_SIZE = 10  # a smaller array is unrolled into scalars, where its zeros vanish
 _MOST_PIECES = 16
@@ -14,7 +14,7 @@ _MOST_PIECES = 16
 
 def _pieces(r: Rewriter, id: int) -> list[tuple[Index, int]] | None:
     """The parts of a value that is zeros with a few parts written in, or None."""
-    pieces = []
+    pieces: list[tuple[Index, int]] = []
     while len(pieces) < _MOST_PIECES and (node := r.made_by(id, "update") or r.made_by(id, "embed")):
         pieces.append((node.operation.params["index"], node.inputs[-1]))
         if len(node.inputs) == 1:

@@ -11,9 +11,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from tidu._array.dispatch import implements
 from tidu._array.traced_array import TracedArray, asarray
-from tidu._array.views import Selection
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.primitives import conversion, shapes
+from tidu_rules.selections import Selection
 from tidu_rules.sizes import element_count, exact_quotient
 from tidu_rules.strides import is_dense
 from tidu_rules.types import as_shape, broadcast_shapes

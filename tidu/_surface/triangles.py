@@ -10,11 +10,11 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from tidu._array.dispatch import implements
 from tidu._array.traced_array import asarray
-from tidu._array.views import Selection
 from tidu._surface.creation import array, new_array, require_cpu, zeros
 from tidu._surface.selection import flat_or_axis, positions, where
 from tidu_rules.errors import ShapeError
 from tidu_rules.primitives import gathers, shapes
+from tidu_rules.selections import Selection
 from tidu_rules.sizes import Size, assume_nonnegative
 from tidu_rules.types import as_shape
 

@@ -12,7 +12,6 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from tidu._array import dispatch, indexing, operands
 from tidu._array.dispatch import implements
 from tidu._array.traced_array import TracedArray, asarray
-from tidu._array.views import put_through
 from tidu._surface import selection
 from tidu._surface.creation import full
 from tidu._surface.shapes import broadcast_to, flat_view
@@ -20,6 +19,7 @@ from tidu._surface.writes import writable
 from tidu_rules.errors import ShapeError, TraceError, located
 from tidu_rules.primitives import exponential_sums, gathers, sequences
 from tidu_rules.primitives.reductions import kept_shape
+from tidu_rules.selections import put_through
 from tidu_rules.sizes import element_count
 
 _REDUCTIONS: dict[Any, Any] = {

@@ -15,12 +15,11 @@ from tidu._backends.cpu.program import Program
 from tidu._backends.cpu.runtime.executable import Executable
 from tidu._backends.cpu.runtime.liveness import live_bytes_by_label
 from tidu._backends.cpu.schedule import Label, Scheduler
-from tidu._backends.loops.expressions import TYPICAL_SIZE
-from tidu._backends.loops.storage import is_loop_operation
 from tidu._backends.memory import Address, Buffer
 from tidu._backends.threads import thread_count
+from tidu._lower.families import is_loop_operation
 from tidu_rules.operation import ArrayGraph, ArrayNode
-from tidu_rules.sizes import names_in
+from tidu_rules.sizes import TYPICAL_SIZE, names_in
 
 
 def schedule_graph(
@@ -30,7 +29,8 @@ def schedule_graph(
     arguments, results = (
         tuple((Buffer(t.nbytes), t) for t in types) for types in (graph.input_types, graph.output_types)
     )
-    steps = scheduler.draft(graph).steps(*([Address(buffer) for buffer, _ in side] for side in (arguments, results)))
+    inputs, outputs = ([Address(buffer) for buffer, _ in side] for side in (arguments, results))
+    steps = scheduler.draft(graph).steps(inputs, outputs)
     typical = {name: TYPICAL_SIZE for type in graph.input_types for n in type.shape for name in names_in(n)}
     nanoseconds = math.inf if typical else scheduler.nanoseconds
     return Program(

@@ -14,10 +14,9 @@ from typing import Any
 
 from tidu._backends.cpu.program import Call, Let, Parallel, Step, Timed
 from tidu._backends.cpu.work import Part, Touch, Work
-from tidu._backends.loops.expressions import estimate
 from tidu._backends.loops.nest import Slot
 from tidu._backends.memory import Address, Buffer
-from tidu_rules.sizes import Dim, Size
+from tidu_rules.sizes import Dim, Size, estimate
 
 LEAST_NANOSECONDS = 14_000  # below this, waking a thread costs more than it gains
 LEAST_NANOSECONDS_IN_LOOPS = 5_000  # there the threads are already awake
@@ -54,7 +53,7 @@ class Team:
 
     def units_with(self, work: Work) -> int:
         counts = [self.units, work.items, *(touch.shares for touch in self.conflicts(work))]
-        return math.gcd(*counts) if all(type(count) is int for count in counts) else 1  # type: ignore[arg-type]
+        return math.gcd(*counts) if all(type(count) is int for count in counts) else 1
 
     def add(self, work: Work, units: Dim) -> None:
         self.units = units

@@ -19,15 +19,16 @@ from tidu._backends.cpu.products import product_work
 from tidu._backends.cpu.program import HostCall, Step, Timed
 from tidu._backends.cpu.routines.task import Request
 from tidu._backends.cpu.work import NestWork, Work
-from tidu._backends.loops.expressions import TYPICAL_SIZE
 from tidu._backends.loops.fusion import fuse
 from tidu._backends.loops.nest import Nest, Opaque, Slot
 from tidu._backends.loops.overwrite import Overwriter
 from tidu._backends.loops.stages import build_stages
-from tidu._backends.loops.storage import Operands, is_loop_operation
+from tidu._backends.loops.storage import Operands
 from tidu._backends.memory import Address, Buffer
 from tidu._backends.reference import run_node
+from tidu._lower.families import is_loop_operation
 from tidu_rules.operation import ArrayGraph, ArrayNode
+from tidu_rules.sizes import TYPICAL_SIZE
 
 
 class Label(NamedTuple):

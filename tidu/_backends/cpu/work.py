@@ -12,12 +12,12 @@ from tidu._backends.cpu.nests.kernel import nest_kernel
 from tidu._backends.cpu.nests.shaping import nanoseconds_per_point, ordered_loops, vector_lanes
 from tidu._backends.cpu.program import Call, Step
 from tidu._backends.cpu.routines.task import BEGIN, END, Task
-from tidu._backends.loops.expressions import Affine, Expr, Expressions, estimate
+from tidu._backends.loops.expressions import Affine, Expr, Expressions
 from tidu._backends.loops.listing import Loop, expressions_of, list_nest
 from tidu._backends.loops.nest import Nest, Slot, Statement, Write
 from tidu._backends.memory import Address
 from tidu_rules.errors import located
-from tidu_rules.sizes import Dim, element_count, substitute
+from tidu_rules.sizes import Dim, element_count, estimate, substitute
 from tidu_rules.source import Source
 from tidu_rules.types import ArrayType
 
@@ -32,7 +32,8 @@ class Touch(NamedTuple):
     shares: Dim = 1
 
 
-class Part(NamedTuple):
+@dataclass(frozen=True)
+class Part:
     """Part `index` of `count`, which is at most `most`, has the items from `begin` to `end`.
 
     Both are multiples of `multiple`, unless at the very end.
@@ -75,7 +76,7 @@ class TaskWork(Work):
     def _call(self, begin: Dim, end: Dim) -> list[Step]:
         bounds = {str(BEGIN): begin, str(END): end}
         words = tuple(
-            Address(word.buffer, substitute(word.offset, bounds)) if type(word) is Address else substitute(word, bounds)
+            Address(word.buffer, substitute(word.offset, bounds)) if isinstance(word, Address) else substitute(word, bounds)
             for word in self._task.arguments
         )
         return [Call(self._task.kernel, words, self._failure)]

@@ -11,7 +11,8 @@ import numpy as np
 
 from tidu._backends.loops.expressions import INT64, Affine, Expr, Expressions, combination
 from tidu._backends.loops.nest import Slot, View
-from tidu._backends.loops.storage import REDUCTIONS, dominant_piece
+from tidu._backends.loops.storage import dominant_piece
+from tidu._lower.families import REDUCTIONS
 from tidu_rules.operation import ArrayGraph, ArrayNode
 from tidu_rules.primitives.slices import Span
 from tidu_rules.sizes import Dim, Shape

@@ -7,15 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tidu_rules.sizes import Dim, Shape, Size, provably_nonnegative, terms_of
+from tidu_rules.sizes import Dim, Shape, provably_nonnegative
 
 INT64 = np.dtype(np.int64)
-# What a symbolic size is taken to be, in choices that affect only speed.
-TYPICAL_SIZE = 512
-
-
-def estimate(dim: Dim) -> int:
-    return sum(factor * TYPICAL_SIZE ** len(names) for names, factor in terms_of(dim)) if type(dim) is Size else dim  # type: ignore[return-value]
 
 
 class Affine(NamedTuple):
@@ -62,7 +56,7 @@ class Expr:
     - "position": the value of `affine`.
     - "guard": the first argument where `affine` is negative, else the second. Only the one that is chosen may be
       evaluated. `data` says whether that is usually the first.
-    - "checked": the argument as an index into `affine.offset` entries; an `IndexError` at the source `data` if it is none.
+    - "checked": the argument as an index into `affine.offset` entries; if it is none, an `IndexError` at `data`.
     - the name of an elementwise primitive.
     """
 

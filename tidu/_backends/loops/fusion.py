@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tidu._backends.loops.expressions import Affine, Expr, Expressions, estimate, in_order
+from tidu._backends.loops.expressions import Affine, Expr, Expressions, in_order
 from tidu._backends.loops.nest import Item, Nest, Opaque, Slot, Statement, Write
 from tidu._backends.loops.overwrite import loads_of
-from tidu_rules.sizes import Dim, Shape, element_count, exact_quotient
+from tidu_rules.sizes import Dim, Shape, element_count, estimate, exact_quotient
 
 _MOST_LOOP_ACCESSES = 96
 _MOST_SCALAR_ACCESSES = 600

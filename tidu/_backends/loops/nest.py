@@ -6,10 +6,10 @@ import enum
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tidu._backends.loops.expressions import Affine, Expr, estimate
+from tidu._backends.loops.expressions import Affine, Expr
 from tidu._backends.memory import Address, Array, Buffer
 from tidu_rules.operation import ArrayNode
-from tidu_rules.sizes import Dim, Shape
+from tidu_rules.sizes import Dim, Shape, estimate
 from tidu_rules.strides import dense_strides, is_dense
 from tidu_rules.types import ArrayType
 

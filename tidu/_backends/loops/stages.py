@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tidu._array.views import Selection
 from tidu._backends.loops.entries import Entries, Index, identity
 from tidu._backends.loops.expressions import Affine, Expr, Expressions, combination, in_order
 from tidu._backends.loops.nest import Item, Nest, Opaque, Slot, Statement, View, Write
@@ -25,6 +24,7 @@ from tidu._backends.loops.storage import (
 from tidu_rules.operation import ArrayGraph, ArrayNode
 from tidu_rules.primitives.slices import Index as SliceIndex
 from tidu_rules.primitives.slices import Span, indexed_shape, span_along
+from tidu_rules.selections import Selection
 from tidu_rules.sizes import Dim, Shape, element_count
 
 # In a longer graph numbers are loaded, so that steps of an unrolled loop that differ only in them share their kernels.
@@ -252,7 +252,7 @@ class _Builder:
 
 
 def _cell(shape: Shape, first: int) -> list[int]:
-    """The axes to unroll: the last if it is short, and with it any others that are, such as those of a pooling window."""
+    """The axes to unroll: the last if it is short, and with it other short ones, as in a pooling window."""
     cell, size = [], 1
     for axis in reversed([axis for axis, n in enumerate(shape) if n != 1][1:]):
         n = shape[axis]

@@ -10,20 +10,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from tidu._array.views import Selection
-from tidu._backends.loops.expressions import estimate
+from tidu._lower.families import PIECEWISE, REDUCTIONS, SOURCES, VIEWS
 from tidu_rules.built_in import Elementwise
 from tidu_rules.operation import ArrayGraph, ArrayNode
 from tidu_rules.primitives.slices import Span
-from tidu_rules.sizes import Shape
+from tidu_rules.selections import Selection
+from tidu_rules.sizes import Shape, estimate
 from tidu_rules.strides import dense_strides, is_dense, only_splits
 from tidu_rules.types import ArrayType
-
-VIEWS = frozenset(["broadcast", "reshape", "permute", "slice", "windows"])
-SOURCES = frozenset(["constant", "iota", "size_value"])
-PIECEWISE = frozenset(["concatenate", "embed", "update"])
-REDUCTIONS = {"reduce_sum": "add", "reduce_prod": "multiply", "reduce_max": "maximum", "reduce_min": "minimum"}
-_LOOP_OPERATIONS = VIEWS | SOURCES | PIECEWISE | {*REDUCTIONS, "gather", "scatter", "overlap_add"}
 
 SHORT_AXIS = 4  # an axis up to this long is unrolled
 _DOMINANT = 0.7  # the share of its entries from which one piece makes the others an edge case
@@ -99,11 +93,6 @@ class Operands(enum.Enum):
     FUSED = "nothing: the node becomes part of a loop nest"
     STRIDED = "that they are in memory"
     DENSE = "that they are in memory, in C order"
-
-
-def is_loop_operation(node: ArrayNode) -> bool:
-    primitive = node.operation.primitive
-    return isinstance(primitive, Elementwise) or (primitive._built_in and primitive.name in _LOOP_OPERATIONS)
 
 
 @dataclass(frozen=True)
@@ -189,9 +178,9 @@ def _required(graph: ArrayGraph, needs: list[Operands], tiny: int) -> set[int]:
         stored.add(base if is_dense(types[id].shape, strides) and types[id].size == types[base].size else id)
     # A small part of an array that is about to be updated is read out first, so that the update can be in place.
     for node in graph.nodes if overwritten else ():
-        if node.operation.name in ("slice", "gather") and (base := chain_of(node.inputs[0])[0]) in overwritten:
-            if 2 * estimate(node.type.size) <= estimate(types[base].size):
-                stored.update(node.outputs)
+        base = chain_of(node.inputs[0])[0] if node.operation.name in ("slice", "gather") else -1
+        if base in overwritten and 2 * estimate(node.type.size) <= estimate(types[base].size):
+            stored.update(node.outputs)
     return stored
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tidu._backends.cpu.llvm.target import Target
-from tidu._backends.loops.expressions import Expr, estimate
+from tidu._backends.loops.expressions import Expr
 from tidu._backends.loops.listing import Loop, coalesced_loops
 from tidu._backends.loops.nest import Nest, Write
 from tidu._backends.loops.storage import operation_cost
-from tidu_rules.sizes import Dim
+from tidu_rules.sizes import Dim, estimate
 
 _LOOP_OVERHEAD = 6  # in instructions, for entering an inner loop
 _NANOSECONDS_AN_INSTRUCTION = 0.17
