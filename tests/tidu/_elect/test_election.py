@@ -1,4 +1,5 @@
 import itertools
+import time
 import types
 
 import numpy as np
@@ -182,3 +183,21 @@ def test_a_huge_product_is_stood_in_for_by_a_bounded_one():
     for sides in itertools.product([1, 10**5], *[[5, 10**6]] * 3):
         trial = measurement.Trial(sides, np.dtype(float), (False, False), ()).shortened()
         assert trial.flops <= measurement.MOST_TRIAL_FLOPS
+
+
+@pytest.mark.parametrize("shapes", [None, ("n k", "k m")])
+def test_a_compiled_hand_written_product_and_its_gradient_need_quadratic_memory(shapes):
+    a, b = normal((256, 256), (256, 256))
+    compiled = tidu.jit(with_gradients(BY_HAND), shapes=shapes)
+    np.testing.assert_allclose(compiled(a, b)[1], with_gradients(np.matmul)(a, b)[1], atol=1e-9)
+    plan = compiled.plan(a, b)
+    assert len(plan.patterns) == 3 and plan.peak_bytes < 20 * a.nbytes
+
+
+def test_real_kernels_are_timed_and_agree(machine, monkeypatch):
+    monkeypatch.setattr(measurement, "time", time)
+    a, b = normal((70, 64), (64, 72))
+    compiled = tidu.jit(BY_HAND)
+    np.testing.assert_allclose(compiled(a, b), a @ b, atol=1e-12)
+    (choice,) = compiled.plan(a, b).choices
+    assert set(choice.timings) == {"matmul", "blas_matmul"}
