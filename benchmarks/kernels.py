@@ -89,16 +89,14 @@ def main():
     print(f"a call on 8 numbers: {run(small_call) * 1e6:.2f} µs")
     print(f"a map over 160 MB, against np.copyto: {run(large_map):.2f}")
     for dtype in ("float32", "float64"):
-        print(
-            f"a 1536³ {dtype} product, against OpenBLAS: {run(large_product, dtype, False) / run(large_product, dtype, True):.2f}"
-        )
+        ratio = run(large_product, dtype, False) / run(large_product, dtype, True)
+        print(f"a 1536³ {dtype} product, against OpenBLAS: {ratio:.2f}")
     for size in (100, 3000, 1_000_000):
         gain = run(arithmetic, size, TIDU_NUM_THREADS="1") / run(arithmetic, size, TIDU_NUM_THREADS="2")
         print(f"two threads against one, on {size:,} numbers: {gain:.2f}")
     for transform in (value, gradient):
-        print(
-            f"time of a spelled-out 700³ product over that of a @ b, {transform.__name__}: {run(spelled_out_product, transform):.2f}"
-        )
+        ratio = run(spelled_out_product, transform)
+        print(f"time of a spelled-out 700³ product over that of a @ b, {transform.__name__}: {ratio:.2f}")
     for rows in (100, 20_000):
         print(f"time with a symbolic size over that with a static one, {rows:,} rows: {run(symbolic_sizes, rows):.2f}")
     for checkpoint in (False, True):

@@ -14,23 +14,42 @@ import math as _math
 from typing import Any as _Any
 
 import numpy as _np
-from scipy import special as _scipy
 
 from tidu._array.operands import holds_traced as _holds_traced
 from tidu._array.traced_array import asarray as _asarray
 from tidu._surface import exponential_sums as _exponential_sums
+from tidu_rules.primitives import transcendental as _transcendental
+from tidu_rules.values import Handle as _Handle
 
-__all__ = ["factorial", "log_softmax", "logsumexp", "multigammaln", "polygamma", "softmax"]
+__all__ = ["expit", "factorial", "log_softmax", "logsumexp", "multigammaln", "polygamma", "softmax"]
+
+
+def _scipy() -> _Any:
+    """Importing it takes longer than most compiles, and the commonest functions here do without it when traced."""
+    from scipy import special
+
+    return special
 
 
 def __getattr__(name: str) -> _Any:
-    if name not in _scipy.__all__:
+    if name not in _scipy().__all__:
         raise AttributeError(f"module 'tidu.special' has no attribute {name!r}")
-    return getattr(_scipy, name)
+    return getattr(_scipy(), name)
 
 
 def __dir__() -> list[str]:
-    return sorted(_scipy.__all__)
+    return sorted(_scipy().__all__)
+
+
+def expit(x: _Any, /, *out: _Any, **options: _Any) -> _Any:
+    """The logistic function, `1 / (1 + exp(-x))`.
+
+    >>> float(expit(0.0))
+    0.5
+    """
+    if isinstance(x, _Handle) and _asarray(x).dtype.char in "fd" and not out and not options:
+        return _transcendental.expit(x)
+    return _scipy().expit(x, *out, **options)
 
 
 def logsumexp(a: _Any, axis: _Any = None, b: _Any = None, keepdims: bool = False, return_sign: bool = False) -> _Any:
@@ -40,7 +59,7 @@ def logsumexp(a: _Any, axis: _Any = None, b: _Any = None, keepdims: bool = False
     >>> tidu.grad(logsumexp)(np.array([1000.0, 1000.0, -np.inf]))
     array([0.5, 0.5, 0. ])
     """
-    function: _Any = _exponential_sums.logsumexp if _holds_traced((a, b)) else _scipy.logsumexp
+    function: _Any = _exponential_sums.logsumexp if _holds_traced((a, b)) else _scipy().logsumexp
     return function(a, axis, b, keepdims, return_sign)
 
 
@@ -50,7 +69,7 @@ def softmax(x: _Any, axis: _Any = None) -> _Any:
     >>> softmax([1000.0, 1000.0])
     array([0.5, 0.5])
     """
-    return (_exponential_sums.softmax if _holds_traced(x) else _scipy.softmax)(x, axis)
+    return (_exponential_sums.softmax if _holds_traced(x) else _scipy().softmax)(x, axis)
 
 
 def log_softmax(x: _Any, axis: _Any = None) -> _Any:
@@ -59,7 +78,7 @@ def log_softmax(x: _Any, axis: _Any = None) -> _Any:
     >>> log_softmax([1000.0, 0.0])
     array([    0., -1000.])
     """
-    return (_exponential_sums.log_softmax if _holds_traced(x) else _scipy.log_softmax)(x, axis)
+    return (_exponential_sums.log_softmax if _holds_traced(x) else _scipy().log_softmax)(x, axis)
 
 
 def polygamma(n: _Any, x: _Any) -> _Any:
@@ -69,11 +88,11 @@ def polygamma(n: _Any, x: _Any) -> _Any:
     1.644934
     """
     if not _holds_traced((n, x)):
-        return _scipy.polygamma(n, x)
+        return _scipy().polygamma(n, x)
     n, x = _asarray(n), _asarray(x)
     higher = _np.where(n == 0, 1, n)
-    derivative = (-1.0) ** (higher + 1) * _scipy.gamma(higher + 1.0) * _scipy.zeta(higher + 1, x)
-    return _np.where(n == 0, _scipy.psi(x), derivative)
+    derivative = (-1.0) ** (higher + 1) * _scipy().gamma(higher + 1.0) * _scipy().zeta(higher + 1, x)
+    return _np.where(n == 0, _scipy().psi(x), derivative)
 
 
 def multigammaln(a: _Any, d: int) -> _Any:
@@ -83,9 +102,9 @@ def multigammaln(a: _Any, d: int) -> _Any:
     0.451583
     """
     if not _holds_traced(a):
-        return _scipy.multigammaln(a, d)
+        return _scipy().multigammaln(a, d)
     a = _asarray(a).astype(float)
-    total = sum(_scipy.gammaln(a - j / 2) for j in range(d)) + d * (d - 1) / 4 * _math.log(_math.pi)
+    total = sum(_scipy().gammaln(a - j / 2) for j in range(d)) + d * (d - 1) / 4 * _math.log(_math.pi)
     return _np.where(a > (d - 1) / 2, total, _np.nan)
 
 
@@ -96,6 +115,6 @@ def factorial(n: _Any, exact: _Any = False, extend: _Any = "zero") -> _Any:
     24.0
     """
     if exact or extend not in ("zero", "complex") or not _holds_traced(n):
-        return _scipy.factorial(n, exact, extend)
+        return _scipy().factorial(n, exact, extend)
     n = _asarray(n).astype(_np.promote_types(_asarray(n).dtype, float))
-    return _scipy.gamma(n + 1) if extend == "complex" else _np.where(n < 0, 0, _scipy.gamma(n + 1))
+    return _scipy().gamma(n + 1) if extend == "complex" else _np.where(n < 0, 0, _scipy().gamma(n + 1))

@@ -91,7 +91,7 @@ class _StaticFields:
 def register_dataclass(
     nodetype: _Class, data_fields: Sequence[str] | None = None, meta_fields: Sequence[str] | None = None
 ) -> _Class:
-    """Makes a dataclass a node. Fields in `meta_fields`, or with `metadata={"static": True}`, are part of the structure.
+    """Makes a dataclass a node. Fields in `meta_fields`, or with `metadata={"static": True}`, are not leaves.
 
     >>> @register_dataclass
     ... @dataclasses.dataclass

@@ -139,7 +139,7 @@ class Elementwise(BuiltIn):
         self.def_batch(self._batch)
 
     def loop_dtypes(self, *dtypes: Any) -> tuple[np.dtype[Any], ...]:
-        """The dtypes of NumPy's loop for operands of `dtypes`, result last. `float` and its like stand for weak types."""
+        """The dtypes of NumPy's loop for operands of `dtypes`, with the result's last."""
         try:
             return self.ufunc.resolve_dtypes((*dtypes, None))  # type: ignore[union-attr]
         except TypeError as error:

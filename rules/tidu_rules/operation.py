@@ -123,7 +123,7 @@ def _with_sizes(value: Any, sizes: Mapping[str, Dim]) -> Any:
     return value.with_sizes(sizes) if isinstance(value, ArrayType | Operation) else substitute(value, sizes)
 
 
-def exact_key(value: Any) -> Hashable:
+def exact_key(value: Any) -> Any:
     """A key under which values are equal by type and bits: `1`, `1.0` and `True` differ, as do `0.0` and `-0.0`."""
     if isinstance(value, tuple):
         return type(value), *map(exact_key, value)

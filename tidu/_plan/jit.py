@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import threading
 import warnings
 import weakref
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
 from tidu import tree
@@ -19,9 +20,10 @@ from tidu._plan.signature import Call, Signature, StaticArguments, argument_temp
 from tidu._record.boundary import Transformed, record_tree, require_callable, unflatten_results
 from tidu._record.recorder import Recording
 from tidu._record.replay import replay
-from tidu_rules.errors import TraceError
+from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.scope import SCOPE
 from tidu_rules.source import user_source
+from tidu_rules.tracebacks import drop_library_frames
 from tidu_rules.values import PrimitiveValue, capture
 
 if TYPE_CHECKING:
@@ -47,6 +49,7 @@ class _Traced:
     recording: Recording
     result_structure: Any
     lower_bounds: dict[str, int]
+    signature: Signature
     plan: Plan | None = None
     has_entry: bool = False
 
@@ -78,9 +81,11 @@ class Jitted(Transformed, Generic[Arguments, Result]):
         self._locks: dict[int, threading.RLock] = {}
 
     def __call__(self, /, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        if SCOPE.get() is None:
-            return self._call(*arguments, **keywords)
-        return self._dispatch(arguments, keywords)
+        try:
+            return self._call(*arguments, **keywords) if SCOPE.get() is None else self._dispatch(arguments, keywords)
+        except Error as error:
+            drop_library_frames(error)
+            raise
 
     if TYPE_CHECKING:
 
@@ -140,7 +145,7 @@ class Jitted(Transformed, Generic[Arguments, Result]):
             return found
         from tidu._plan.pipeline import without_garbage_collection
 
-        bounds = {}
+        bounds: dict[str, int] = {}
 
         def whole(given: tuple[Any, ...], named: dict[str, Any]) -> Any:
             nonlocal bounds
@@ -149,7 +154,8 @@ class Jitted(Transformed, Generic[Arguments, Result]):
             return self._function(*given, **{name: call.static.get(name, x) for name, x in named.items()})
 
         with without_garbage_collection():
-            traced = _Traced(*record_tree("jit", whole, signature.structure, signature.types, signature.kinds), bounds)
+            recorded = record_tree("jit", whole, signature.structure, signature.types, signature.kinds)
+        traced = _Traced(*recorded, bounds, signature)
         # What depends on an enclosing transform's values or sizes is good for this call alone.
         is_nested = SCOPE.get() is not None and any(type.symbolic for type in traced.recording.graph.types)
         return traced if traced.recording.captured or is_nested else self._traced.setdefault(signature, traced)
@@ -163,9 +169,11 @@ class Jitted(Transformed, Generic[Arguments, Result]):
             if traced.plan is None:
                 token = SCOPE.set(None)
                 try:
-                    traced.plan = make_plan(traced.recording.graph, self._numerics, self._backend, traced.lower_bounds)
+                    plan = make_plan(traced.recording.graph, self._numerics, self._backend, traced.lower_bounds)
                 finally:
                     SCOPE.reset(token)
+                flatten = functools.partial(_planned_values, traced.signature, self._static, self._shapes)
+                traced.plan = replace(plan, _flatten=flatten)
                 self._compiles += 1
                 if self._compiles == _PLANS_TO_WARN_AT:
                     self._warn_of_recompiling()
@@ -193,6 +201,27 @@ class Jitted(Transformed, Generic[Arguments, Result]):
         message = f"{self!r} has compiled {self._compiles} times, because {what_changes(list(self._traced), names)}"
         source = user_source()
         warnings.warn_explicit(message, RuntimeWarning, *(source[:2] if source else ("", 0)))
+
+
+def _planned_values(
+    planned: Signature,
+    static: StaticArguments,
+    shapes: DeclaredShapes | None,
+    arguments: tuple[Any, ...],
+    keywords: dict[str, Any],
+) -> list[Any]:
+    """The inputs of a plan's graph, from a call that must be one that the plan serves."""
+    call = static.split(arguments, keywords)
+    if any(isinstance(value, PrimitiveValue) for value in call.values):
+        raise TraceError("a plan runs on plain arrays, and was given traced ones. Profile outside other transforms.")
+    types = shapes.types(call) if shapes else call.signature.types
+    remedy = "Pass the arguments as they were passed to .plan(), or ask for another plan."
+    if call.signature._replace(types=planned.types, kinds=planned.kinds) != planned:
+        raise TraceError(f"this plan is for other static arguments, or another structure of arguments. {remedy}")
+    for given, wanted in zip(types, planned.types):
+        if (given.shape, given.dtype) != (wanted.shape, wanted.dtype):
+            raise ShapeError(f"this plan takes {wanted} where it was given {given}. {remedy}")
+    return call.values
 
 
 @overload

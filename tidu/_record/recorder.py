@@ -91,8 +91,9 @@ class Recorder(Tracer):
         types = operation.result_types(tuple([known[id] for id in inputs]))
         if len(self.graph.nodes) >= self._most_nodes:
             raise TraceError(
-                f"{self.name} has recorded {self._most_nodes:,} operations, which is the limit. A Python loop is unrolled: "
-                "write it with tidu.scan or tidu.fori_loop, which compile once. TIDU_MAX_GRAPH_NODES changes the limit."
+                f"{self.name} has recorded {self._most_nodes:,} operations, which is the limit. A Python loop is "
+                "unrolled: write it with tidu.scan or tidu.fori_loop, which compile once. TIDU_MAX_GRAPH_NODES "
+                "changes the limit."
             )
         outputs = self.graph.add_operation(operation, inputs, types, source=self.source())
         return [GraphValue(self, type, id) for type, id in zip(types, outputs)]

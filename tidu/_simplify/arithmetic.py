@@ -71,9 +71,9 @@ def _decided_choice(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) 
         return r.broadcast(chosen if decision else other, _shape(r, operation, inputs))
     if (inner := r.made_by(chosen, "where")) and inner.inputs[0] == condition:
         return r.broadcast(r.emit(conversion.where, condition, inner.inputs[1], other), _shape(r, operation, inputs))
-    if negation := r.made_by(condition, "invert") or r.made_by(condition, "logical_not"):
-        if r.types[negation.inputs[0]].dtype.kind == "b":
-            return r.emit(conversion.where, negation.inputs[0], other, chosen)
+    negation = r.made_by(condition, "invert") or r.made_by(condition, "logical_not")
+    if negation and r.types[negation.inputs[0]].dtype.kind == "b":
+        return r.emit(conversion.where, negation.inputs[0], other, chosen)
     return None
 
 

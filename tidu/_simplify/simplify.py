@@ -10,7 +10,7 @@ from tidu_rules.operation import ArrayGraph
 
 
 def _merged(*tables: dict[str, list[Rule]]) -> dict[str, list[Rule]]:
-    merged = defaultdict(list)
+    merged: dict[str, list[Rule]] = defaultdict(list)
     for table in tables:
         for name, rules in table.items():
             merged[name] += rules

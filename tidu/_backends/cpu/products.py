@@ -1,4 +1,4 @@
-"""Wraps a routine's tasks as work. For products it also tells which rows each item keeps to, so they can join a team."""
+"""Wraps a routine's tasks as work. Of a product it also tells which rows each item keeps to, so it can join a team."""
 
 from __future__ import annotations
 
@@ -34,16 +34,16 @@ def product_work(draft: Draft, label: int, item: Opaque, request: Request, tasks
             batch = b.type.ndim - 2
             shares = [math.gcd(items, n) for n in (_shares(a, batch + 1), _shares(b, batch), _shares(c, batch + 1))]
         if rows and is_shared and not packed and not b.type.symbolic:
-            cut_cost = _NANOSECONDS_A_SHARED_BYTE * math.prod(b.type.shape[-2:]) * b.type.dtype.itemsize  # type: ignore[arg-type]
+            cut_cost = _NANOSECONDS_A_SHARED_BYTE * math.prod(b.type.shape[-2:]) * b.type.dtype.itemsize
         elif not rows:
             cut_cost = tasks[0].nanoseconds  # its items are already few, and best kept together
     elif (
         name in ("convolve", "convolve_input_gradient")
         and len(tasks) == 1
         and tasks[0].items == item.outputs[0].type.shape[0]
+        and request.typical(tasks[0].items) >= 4 * request.threads  # then the items are whole images
     ):
-        if request.typical(tasks[0].items) >= 4 * request.threads:  # then the items are whole images
-            shares = [_shares(item.inputs[0], 1), 1, _shares(item.outputs[0], 1)]
+        shares = [_shares(item.inputs[0], 1), 1, _shares(item.outputs[0], 1)]
     views = [*[(view, False) for view in item.inputs], *[(view, True) for view in item.outputs]]
     touches = [Touch(view.slot, writes, count) for (view, writes), count in zip(views, shares)]
     if len(tasks) > 1:  # they share workspace that no touch shows, so each must conflict with the next

@@ -76,7 +76,9 @@ class TaskWork(Work):
     def _call(self, begin: Dim, end: Dim) -> list[Step]:
         bounds = {str(BEGIN): begin, str(END): end}
         words = tuple(
-            Address(word.buffer, substitute(word.offset, bounds)) if isinstance(word, Address) else substitute(word, bounds)
+            Address(word.buffer, substitute(word.offset, bounds))
+            if isinstance(word, Address)
+            else substitute(word, bounds)
             for word in self._task.arguments
         )
         return [Call(self._task.kernel, words, self._failure)]

@@ -36,7 +36,7 @@ class Place(NamedTuple):
 
 
 class Line(NamedTuple):
-    """An `Expr`, whose arguments are the numbers of earlier lines. Bit `i` of `loops` is set if it varies in loop `i`."""
+    """An `Expr`, whose arguments are the numbers of earlier lines. `loops` has a bit for each that it varies in."""
 
     op: str
     dtype: np.dtype[Any]

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection
-
-import numpy as np
 
 from computegraph import LocalValueId
 from tidu_rules.built_in import Elementwise, Movement
@@ -16,7 +15,7 @@ from tidu_rules.types import ArrayType
 _FEW_ENTRIES = 64
 # What a symbolic size is taken to be, when weighing one value against another.
 _TYPICAL_SIZE = 256
-_UNCUTTABLE = 1 << 29  # SciPy's flows are 32-bit integers
+_UNCUTTABLE = 1 << 200
 _CHEAP_FUNCTIONS = frozenset(
     {"add", "subtract", "negative", "positive", "multiply", "divide", "reciprocal", "square", "sqrt", "absolute"}
     | {"sign", "copysign", "maximum", "minimum", "fmax", "fmin", "floor", "ceil", "trunc", "rint", "where", "cast"}
@@ -68,17 +67,32 @@ def smallest_residuals(
         edges |= links
         between.update(results if links else ())
     sizes = {id: 0 if id in paid else _typical_bytes(graph.types[id]) for id in between}
-    unit = 1 + 2 * sum(sizes.values()) // _UNCUTTABLE
-    edges |= {(2 * id, 2 * id + 1): 1 + size // unit for id, size in sizes.items()}
+    edges |= {(2 * id, 2 * id + 1): 1 + size for id, size in sizes.items()}
     edges |= {(2 * id + 1, end): _UNCUTTABLE for id in between.intersection(needed)}
     near = _side_of_minimum_cut(edges, start, end)
     return sorted(id for id in between if 2 * id in near and 2 * id + 1 not in near)
 
 
 def _side_of_minimum_cut(edges: dict[tuple[int, int], int], start: int, end: int) -> set[int]:
-    from scipy.sparse import csgraph, csr_array
-
-    ends = np.array(list(edges), np.int32).T
-    capacity = csr_array((np.array(list(edges.values()), np.int32), tuple(ends)), shape=(end + 1, end + 1))
-    spare = (capacity - csgraph.maximum_flow(capacity, start, end).flow) > 0
-    return set(csgraph.breadth_first_order(spare, start, return_predecessors=False).tolist())
+    """Pushes flow along shortest paths until none is left. Importing SciPy's solver takes longer than a compile."""
+    spare: dict[int, dict[int, int]] = defaultdict(dict)
+    for (a, b), capacity in edges.items():
+        spare[a][b] = capacity
+        spare[b].setdefault(a, 0)
+    while True:
+        came_from, order = {start: start}, [start]
+        for a in order:
+            onward = [b for b, room in spare[a].items() if room and b != end and b not in came_from]
+            came_from.update(dict.fromkeys(onward, a))
+            order += onward
+        exits = [a for a in order if spare[a].get(end)]
+        if not exits:
+            return set(order)
+        for last in exits:
+            path = [(last, end)]
+            while path[-1][0] != start:
+                path.append((came_from[path[-1][0]], path[-1][0]))
+            flow = min(spare[a][b] for a, b in path)
+            for a, b in path:
+                spare[a][b] -= flow
+                spare[b][a] += flow

@@ -197,7 +197,8 @@ class Point:
 def weave(stores: list[Store]) -> list[list[Store]]:
     """`stores` in order, with those that fill the gaps in one another's strides side by side."""
     places = {store.place: store for store in stores if store.kind is Write.ASSIGN}
-    groups, taken = [], set()
+    groups = []
+    taken: set[Store] = set()
     for store in stores:
         place = store.place
         stride = place.strides[-1] if place.strides else 0
