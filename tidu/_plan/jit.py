@@ -20,7 +20,7 @@ from tidu._plan.signature import Call, Signature, StaticArguments, argument_temp
 from tidu._record.boundary import Transformed, record_tree, require_callable, unflatten_results
 from tidu._record.recorder import Recording
 from tidu._record.replay import replay
-from tidu_rules.errors import ShapeError, TraceError
+from tidu_rules.errors import Error, ShapeError, TraceError
 from tidu_rules.scope import SCOPE
 from tidu_rules.source import user_source
 from tidu_rules.tracebacks import drop_library_frames
