@@ -99,7 +99,7 @@ class _Trial:
             raise TraceError(f"a check takes a primitive or a function, and was given a {type(subject).__name__}.")
         _require_positive("order", order)
         while isinstance(subject, functools.partial) and not subject.args:
-            subject, params = subject.func, {**subject.keywords, **params}
+            params, subject = {**subject.keywords, **params}, subject.func
         return cls(subject, params, order)
 
     def example(self, arguments: Sequence[Any]) -> Example:

@@ -38,7 +38,7 @@ class Coordinates:
         for position in wanted:
             type, part = self.types[position], vector[self.spans[position]]
             part = part.view(complex) if type.dtype.kind == "c" else part
-            arrays[position] = part.astype(type.dtype).reshape(type.shape)[()]  # type: ignore[arg-type]
+            arrays[position] = part.astype(type.dtype).reshape(type.shape)[()]
         return arrays
 
     def random(self, rng: np.random.Generator, wanted: Sequence[int]) -> np.ndarray:

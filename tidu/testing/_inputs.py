@@ -65,6 +65,6 @@ def sampled_inputs(primitive: BuiltIn, seed: int) -> Iterator[tuple[Params, list
         return np.asarray(numbers.get(dtype.kind, np.clip(np.rint(real), np.ceil(low), np.floor(high))), dtype)
 
     for sample in primitive.samples:
-        for dtype in map(np.dtype, sample.dtypes):
+        for dtype in [np.dtype(given) for given in sample.dtypes]:
             operands = [x if hasattr(x, "dtype") else draw(x, dtype, sample.low, sample.high) for x in sample.inputs]
             yield sample.params, operands  # type: ignore[misc]
