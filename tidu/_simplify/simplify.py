@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from tidu._simplify import arithmetic, loops, movement, products, sparse_sums
+from tidu._simplify import arithmetic, broadcast_sums, loops, movement, products, sparse_sums
 from tidu._simplify.rewriter import Rule, rewrite
 from tidu_rules.operation import ArrayGraph
 
@@ -17,7 +17,7 @@ def _merged(*tables: dict[str, list[Rule]]) -> dict[str, list[Rule]]:
     return dict(merged)
 
 
-_GENERAL = _merged(arithmetic.RULES, movement.RULES, sparse_sums.RULES, loops.RULES)
+_GENERAL = _merged(arithmetic.RULES, movement.RULES, sparse_sums.RULES, broadcast_sums.RULES, loops.RULES)
 _FOR_FUSION = _merged(arithmetic.RULES, movement.RULES, products.RULES, loops.BODY_RULES)
 
 
