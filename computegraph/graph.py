@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
+from computegraph.dot import to_dot
 from computegraph.keys import ValueKey, derived_key, input_key
-from computegraph.operation import PRIMARY, GraphOperation, Linearized, OperationRole
+from computegraph.listing import Listing, list_graph
+from computegraph.operation import PRIMARY, GraphOperation, OperationRole
 
 Op = TypeVar("Op", bound=GraphOperation)
 
@@ -98,16 +100,17 @@ class Graph(Generic[Op]):
         return f"<graph of {len(self.nodes)} nodes>"
 
     def __str__(self) -> str:
-        def names(ids: Iterable[LocalValueId], typed: bool = False) -> str:
-            return ", ".join(f"%{i}: {self.types[i]}" if typed and self.types[i] else f"%{i}" for i in ids)
+        return str(list_graph(self, abridged=False))
 
-        lines = [f"graph({names(self.inputs, typed=True)})"]
-        lines += [f"  external {names([id], typed=True)}" for id in self.externals]
-        for node in self.nodes:
-            mark = "linear " if isinstance(node.role, Linearized) else ""
-            place = f"  # {node.source}" if node.source else ""
-            lines.append(f"  {names(node.outputs, typed=True)} = {mark}{node.operation}({names(node.inputs)}){place}")
-        return "\n".join([*lines, f"  return {names(self.outputs)}"])
+    def __rich__(self) -> Listing:
+        return list_graph(self, abridged=True)
+
+    def _repr_html_(self) -> str:
+        return list_graph(self, abridged=True)._repr_html_()
+
+    def to_dot(self) -> str:
+        """This graph in Graphviz's language."""
+        return to_dot(self)
 
 
 class GraphBuilder(Generic[Op]):

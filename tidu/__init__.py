@@ -7,7 +7,7 @@ from tidu import tree
 from tidu._backends.backend import Backend
 from tidu._backends.coverage import Coverage, Dispatch, Fidelity, Formula, Numerics, PatternKind
 from tidu._diagnosis.why_nan import why_nan
-from tidu._plan.jit import jit
+from tidu._plan.jit import Jitted, jit
 from tidu._transforms.batching import vmap
 from tidu._transforms.control.branches import cond, switch
 from tidu._transforms.control.checkpoint import checkpoint
@@ -34,23 +34,36 @@ from tidu_rules import (
     TraceError,
 )
 
+if _typing.TYPE_CHECKING:
+    from tidu._backends.compiled import PlannedKernel
+    from tidu._elect import Choice
+    from tidu._explain.profile import Profile
+    from tidu._plan.plan import Plan
+    from tidu._recognise import PatternMatch
+
 __version__ = "0.1.0"
 
 __all__ = [
     "ArrayType",
     "Backend",
+    "Choice",
     "Coverage",
     "Dispatch",
     "Error",
     "Fidelity",
     "Formula",
+    "Jitted",
     "Linear",
     "LinearityError",
     "MissingRuleError",
     "Numerics",
     "PatternKind",
+    "PatternMatch",
+    "Plan",
+    "PlannedKernel",
     "Primitive",
     "PrimitiveBuilder",
+    "Profile",
     "Residual",
     "RuleError",
     "ShapeError",
@@ -79,14 +92,27 @@ __all__ = [
     "value_and_grad",
     "vjp",
     "vmap",
-    "why_nan",
     "while_loop",
+    "why_nan",
 ]
 
 _LOADED_AT_FIRST_USE = ("ad", "distributed", "linalg", "nn", "numpy", "random", "special", "testing")
+_HOMES_OF_TYPES = {
+    "Choice": "_elect",
+    "PatternMatch": "_recognise",
+    "Plan": "_plan.plan",
+    "PlannedKernel": "_backends.compiled",
+    "Profile": "_explain.profile",
+}
 
 
 def __getattr__(name: str) -> _typing.Any:
     if name in _LOADED_AT_FIRST_USE:
         return _importlib.import_module(f"tidu.{name}")
+    if name in _HOMES_OF_TYPES:
+        return getattr(_importlib.import_module(f"tidu.{_HOMES_OF_TYPES[name]}"), name)
     raise AttributeError(f"module 'tidu' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LOADED_AT_FIRST_USE, *_HOMES_OF_TYPES})

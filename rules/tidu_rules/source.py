@@ -35,7 +35,14 @@ class Source(NamedTuple):
     backward: bool = False
 
     def __str__(self) -> str:
-        return f"{os.path.basename(self.file)}:{self.line}"
+        return f"{self.file_name}:{self.line}" if self.file else ""
+
+    @property
+    def file_name(self) -> str:
+        """Without its folder. A notebook's cell, whose file has a random name, is called as its prompt is."""
+        shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+        cell = shell and getattr(shell.compile, "format_code_name", lambda file: None)(self.file)
+        return cell[1] if cell else os.path.basename(self.file)
 
     @property
     def text(self) -> str:

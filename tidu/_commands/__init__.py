@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 from collections.abc import Sequence
 
-from tidu._commands import check
+from tidu._commands import check, info
 
-_COMMANDS = {"check": check}
+_COMMANDS = {"check": check, "info": info}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

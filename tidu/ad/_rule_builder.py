@@ -39,6 +39,15 @@ class LinearMap:
     def __str__(self) -> str:
         return str(self.graph)
 
+    def __rich__(self) -> Any:
+        return self.graph.__rich__()
+
+    def _repr_html_(self) -> str:
+        return self.graph._repr_html_()
+
+    def to_dot(self) -> str:
+        return self.graph.to_dot()
+
 
 class Withheld(PrimitiveValue):
     """Stands for a linear operand in a transpose rule: a type without a value."""
