@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from tidu._backends.cpu.program import Let
 from tidu._backends.cpu.runtime.liveness import Lifetime, Liveness
-from tidu._backends.cpu.runtime.offsets import Interval, assign_cells, assign_offsets
 from tidu._backends.memory import Buffer
+from tidu._backends.offsets import Interval, assign_cells, assign_offsets
 from tidu_rules.sizes import Dim, Size, names_in, substitute
 
 ALIGNMENT = 64

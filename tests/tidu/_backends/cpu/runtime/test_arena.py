@@ -7,8 +7,8 @@ import pytest
 from tests.tidu._backends.cpu.runtime.programs import array, build, i, n, store
 from tidu._backends.cpu.program import Call, For, Parallel, Program, Region, While
 from tidu._backends.cpu.runtime.liveness import analyse
-from tidu._backends.cpu.runtime.offsets import Interval, assign_cells, assign_offsets
 from tidu._backends.memory import Address, Buffer
+from tidu._backends.offsets import Interval, assign_cells, assign_offsets
 
 
 def touch(*buffers):
