@@ -22,6 +22,8 @@ class PlannedKernel:
     threaded: bool = False
     depth: int = 0  # how many loops and branches it is inside
     live_bytes: int = 0  # of temporaries, while it runs
+    transfer_bytes: int = 0  # between the host and a device
+    transfer_seconds: float = 0.0  # an estimate
 
     @property
     def sources(self) -> tuple[Source, ...]:

@@ -53,6 +53,14 @@ CPU = Manifest(
 
 BLAS = Manifest(Dispatch.OFFERED, {Formula.GEMM: _within(_SUM, _INEXACT)})
 
-CUDA = Manifest(Dispatch.ELECTED, _generated(8) | {Formula.GEMM: _within(_SUM, _INEXACT)})
+CUDA = Manifest(
+    Dispatch.ELECTED,
+    _generated(16)
+    | {
+        Formula.MAP: _within(Envelope(ulps=16), _WHOLE + _REAL),
+        Formula.REDUCE: _within(_SUM, _WHOLE + _REAL),
+        Formula.GEMM: _within(_SUM, _INEXACT),
+    },
+)
 
 STABLEHLO = Manifest(Dispatch.TRANSLATED, _generated(16) | {Formula.GEMM: _within(_SUM, _WHOLE + _INEXACT)})
