@@ -9,7 +9,11 @@ MODELS = {}
 
 
 def model(make):
-    MODELS[make.__name__] = lambda: make(lambda *shape, rng=np.random.default_rng(3): rng.uniform(-1, 1, shape))
+    def seeded():
+        rng = np.random.default_rng(3)
+        return make(lambda *shape: rng.uniform(-1, 1, shape))
+
+    MODELS[make.__name__] = seeded
 
 
 def assert_same(function, arguments, backend, rtol=1e-9, **options):

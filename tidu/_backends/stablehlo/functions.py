@@ -89,7 +89,8 @@ def _relative_entropy(x: Tensor, y: Tensor) -> Tensor:
 
 def _zeta(s: Tensor, q: Tensor) -> Tensor:
     is_pole = s.equals(1) | (~(s < 1) & (q <= 0) & q.equals(_floor(q)))
-    return select(is_pole, np.inf, select(s < 1, np.nan, entrywise("chlo.zeta", s, q)))
+    limit = select(q < 1, np.inf, entrywise("power", q, -s))
+    return select(is_pole, np.inf, select(s < 1, np.nan, select(s.equals(np.inf), limit, entrywise("chlo.zeta", s, q))))
 
 
 def _huber(delta: Tensor, r: Tensor) -> Tensor:

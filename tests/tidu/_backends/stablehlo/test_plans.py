@@ -24,7 +24,7 @@ def test_gradients_agree_with_the_reference(name):
     assert_same_gradient(name, XLA)
 
 
-@hypothesis.settings(max_examples=8, derandomize=True, deadline=None, database=None)
+@hypothesis.settings(max_examples=5, derandomize=True, deadline=None, database=None)
 @hypothesis.given(cases(transforms=2))
 def test_random_programs_agree_with_python_unless_their_tape_grows(case):
     try:

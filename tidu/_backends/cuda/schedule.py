@@ -1,0 +1,202 @@
+"""From a core graph of fixed sizes to steps. Nothing here needs a device."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tidu._backends.backend import Backend
+from tidu._backends.compiled import PlannedKernel
+from tidu._backends.cuda import elements
+from tidu._backends.cuda.kernel import render
+from tidu._backends.cuda.libraries import why_no_routine
+from tidu._backends.cuda.shaping import passes
+from tidu._backends.cuda.steps import Copy, HostCall, Launch, LibraryCall, Repeat, SizedCall, Step, Switch, While
+from tidu._backends.loops.fusion import fuse
+from tidu._backends.loops.listing import coalesced_loops, expressions_of, list_nest
+from tidu._backends.loops.nest import Nest, Opaque
+from tidu._backends.loops.overwrite import Overwriter
+from tidu._backends.loops.stages import build_stages
+from tidu._backends.loops.storage import Operands
+from tidu._backends.memory import Address, Array, Buffer
+from tidu._lower.families import REDUCTIONS, is_loop_operation
+from tidu_rules.built_in import Elementwise
+from tidu_rules.errors import located
+from tidu_rules.operation import ArrayGraph, ArrayNode
+from tidu_rules.sizes import Size
+
+# The cost model of a transfer between pageable host memory and the device.
+TRANSFER_LATENCY_SECONDS, TRANSFER_BYTES_PER_SECOND = 1e-5, 1e10
+
+
+@dataclass
+class Program:
+    """`failures` has the message of the `IndexError` for each status, counted from 1."""
+
+    arguments: list[Buffer]
+    results: list[Buffer]
+    steps: list[Step] = field(default_factory=list)
+    constants: dict[Buffer, np.ndarray] = field(default_factory=dict)
+    sources: dict[str, str] = field(default_factory=dict)
+    kernels: list[PlannedKernel] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+
+
+def schedule(graph: ArrayGraph) -> Program:
+    program = Program(*([Buffer(type.nbytes) for type in types] for types in (graph.input_types, graph.output_types)))
+    program.steps = _Draft(program, graph, 0).steps(*([*map(Address, b)] for b in (program.arguments, program.results)))
+    return program
+
+
+def _why_not_fused(graph: ArrayGraph, node: ArrayNode) -> str | None:
+    name, params, types = node.operation.name, node.operation.params, [graph.types[id] for id in node.inputs]
+    if name in ("gather", "scatter") and not (types[0].size and node.type.size):
+        return "an operand is empty"
+    is_elementwise = isinstance(node.operation.primitive, Elementwise)
+    merges = name in REDUCTIONS or name == "overlap_add" or params.get("combine", "set") != "set"
+    if name == "where" or not (is_elementwise or merges):
+        return None
+    if others := [type.dtype for type in (*types, node.type) if not elements.has_arithmetic(type.dtype)]:
+        return f"generated kernels only move {others[0]}, and do not compute with it"
+    if is_elementwise and (not elements.supports(name, [type.dtype for type in types]) or (params and name != "cast")):
+        return f"there is no device {name} for {types[0].dtype}"
+    if name == "power" and types[1].dtype.kind == "i":
+        source = graph.producers.get(node.inputs[1])
+        if not source or source.operation.name != "constant" or (source.operation.params["literal"].value < 0).any():
+            return "a negative exponent must raise an error"
+    return None
+
+
+def _needs(graph: ArrayGraph, node: ArrayNode) -> Operands:
+    if is_loop_operation(node):
+        return Operands.STRIDED if _why_not_fused(graph, node) else Operands.FUSED
+    return Operands.STRIDED if node.operation.name == "matmul" else Operands.DENSE
+
+
+def _addresses(arrays: Sequence[Array]) -> list[Address]:
+    return [array.address for array in arrays]
+
+
+def _copies(targets: Sequence[Array], sources: Sequence[Array]) -> list[Step]:
+    pairs = zip(targets, sources, strict=True)
+    return [Copy(a.address, b.address, a.type.nbytes) for a, b in pairs if a.address != b.address and a.type.size]
+
+
+class _Draft:
+    """A graph whose inputs and outputs have no addresses yet."""
+
+    def __init__(self, program: Program, graph: ArrayGraph, depth: int) -> None:
+        self.program, self.graph, self.depth = program, graph, depth
+        self.stages = build_stages(graph, functools.partial(_needs, graph))
+        self.overwriter = Overwriter(self.stages)
+
+    def steps(self, inputs: Sequence[Address], outputs: Sequence[Address]) -> list[Step]:
+        for slot, address in zip((*self.stages.inputs, *self.stages.outputs), (*inputs, *outputs), strict=True):
+            slot.place(address)
+        self.program.constants.update({slot.address.buffer: value for slot, value in self.stages.constants.items()})
+        items = fuse(self.overwriter.finish())
+        return [step for item in items for step in (self._nest(item) if isinstance(item, Nest) else self._opaque(item))]
+
+    def _label(self, name: str, backend: Backend, nodes: Sequence[ArrayNode], **more: Any) -> int:
+        self.program.kernels.append(PlannedKernel(name, backend, tuple(nodes), depth=self.depth, **more))
+        return len(self.program.kernels) - 1
+
+    def _nest(self, whole: Nest) -> Iterator[Step]:
+        program = self.program
+        for nest, lanes, splits in passes(whole):
+            expressions = expressions_of(nest)
+            listing, pointers, _ = list_nest(nest, expressions, coalesced_loops(nest, expressions))
+            kernel, code = render(listing, len(pointers), lanes, splits), len(program.failures) + 1
+            program.sources[kernel.name] = kernel.source
+            for check in (expr for expr in expressions if expr.op == "checked"):
+                message = f"an index is out of bounds for an axis of size {check.affine.offset}"
+                program.failures.append(located(message, check.data))
+            label = self._label(kernel.name.partition("_")[0], Backend.CUDA, self._computed(nest.nodes))
+            yield Launch(label, kernel, pointers, code)  # type: ignore[arg-type]
+
+    def _computed(self, nodes: Sequence[ArrayNode]) -> list[ArrayNode]:
+        """`nodes`, and those that are computed inside their expressions."""
+        found = {node.id: node for node in nodes}
+        pending = [node for node in nodes if is_loop_operation(node)]
+        while pending:
+            for id in set(pending.pop().inputs) - self.stages.storage.stored:
+                if (node := self.graph.producers[id]).id not in found and node.operation.name != "constant":
+                    pending.append(found.setdefault(node.id, node))
+        return [found[id] for id in sorted(found)]
+
+    def _opaque(self, item: Opaque) -> list[Step]:
+        node, name, params = item.node, item.node.operation.name, item.node.operation.params
+        inputs, outputs = ([view.array for view in views] for views in (item.inputs, item.outputs))
+        match name if node.operation.primitive._built_in else None:
+            case "scan":
+                return self._scan(inputs, outputs, **params)
+            case "while_loop":
+                return self._while_loop(inputs, outputs, **params)
+            case "switch":
+                places = _addresses(inputs[1:]), _addresses(outputs)
+                return [Switch(inputs[0], [self._inner(graph).steps(*places) for graph in params["branches"]])]
+            case "barrier":
+                return _copies(outputs, inputs)
+            case "with_size":
+                return [SizedCall(self._label(name, Backend.CUDA, [node]), node, inputs, outputs)]
+        reason = (_why_not_fused if is_loop_operation(node) else why_no_routine)(self.graph, node)
+        if reason is None:
+            return [LibraryCall(self._label(name, Backend.CUDA, [node]), node, inputs, outputs)]
+        label = self._transfer("copy to host", node, inputs)
+        self._label(name, Backend.REFERENCE, [node], declined=((Backend.CUDA, reason),))
+        self._transfer("copy to device", node, outputs)
+        return [HostCall(label, node, inputs, outputs)]
+
+    def _transfer(self, name: str, node: ArrayNode, arrays: Sequence[Array]) -> int:
+        nbytes = sum(array.type.nbytes for array in arrays)
+        seconds = len(arrays) * TRANSFER_LATENCY_SECONDS + nbytes / TRANSFER_BYTES_PER_SECOND
+        return self._label(name, Backend.CUDA, [node], transfer_bytes=nbytes, transfer_seconds=seconds)
+
+    def _inner(self, graph: ArrayGraph) -> _Draft:
+        return _Draft(self.program, graph, self.depth + 1)
+
+    def _following(self, first_input: int, carries: Sequence[Array]) -> list[Array]:
+        """Where this body writes its next carries: in place if it allows that."""
+        share = self.overwriter.share
+        return [x if share(first_input + i, i) else Array.dense(x.type) for i, x in enumerate(carries)]
+
+    def _scan(
+        self,
+        inputs: list[Array],
+        outputs: list[Array],
+        *,
+        body: ArrayGraph,
+        length: int,
+        constants: int,
+        carries: int,
+        reverse: bool,
+    ) -> list[Step]:
+        state, counter = outputs[:carries], f"trip at depth {self.depth}"
+        start = _copies(state, inputs[constants : constants + carries])
+        if not length:
+            return start
+        xs, ys = (
+            [_shifted(x.address, Size.named(counter) * (x.type.nbytes // length)) for x in stacks]
+            for stacks in (inputs[constants + carries :], outputs[carries:])
+        )
+        draft = self._inner(body)
+        following = draft._following(constants, state)
+        steps = draft.steps([*_addresses(inputs[:constants] + state), *xs], [*_addresses(following), *ys])
+        return [*start, Repeat(counter, range(length)[:: -1 if reverse else 1], steps + _copies(state, following))]
+
+    def _while_loop(
+        self, inputs: list[Array], outputs: list[Array], *, test: ArrayGraph, body: ArrayGraph, constants: int
+    ) -> list[Step]:
+        flag, state = Array.dense(test.output_types[0]), _addresses(inputs[:constants] + outputs)
+        testing, draft = self._inner(test).steps(state, [flag.address]), self._inner(body)
+        following = draft._following(constants, outputs)
+        stepping = draft.steps(state, _addresses(following)) + _copies(outputs, following)
+        return [*_copies(outputs, inputs[constants:]), *testing, While(flag, stepping + testing)]
+
+
+def _shifted(address: Address, nbytes: Any) -> Address:
+    return Address(address.buffer, address.offset + nbytes)
