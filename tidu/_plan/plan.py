@@ -102,13 +102,13 @@ class Plan:
         from tidu._explain import phrases, plans
         from tidu._explain.report import Report
 
-        kernels = self.kernels
+        kernels, has_named_sizes = self.kernels, any(type.symbolic for type in self.graph.input_types)
         facts = [
             f"{phrases.counted(len(kernels), 'kernel')} from {phrases.counted(len(self.graph.nodes), 'recorded node')}",
             f"{self.backend.value} backend",
             f"{self.numerics.value} numerics",
             phrases.counted(self.threads, "thread"),
-            f"{phrases.size(self.peak_bytes)} of temporaries",
+            f"{phrases.size(self.peak_bytes)} of temporaries" + " at typical sizes" * has_named_sizes,
         ]
         tables = [
             plans.kernel_table(kernels),

@@ -69,6 +69,11 @@ def test_a_plan_counts_threads_only_if_it_shares_work(monkeypatch, size, threads
     assert plan.threads == threads and f"{threads} thread" in plan.describe()
 
 
+def test_a_plan_with_named_sizes_says_that_its_memory_is_typical(plan):
+    assert "at typical sizes" in tidu.jit(np.sum, shapes=["n"]).plan(np.ones(3)).describe()
+    assert "at typical sizes" not in plan.describe()
+
+
 def test_a_long_plan_is_abridged_for_display_and_whole_as_text():
     def chain(x):
         for _ in range(MOST_ROWS + 5):
