@@ -28,6 +28,7 @@ class CompiledGraph(Generic[Op]):
 
 
 def compile(graph: Graph[Op]) -> CompiledGraph[Op]:
+    """`graph`, which must refer to no other graph, in the form that `evaluate` runs."""
     if graph.externals:
         raise ValueError("this graph refers to values of other graphs; materialize it first")
     last_use = {id: position for position, node in enumerate(graph.nodes) for id in (*node.outputs, *node.inputs)}

@@ -35,6 +35,14 @@ from tidu_rules import (
 )
 
 if _typing.TYPE_CHECKING:
+    from tidu import ad as ad
+    from tidu import distributed as distributed
+    from tidu import linalg as linalg
+    from tidu import nn as nn
+    from tidu import numpy as numpy
+    from tidu import random as random
+    from tidu import special as special
+    from tidu import testing as testing
     from tidu._backends.compiled import PlannedKernel
     from tidu._elect import Choice
     from tidu._explain.profile import Profile
@@ -106,12 +114,16 @@ _HOMES_OF_TYPES = {
 }
 
 
-def __getattr__(name: str) -> _typing.Any:
+def _load(name: str) -> _typing.Any:
     if name in _LOADED_AT_FIRST_USE:
         return _importlib.import_module(f"tidu.{name}")
     if name in _HOMES_OF_TYPES:
         return getattr(_importlib.import_module(f"tidu.{_HOMES_OF_TYPES[name]}"), name)
     raise AttributeError(f"module 'tidu' has no attribute {name!r}")
+
+
+if not _typing.TYPE_CHECKING:  # a type checker that saw this would accept any misspelt name
+    __getattr__ = _load
 
 
 def __dir__() -> list[str]:

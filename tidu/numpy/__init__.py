@@ -10,10 +10,15 @@
 12.0
 """
 
+import typing as _typing
+
 import numpy as _numpy
 
 from tidu.numpy import _stand_ins, _submodules, fft, linalg  # noqa: F401
 
-__all__ = list(_numpy.__all__)
-__getattr__, __dir__ = _stand_ins.mirror(_numpy, globals())
+if _typing.TYPE_CHECKING:
+    from numpy import *  # type: ignore[no-redef]  # noqa: F403
+else:
+    __all__ = list(_numpy.__all__)
+    __getattr__, __dir__ = _stand_ins.mirror(_numpy, globals())
 _submodules.install()
