@@ -58,7 +58,6 @@ def _compile(
         return Reference(graph, lower_bounds)
     if backend is Backend.STABLEHLO:
         from tidu._backends.stablehlo.compile import compile_graph
-        from tidu._recognise import recognise
 
         return compile_graph(graph, numerics, lower_bounds, recognise(graph))
     graph = prepare_for_fusion(graph, numerics is Numerics.EXACT)
