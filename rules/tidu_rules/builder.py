@@ -48,6 +48,10 @@ class PrimitiveBuilder:
         """The results of `operation` on `operands`, none of which belongs to a builder further in."""
         raise NotImplementedError
 
+    def shortcut(self, what: Any, a: Any, b: Any = None) -> Any:
+        """The ufunc `what` on handles and numbers, or `a[what]` for an integer, if there is a way quicker than `apply`."""
+        return None
+
     def dress(self, value: Value) -> Any:
         """`value` as an array that NumPy's functions and operators work on."""
         raise NotImplementedError
@@ -59,6 +63,10 @@ class PrimitiveBuilder:
     def reveal(self, value: PrimitiveValue, use: str, remedy: str) -> Value:
         """The plain array behind one of its values, for a `use` such as a branch. Most builders have none."""
         raise TraceError(f"{use} needs the value of this {value.type}, which is not known under {self.name}. {remedy}")
+
+    def proves_equal(self, a: Any, b: Any) -> bool:
+        """Whether two of its values, of one type, certainly have the same entries."""
+        return False
 
     def add_primitive(
         self, op: Any, inputs: Sequence[Any], /, role: OperationRole | None = None, **params: Any
@@ -85,6 +93,14 @@ def apply(operation: Operation, operands: Sequence[Value]) -> Sequence[Value]:
             return top.apply(operation, operands)
     operation.infer(operands)
     return operation.evaluate(operands)
+
+
+def provably_equal(a: Value, b: Value) -> bool:
+    if a is b or (a.shape, a.dtype) != (b.shape, b.dtype):
+        return a is b
+    if isinstance(a, PrimitiveValue):
+        return isinstance(b, PrimitiveValue) and a.builder is b.builder and a.builder.proves_equal(a, b)
+    return not isinstance(b, PrimitiveValue) and a.tobytes() == b.tobytes()
 
 
 def escaped(value: PrimitiveValue) -> TraceError:

@@ -97,6 +97,7 @@ class Derivative:
         )
         self.forward = Fragment(graph, reused)
         self.has_linear_effect = graph.effectful and any(map(_is_linear_effect, graph.nodes))
+        self.is_simple = len(self.active_outputs) == 1 and not self.has_linear_effect
         self.pullbacks: dict[tuple[int, ...], Pullback] = {}
 
     @classmethod

@@ -34,9 +34,9 @@ class Mask:
         return self._value
 
 
-def either(a: Mask | None, b: Mask | None) -> Mask | None:
-    """The mask of a sum. `None` has every entry in use."""
-    return None if a is None or b is None else a if a is b else Mask(_join, (), (a, b))
+def either(a: Mask, b: Mask) -> Mask:
+    """The mask of a sum."""
+    return a if a is b else Mask(_join, (), (a, b))
 
 
 def _join(*masks: Value) -> Sequence[Value]:

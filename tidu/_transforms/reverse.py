@@ -22,11 +22,13 @@ from tidu._record.boundary import (
 from tidu._record.replay import replay
 from tidu._transforms.arguments import release_aux, split_aux, with_respect_to
 from tidu._transforms.derivative import WHOLE, ZERO, Derivative
+from tidu._transforms.shortcuts import OutermostTape
 from tidu._transforms.tangents import differentiable_values, matching_values, or_zeros
 from tidu._transforms.tape import Tape
 from tidu_rules.builder import apply
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.primitives import conversion
+from tidu_rules.scope import SCOPE
 from tidu_rules.tracebacks import with_user_traceback
 from tidu_rules.types import ArrayType
 from tidu_rules.values import Value, type_of
@@ -65,7 +67,7 @@ def run_on_tape(name: str, function: Callable[..., Any], primals: tuple[Any, ...
     require_callable(function, name)
     leaves, structure = tree.flatten(primals)
     values = differentiable_values(name, leaves)
-    with Tape(name) as tape:
+    with (OutermostTape if SCOPE.get() is None else Tape)(name) as tape:
         inputs = [tape.add_input(value) for value in values]
         arguments = tree.unflatten(structure, [as_argument(x, kind_of(leaf)) for x, leaf in zip(inputs, leaves)])
         result, aux = split_aux(function(*arguments), has_aux)

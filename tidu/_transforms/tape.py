@@ -29,7 +29,7 @@ class Tape(Differentiator):
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self._entries: list[tuple[Derivative, list[Value], list[int], range, Source | None]] = []
+        self._entries: list[tuple[Derivative, Sequence[Value], list[int], int, Source | None]] = []
         self._inputs: list[int] = []
         self._outputs: list[int | None] = []
         self._slots = 0
@@ -48,20 +48,22 @@ class Tape(Differentiator):
     def link(self, derivative: Derivative, saved: list[Value], links: list[int]) -> range:
         slots = range(self._slots, self._slots + len(derivative.active_outputs))
         self._slots = slots.stop
-        self._entries.append((derivative, saved, links, slots, None if self.plain else current_source()))
+        self._entries.append((derivative, saved, links, slots.start, None if self.plain else current_source()))
         return slots
 
     def push_forward(self, tangents: Sequence[Value]) -> list[Value | None]:
         """The tangents of the outputs, given one for every input."""
         values = dict(zip(self._inputs, tangents, strict=True))
         with _Walk("linearize") as walk:
-            for derivative, saved, inputs, outputs, source in self._entries:
+            for derivative, saved, inputs, first, source in self._entries:
                 walk.scope.source = source or walk.ambient
-                values.update(zip(outputs, derivative.forward.traced(*saved, *[values[slot] for slot in inputs])))
+                values.update(enumerate(derivative.forward.traced(*saved, *[values[slot] for slot in inputs]), first))
         return [None if slot is None else values[slot] for slot in self._outputs]
 
     def pull_back(self, cotangents: Sequence[Value | None], consume: bool = False) -> list[Value | None]:
         """The cotangents of the inputs. With `consume`, what the tape holds is freed as the pass goes."""
+        states: Any
+        in_use: Any
         plain = self.plain and SCOPE.get() is None
         add = operator.add if plain else lambda a, b: apply(_ADD, (a, b))[0]
         totals: list[Any] = [None] * self._slots
@@ -72,46 +74,49 @@ class Tape(Differentiator):
                 totals[slot] = cotangent if totals[slot] is None else add(totals[slot], cotangent)
         with _Walk("the backward pass") as walk, np.errstate(all="ignore"):
             while entries:
-                derivative, saved, inputs, outputs, source = entries.pop()
-                if derivative.has_linear_effect:  # other processes wait for it, whatever the cotangent is here
-                    types = [derivative.types[position] for position in derivative.active_outputs]
-                    filled = or_zeros(totals[outputs.start : outputs.stop], types)
-                    totals[outputs.start : outputs.stop] = [anchored(total, self) for total in filled]
-                if len(outputs) == 1:
-                    slot = outputs.start
-                    if totals[slot] is None:
+                derivative, saved, inputs, first, source = entries.pop()
+                if derivative.is_simple:
+                    if totals[first] is None:
                         continue
-                    incoming, in_use = [totals[slot]], [] if masks[slot] is None else [masks[slot]]
-                    states: Any = _ONE_MASKED if in_use else _ONE_WHOLE
-                    totals[slot] = masks[slot] = None
+                    incoming, mask = (totals[first],), masks[first]
+                    states, in_use = (_ONE_WHOLE, ()) if mask is None else (_ONE_MASKED, (mask,))
+                    totals[first] = masks[first] = None
                 else:
-                    states = tuple(
-                        ZERO if totals[s] is None else WHOLE if masks[s] is None else MASKED for s in outputs
-                    )
-                    incoming, in_use = ([held[s] for s in outputs if held[s] is not None] for held in (totals, masks))
-                    totals[outputs.start : outputs.stop] = masks[outputs.start : outputs.stop] = [None] * len(outputs)
+                    states, incoming, in_use = self._take(derivative, first, totals, masks)
                     if not incoming:
                         continue
                 if not plain:
                     source = source or walk.ambient or current_source()
                     walk.scope.source = source and Source(source.file, source.line, backward=True)
                 pullback = derivative.pullbacks.get(states) or derivative.pullback(states)
-                if pullback.reads_masks:
+                fragment, captured, targets, reads_masks, mask_rules = pullback
+                if reads_masks:
                     results = self._masked(derivative, states, saved, incoming, in_use, plain)
                 else:
-                    results = self._runner(pullback, plain)(*saved, *incoming)
-                for target, result, rule in zip(pullback.targets, results, pullback.mask_rules):
-                    slot, mask = inputs[target], None
-                    if rule is not None:
-                        fragment, reads = rule
-                        mask = (
-                            in_use[0] if fragment is None else Mask(fragment.traced, [saved[i] for i in reads], in_use)
-                        )
-                    if totals[slot] is None:
-                        totals[slot], masks[slot] = result, mask
-                    else:
-                        totals[slot], masks[slot] = add(totals[slot], result), either(masks[slot], mask)
+                    run = fragment.plain if plain and not captured else self._runner(pullback, plain)
+                    results = run(*saved, *incoming)
+                for target, result, rule in zip(targets, results, mask_rules):
+                    slot = inputs[target]
+                    total = totals[slot]
+                    totals[slot] = result if total is None else add(total, result)
+                    if rule is None:
+                        masks[slot] = None
+                    elif total is None or masks[slot] is not None:
+                        compute, reads = rule
+                        mask = in_use[0] if compute is None else Mask(compute.traced, [saved[i] for i in reads], in_use)
+                        masks[slot] = mask if total is None else either(masks[slot], mask)
         return [totals[slot] for slot in self._inputs]
+
+    def _take(self, derivative: Derivative, first: int, totals: list[Any], masks: list[Any]) -> tuple[Any, Any, Any]:
+        """Removes the cotangents of an entry's outputs. Gives their states, the nonzero ones, and their masks."""
+        slots = slice(first, first + len(derivative.active_outputs))
+        values, in_use = totals[slots], masks[slots]
+        totals[slots] = masks[slots] = [None] * len(values)
+        if derivative.has_linear_effect:  # other processes wait for it, whatever the cotangent is here
+            types = [derivative.types[position] for position in derivative.active_outputs]
+            values = [anchored(value, self) for value in or_zeros(values, types)]
+        states = tuple(ZERO if v is None else WHOLE if m is None else MASKED for v, m in zip(values, in_use))
+        return states, [value for value in values if value is not None], [mask for mask in in_use if mask is not None]
 
     def _runner(self, pullback: Pullback, plain: bool) -> Callable[..., Sequence[Value]]:
         if not pullback.captured:
@@ -123,9 +128,9 @@ class Tape(Differentiator):
         self,
         derivative: Derivative,
         states: Any,
-        saved: list[Value],
-        incoming: list[Value],
-        in_use: list[Mask],
+        saved: Sequence[Value],
+        incoming: Sequence[Value],
+        in_use: Sequence[Mask],
         plain: bool,
     ) -> Sequence[Value]:
         """Runs a pullback that its masks can change: by turning 0 * inf and 0 * NaN into 0, and in no other way."""
