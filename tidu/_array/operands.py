@@ -90,7 +90,7 @@ def apply_ufunc(ufunc: np.ufunc, arguments: tuple[Any, ...]) -> Value:
             value = x._read() if isinstance(x, Handle) else as_value(x)
             values.append(value)
             key.append(int if kind is Size else getattr(x, "_weak", None) or value.dtype)
-    operation, dtypes = _LOOPS.get(tuple(key)) or _find_loop(ufunc, tuple(key[1:]))
+    operation, dtypes = _LOOPS.get(tuple(key)) or find_loop(ufunc, tuple(key[1:]))
     for position, dtype in enumerate(dtypes):
         if key[position + 1] is not dtype:
             value = values[position]
@@ -98,7 +98,7 @@ def apply_ufunc(ufunc: np.ufunc, arguments: tuple[Any, ...]) -> Value:
     return apply(operation, values)[0]
 
 
-def _find_loop(ufunc: np.ufunc, kinds: tuple[Any, ...]) -> tuple[Operation, tuple[np.dtype[Any], ...]]:
+def find_loop(ufunc: np.ufunc, kinds: tuple[Any, ...]) -> tuple[Operation, tuple[np.dtype[Any], ...]]:
     """`kinds` are dtypes, or Python's own types for weak operands."""
     strong = [kind for kind in kinds if isinstance(kind, np.dtype)]
     # NumPy compares a Python integer by value, even one that the other side's dtype cannot hold.

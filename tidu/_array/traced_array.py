@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import functools
+import opcode
+import sys
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,17 +16,31 @@ from tidu._array.storage import Storage
 from tidu_rules.builder import escaped
 from tidu_rules.errors import TraceError
 from tidu_rules.selections import put_through
+from tidu_rules.scope import SCOPE
 from tidu_rules.sizes import Shape, Size, element_count
 from tidu_rules.values import PrimitiveValue, Value, known_value, type_of
 
 _WEAK = {"i": int, "f": float, "c": complex}
+_LOGICAL = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert)
 _SEQUENCES = (list, tuple, str)
 # NumPy's `**` takes these short cuts, and they differ from `power` at infinities and signed zeros.
 _POWERS = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
 
 
+class Uncounted:
+    """An array whose length is not known. A traced array leaves any operation on the two to it."""
+
+
 def elementwise(ufunc: np.ufunc, *arguments: Any) -> TracedArray:
     """A ufunc that has a built-in primitive of its name."""
+    scope = SCOPE.get()
+    if (
+        scope
+        and arguments[-1] is not None
+        and len(arguments) < 3
+        and (quick := scope.builder.shortcut(ufunc, *arguments)) is not None
+    ):
+        return quick
     value = operands.apply_ufunc(ufunc, arguments)
     result = TracedArray(value)
     if value.ndim > 1:
@@ -33,21 +50,45 @@ def elementwise(ufunc: np.ufunc, *arguments: Any) -> TracedArray:
 
 def _keeping_weak(result: TracedArray, *arguments: Any) -> TracedArray:
     """An operator on Python scalars gives a Python scalar."""
-    if all(type(x) in (int, float, complex, bool, Size) or getattr(x, "_weak", None) for x in arguments):
-        result._weak = _WEAK.get(result.dtype.kind)
+    if all(map(_is_python_scalar, arguments)):
+        result._weak, result._python_bool = _WEAK.get(result.dtype.kind), result.dtype.kind == "b"
     return result
+
+
+def _is_python_scalar(x: Any) -> bool:
+    return type(x) in (int, float, complex, bool, Size) or (type(x) is TracedArray and bool(x._weak or x._python_bool))
+
+
+def _with_python_bool(ufunc: np.ufunc, compute: Callable[..., Any], *arguments: Any) -> Any:
+    """Among Python's scalars a bool counts as an integer, so that `(x > 0) - (x < 0)` is the sign of `x`."""
+    if ufunc in _LOGICAL or not all(map(_is_python_scalar, arguments)):
+        return _keeping_weak(compute(ufunc, *arguments), *arguments)
+    numbers = [_keeping_weak(x.astype(int)) if getattr(x, "_python_bool", False) else x for x in arguments]
+    return _keeping_weak(compute(ufunc, *numbers))
 
 
 def _operators(ufunc: np.ufunc, compute: Callable[..., Any] = elementwise) -> tuple[Any, Any, Any]:
     """The plain, reflected and in-place forms of a binary operator."""
 
+    is_elementwise = compute in (elementwise, _multiply)
+
     def plain(self: TracedArray, other: Any) -> Any:
-        if getattr(other, "__array_ufunc__", True) is None:
+        scope = SCOPE.get() if is_elementwise and other is not None else None
+        if scope and (quick := scope.builder.shortcut(ufunc, self, other)) is not None:
+            return quick
+        if getattr(other, "__array_ufunc__", True) is None or isinstance(other, Uncounted):
             return NotImplemented
+        if self._python_bool:
+            return _with_python_bool(ufunc, compute, self, other)
         result = compute(ufunc, self, other)
         return _keeping_weak(result, other) if self._weak else result
 
     def reflected(self: TracedArray, other: Any) -> Any:
+        scope = SCOPE.get() if is_elementwise else None
+        if scope and (quick := scope.builder.shortcut(ufunc, other, self)) is not None:
+            return quick
+        if self._python_bool:
+            return _with_python_bool(ufunc, compute, other, self)
         result = compute(ufunc, other, self)
         return _keeping_weak(result, other) if self._weak else result
 
@@ -55,20 +96,27 @@ def _operators(ufunc: np.ufunc, compute: Callable[..., Any] = elementwise) -> tu
         if not (self._value.ndim or self._zero_d):
             return plain(self, other)
         self._require_writable()
-        return dispatch.write_out(self, plain(self, other))
+        result = plain(self, other)
+        return ufunc(self, other, out=self) if result is NotImplemented else dispatch.write_out(self, result)
 
     return plain, reflected, in_place
 
 
 def _unary(ufunc: np.ufunc) -> Any:
-    return lambda self: _keeping_weak(ufunc(self), self)
+    return lambda self: (
+        _with_python_bool(ufunc, elementwise, self) if self._python_bool else _keeping_weak(ufunc(self), self)
+    )
+
+
+def squared(base: Any) -> TracedArray:
+    """The square of a norm is smooth at 0, where the norm is not."""
+    square = getattr(base, "_square", None)
+    return square[1]() if square and square[0] is base._read() else elementwise(np.square, base)
 
 
 def _power(ufunc: np.ufunc, base: Any, exponent: Any) -> TracedArray:
     if type(exponent) in (int, float) and exponent in _POWERS and base.dtype.kind in "fc":
-        if exponent == 2 and (square := getattr(base, "_square", None)) and square[0] is base._read():
-            return square[1]()
-        return elementwise(_POWERS[exponent], base)
+        return squared(base) if exponent == 2 else elementwise(_POWERS[exponent], base)
     if getattr(base, "_weak", None) is int and type(exponent) is int and exponent < 0:
         return elementwise(ufunc, base, float(exponent))
     return elementwise(ufunc, base, exponent)
@@ -84,9 +132,18 @@ def _multiply(ufunc: np.ufunc, a: Any, b: Any) -> Any:
 
 
 def _equality(ufunc: np.ufunc) -> Any:
-    return lambda self, other: (
-        NotImplemented if other is None or type(other) is str else elementwise(ufunc, self, other)
-    )
+    compare = _operators(ufunc)[0]
+    return lambda self, other: NotImplemented if other is None or type(other) is str else compare(self, other)
+
+
+def _refuse_shuffling(caller: FrameType) -> None:
+    """NumPy's `shuffle` takes a traced array for a list, and swaps views of its rows, which duplicates them.
+
+    It is compiled, so all that shows is an assignment made by a call.
+    """
+    code = caller.f_code
+    if "CALL" in opcode.opname[code.co_code[caller.f_lasti]] and "shuffle" in code.co_names + code.co_varnames:
+        raise TraceError("NumPy cannot shuffle the rows of a traced array. Use x = x[rng.permutation(len(x))].")
 
 
 def _composed(ufunc: np.ufunc, a: Any, b: Any) -> Any:
@@ -135,11 +192,15 @@ class TracedArray(Storage):
     # NumPy's protocols
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if isinstance(inputs[-1], Uncounted):
+            return NotImplemented
         if method == "__call__" and not options and (found := dispatch.IMPLEMENTATIONS.get(ufunc)):
             return found.function(*inputs)
         return dispatch.call("ufunc", self, (ufunc, method, inputs, options), {})
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        if len(types) > 1 and any(issubclass(kind, Uncounted) for kind in types):
+            return NotImplemented
         return dispatch.call(function, self, arguments, options)
 
     def __array_namespace__(self, *, api_version: str | None = None) -> Any:
@@ -148,7 +209,15 @@ class TracedArray(Storage):
     # Indexing
 
     def __getitem__(self, index: Any) -> TracedArray:
-        selections, _, is_view = indexing.access(self._value.shape, index)
+        scope = SCOPE.get() if type(index) is int else None
+        if scope and (quick := scope.builder.shortcut(index, self)) is not None:
+            return quick
+        try:
+            selections, _, is_view = indexing.access(self._value.shape, index)
+        except indexing.UnknownMask:
+            if (picked := dispatch.call("masked selection", self, (self, index), {})) is None:
+                raise
+            return picked
         if self._borrowed and len(selections) == 1 and (plain := selections[0].plain_index()) is not None:
             part = self._value[plain]  # which spares a copy of the whole
             return TracedArray._borrowing(part) if is_view and part.ndim else TracedArray(part)
@@ -169,6 +238,8 @@ class TracedArray(Storage):
         view = data._view if isinstance(data, Storage) else None
         if is_view and len(selections) == 1 and view and view.parent is self and view.selection is selections[0]:
             return  # the second half of `x[index] += y`, which the view has already done
+        if view and view.parent is self and type(index) is int:
+            _refuse_shuffling(sys._getframe(1))
         part = operands.as_written(data, shape, self.dtype)
         if index is Ellipsis:
             self._write(part)
@@ -218,7 +289,7 @@ class TracedArray(Storage):
         return other // self, other % self
 
     def __round__(self, digits: int | None = None) -> Any:
-        return np.round(self).astype(np.int64) if digits is None else np.round(self, digits)
+        return _keeping_weak(np.round(self).astype(np.int64) if digits is None else np.round(self, digits), self)
 
     def __copy__(self) -> TracedArray:
         return self.copy()
@@ -279,7 +350,12 @@ class TracedArray(Storage):
         return complex(self._known("complex()", _SCALAR_REMEDY))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        array = np.array(self._known("conversion to a plain array", _ARRAY_REMEDY), dtype)
+        remedy = _ARRAY_REMEDY if self.dtype.kind in "fc" else f"{_INDEX_REMEDY} {_ARRAY_REMEDY}"
+        array = np.array(self._known("conversion to a plain array", remedy), dtype)
+        if not copy and array.dtype == self.dtype and (self.ndim or self._zero_d):
+            if self._borrowed:
+                return self._value
+            self._note_export(array)
         array.flags.writeable = bool(copy)  # a write to what looks like a view would be lost
         return array
 
@@ -302,6 +378,7 @@ _SCALAR_REMEDY = (
     "Use NumPy's functions in place of the math module's. To store it in an array, change the import to "
     "`import tidu.numpy as np`. If only its value is wanted, convert tidu.stop_gradient(x) outside jit."
 )
+_INDEX_REMEDY = "To index a plain array with it, write tidu.numpy.asarray(table)[index]."
 _ARRAY_REMEDY = (
     "Change the import to `import tidu.numpy as np`, whose array, asarray and zeros work with traced values. "
     "A plain array's methods need the same: write np.dot(a, x) for a.dot(x). "
