@@ -8,7 +8,7 @@ FUZZ_COUNT ?= 20000
 .PHONY: demo test lint notebooks fuzz reference bench models
 
 demo: $(VENV)/notebooks.installed
-	$(BIN)/python notebooks/digits.py
+	MPLBACKEND=Agg $(BIN)/python notebooks/digits.py
 
 test: $(VENV)/dev.installed
 	$(BIN)/pytest -q -n 2 --dist loadfile

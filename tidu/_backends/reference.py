@@ -66,7 +66,7 @@ def run_node(node: ArrayNode, operands: Sequence[Any], sizes: Mapping[str, int])
     operands = [np.asarray(x, order="C") if x.ndim else x[()] for x in operands]
     scope = Scope(PrimitiveBuilder("the reference backend"), None)
     scope.source, token = node.source, SCOPE.set(scope)
-    may_use_blas = operation.primitive._built_in and not is_loop_operation(node)
+    may_use_blas = operation.primitive._built_in and not (is_loop_operation(node) or operation.name.endswith("fft"))
     try:
         with np.errstate(all="ignore"), _one_blas_thread() if may_use_blas else contextlib.nullcontext():
             return operation.evaluate(operands)

@@ -17,7 +17,6 @@ from tidu._backends.cpu.runtime.liveness import live_bytes_by_label
 from tidu._backends.cpu.schedule import Label, Scheduler
 from tidu._backends.memory import Address, Buffer
 from tidu._backends.threads import thread_count
-from tidu._lower.families import is_loop_operation
 from tidu_rules.operation import ArrayGraph, ArrayNode
 from tidu_rules.sizes import TYPICAL_SIZE, names_in
 
@@ -74,7 +73,7 @@ class NativePlan(Compiled):
 def _computed_nodes(label: Label) -> tuple[ArrayNode, ...]:
     """The label's nodes, and those that were computed inside their expressions."""
     found = {node.id: node for node in label.nodes}
-    pending = [node for node in label.nodes if label.backend is Backend.CPU and is_loop_operation(node)]
+    pending = [node for node in label.nodes if label.name in ("loop", "scalars")]
     while pending:
         for id in pending.pop().inputs:
             node = label.graph.producers.get(id)

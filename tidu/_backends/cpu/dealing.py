@@ -110,11 +110,12 @@ class Dealer:
         nanoseconds, threads = team.nanoseconds, self.threads
         shared = sum(estimate(slot.type.nbytes) for slot, touches in team.touches.items() if len(touches) > 1)
         for_cache = -(-shared // TILE_BYTES) if len(team.members) > 1 else 1
-        if nanoseconds < self.least or (threads == 1 and for_cache <= 1):
+        needed = max(for_cache, *(work.least_parts for work in team.members))
+        if nanoseconds < self.least or (threads == 1 and needed <= 1):
             return 1
         for_balance = min(PARTS_A_THREAD * threads, nanoseconds // LEAST_PART_NANOSECONDS) if threads > 1 else 1
         affordable = _MOST_CUT_OVERHEAD * nanoseconds / (1 + sum(work.cut_cost for work in team.members))
-        rounds = max(1, -(-int(min(max(for_cache, for_balance), affordable)) // threads))
+        rounds = max(1, -(-int(min(max(needed, for_balance), affordable)) // threads))
         return min(rounds * threads, units)
 
     def _run(self, team: Team, own: list[Slot]) -> list[Step]:

@@ -20,7 +20,7 @@ from tidu._backends.cpu.program import HostCall, Step, Timed
 from tidu._backends.cpu.routines.task import Request
 from tidu._backends.cpu.work import NestWork, Work
 from tidu._backends.loops.fusion import fuse
-from tidu._backends.loops.nest import Nest, Opaque, Slot
+from tidu._backends.loops.nest import Nest, Opaque, Slot, Write
 from tidu._backends.loops.overwrite import Overwriter
 from tidu._backends.loops.stages import build_stages
 from tidu._backends.loops.storage import Operands
@@ -87,8 +87,11 @@ class Draft:
         outside: set[Slot] = set()
         for item in fuse(self._overwriter.finish()):
             if isinstance(item, Nest):
-                label = self.label("loop" if item.extents else "scalars", Backend.CPU, item.nodes)
-                sequence.append(NestWork(label, item, scheduler.target, generic=_is_copy_or_fill(item)))
+                name = _name_of(item)
+                label = self.label(name, Backend.CPU, item.nodes)
+                # Copies and fills are so common, and so simple, that one kernel serves for every length.
+                is_generic = name in ("copy", "fill") and len(item.extents) == 1
+                sequence.append(NestWork(label, item, scheduler.target, is_generic))
                 continue
             served = self._serve(item)
             if served and isinstance(served[0], Work):
@@ -139,7 +142,10 @@ class _Typical(dict[str, int]):
         return TYPICAL_SIZE
 
 
-def _is_copy_or_fill(nest: Nest) -> bool:
-    """Such nests are so common, and so simple, that one kernel serves for every length."""
-    (first, *others), value = nest.statements, nest.statements[0].value
-    return len(nest.extents) == 1 and not others and not value.args and first.combine is None and first.dynamic is None
+def _name_of(nest: Nest) -> str:
+    first, *others = nest.statements
+    if not nest.extents:
+        return "scalars"
+    if others or first.kind is not Write.ASSIGN or first.value.args or first.value.op == "position":
+        return "loop"
+    return "copy" if first.value.op == "load" else "fill"

@@ -21,6 +21,9 @@ from tidu_rules.sizes import Dim, element_count, estimate, substitute
 from tidu_rules.source import Source
 from tidu_rules.types import ArrayType
 
+_CACHE_LINE = 64
+_MOST_TERMS_A_PART = 2048
+
 
 class Touch(NamedTuple):
     """An access to a slot. Cut into any divisor of `shares` equal parts, each part of the work keeps to its own part
@@ -55,6 +58,7 @@ class Work:
     nanoseconds: float
     touches: list[Touch] = field(default_factory=list)
     cut_cost: float = 0.0  # nanoseconds that each further part adds
+    least_parts: int = 1  # with fewer, one running total would take too many terms
     granule: int = 1  # parts are best cut at multiples of this
 
     def whole(self) -> list[Step]:
@@ -108,6 +112,8 @@ class NestWork(Work):
             self.cut_cost = 20 + sum(
                 estimate(element_count(loop.extent for loop in self._kept(s))) for s in self._partial
             )
+            if len(self._loops) > 1 and any(s.combine == "add" and self._kept(s) for s in self._partial):
+                self.least_parts = 1 + estimate(self.items) // _MOST_TERMS_A_PART
 
     def _shares(self, slot: Slot, affine: Affine | None) -> Dim:
         if affine is None or not self._loops:
@@ -167,9 +173,6 @@ class NestWork(Work):
             (part.count, *[loop.extent for loop in kept]), [statement._replace(target=target, value=load)], []
         )
         return statement._replace(slot=rows, target=Affine(part.index * row, tuple(strides))), totals
-
-
-_CACHE_LINE = 64
 
 
 def _index_error(sources: Sequence[Source | None]) -> Exception:

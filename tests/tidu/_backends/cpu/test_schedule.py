@@ -40,6 +40,14 @@ def test_long_sums_are_as_precise_as_pairwise_ones(shape, dtype, threads):
     assert abs(total - math.prod(shape) * float(x.flat[0])) <= 16 * np.spacing(total)
 
 
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("columns", [3, 10, 70])
+def test_long_columns_are_summed_far_more_precisely_than_by_one_running_total(columns, threads):
+    x = np.full((400_000, columns), 0.3, np.float32)
+    (totals,) = compiled(lambda x: np.sum(x, axis=0), x, threads=threads).run(x)
+    np.testing.assert_allclose(totals, 400_000 * float(x[0, 0]), rtol=3e-5)
+
+
 @pytest.mark.parametrize("special", [np.inf, -np.inf, np.nan])
 def test_reductions_keep_infinities_and_nans(special):
     x = np.ones(400_001)

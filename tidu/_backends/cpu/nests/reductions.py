@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tidu._backends.cpu import elements
-from tidu._backends.cpu.elements import Element
+from tidu._backends.cpu.elements import Element, real_only
 from tidu._backends.cpu.llvm.builder import F32, F64, Value
 from tidu._backends.cpu.nests.body import Integer, Point
 from tidu._backends.cpu.nests.lanes import Register, folded, padded, partwise, width
@@ -48,14 +48,21 @@ class Reduction:
             terms *= extent if type(extent) is int else np.inf
         blocks = terms / (lanes * BLOCK_TERMS)
         self.is_blocked = self.across_lanes and store.combine == "add" and dtype.kind in "fc" and blocks > 1
+        # Columns have no blocks to move on, so long ones are added up in double precision from the start.
+        is_long_column = bool(chunks) and not self.across_lanes and blocks > _MOST_UNCOMPENSATED_BLOCKS / 4
+        self._is_widened = is_long_column and store.combine == "add" and dtype.char == "f"
         self._is_compensated = dtype.char in "dD" and blocks > _MOST_UNCOMPENSATED_BLOCKS
 
     def _identity(self, point: Point, lanes: int) -> Element:
         return elements.constant(point.f, self.dtype, identity(self.store.combine or "", self.dtype), lanes)
 
+    def _widened(self, point: Point, element: Element) -> Element:
+        return point.f.convert("fpext", real_only(element), F64) if self._is_widened else element
+
     def begin(self, point: Point) -> None:
         widths = {0: self.lanes} if self.across_lanes else dict(self.chunks)
-        self._totals = {start: Register(point.f, self._identity(point, lanes)) for start, lanes in widths.items()}
+        initial = {start: self._widened(point, self._identity(point, lanes)) for start, lanes in widths.items()}
+        self._totals = {start: Register(point.f, element) for start, element in initial.items()}
         if self.is_blocked:
             zero = elements.constant(point.f, np.result_type(self.dtype, np.float64), 0, self.lanes)
             self._sum, self._error = Register(point.f, zero), Register(point.f, zero)
@@ -67,6 +74,9 @@ class Reduction:
             return
         total = self._totals[0 if self.across_lanes else point.variables[-1]]  # type: ignore[index]
         current = total.get()
+        if self._is_widened:
+            total.set(partwise(Value.__add__, current, self._widened(point, value)))
+            return
         total.set(point.combine(self.store, current, padded(point.f, value, self._identity(point, width(current)))))
 
     def end_block(self, point: Point) -> None:
@@ -86,7 +96,9 @@ class Reduction:
                 inside = point
                 for _ in range(self.level, len(self.store.place.strides) - 1):
                     inside = inside.within(0)
-                self._to_memory(inside.within(start, lanes), self._totals[start].get(), starts)
+                total = self._totals[start].get()
+                total = f.convert("fptrunc", real_only(total), F32) if self._is_widened else total
+                self._to_memory(inside.within(start, lanes), total, starts)
         elif self.is_blocked:
             total = self._sum.get()
             if self._is_compensated:  # the error is NaN once the sum is infinite
