@@ -242,7 +242,10 @@ def _decide(margin: Dim, question: str) -> bool:
 
 
 def _undecided(question: str) -> ShapeError:
-    return ShapeError(f"cannot tell whether {question} for every size. Make that size static, or use tidu.cond.")
+    return ShapeError(
+        f"cannot tell whether {question} for every size. Make that size static, or compare with a ufunc, as in "
+        "np.greater(n, 2), and branch with tidu.cond."
+    )
 
 
 TYPICAL_SIZE = 512
