@@ -159,7 +159,7 @@ def _positions(entry: Value, covered: Shape, axis: int) -> list[Value]:
     if isinstance(entry, PrimitiveValue):
         raise UnknownMask(
             f"how many entries this mask picks is not known under {entry.builder.name}, and shapes must be. "
-            "Use np.where(mask, x, fill); assigning a scalar, x[mask] = 0, also works."
+            "Use np.where(mask, x, fill); x[mask] works if the mask is the first entry and the only array of the index."
         )
     return [positions.astype(_INT64, copy=False) for positions in np.nonzero(np.atleast_1d(entry))]
 

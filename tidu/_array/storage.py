@@ -53,11 +53,13 @@ class Storage(Handle):
     _view: _View | None = None
     _version: float = 0
     _weak: type | None = None  # Python's own type, if this stands for a Python scalar
+    _python_bool = False  # whether it stands for one, which promotes as NumPy's does but adds as an integer
     _locked: str | None = None  # why it cannot be written to
     _zero_d = False  # whether, having no axes, it is an array and not a scalar
     _c_ordered = False  # whether NumPy would certainly lay an owner out in C order
     _possible_aliases: list[weakref.ref[Storage]] | None = None  # owners that may be the same memory to NumPy
     _alias_reason: str | None = None
+    _exports: list[tuple[weakref.ref[np.ndarray], Storage]] | None = None  # what np.asarray made of an owner's parts
     _square: tuple[Value, Any] | None = None  # a root's value, and a function for its square that is smooth at 0
     _doubt: str | None = None  # why the value is no longer certain; empty if it is borrowed
     _borrowed = False  # whether `_value` is a plain array of the user's, which may change at any time
@@ -154,6 +156,8 @@ class Storage(Handle):
 
     def _note_write(self) -> None:
         self._version += 1
+        if self._exports:
+            self._update_exports()
         for reference in self._possible_aliases or ():
             if (other := reference()) is not None and other is not self:
                 other._version += 1
@@ -161,6 +165,27 @@ class Storage(Handle):
                     f"the write at {user_source()} may have reached this array, since one of the two "
                     f"{other._alias_reason or self._alias_reason}."
                 )
+
+    def _note_export(self, plain: np.ndarray) -> None:
+        """To NumPy `plain` would be this very array, so it must show later writes."""
+        owner = self._owner
+        if owner._locked != ARGUMENT:
+            alive = [export for export in owner._exports or () if export[0]() is not None]
+            owner._exports = [*alive, (weakref.ref(plain), self)]
+
+    def _update_exports(self) -> None:
+        exports, self._exports = self._exports or [], None
+        for reference, array in exports:
+            if (plain := reference()) is not None:
+                if isinstance(value := array._read(), PrimitiveValue):
+                    raise TraceError(
+                        "NumPy has made a plain array of the one written to here, which is still in use and cannot "
+                        "show a traced value. Give NumPy a .copy(), or use tidu.numpy.asarray."
+                    )
+                plain.flags.writeable = True
+                plain[...] = value
+                plain.flags.writeable = False
+                array._note_export(plain)
 
     def _may_alias(self, other: Storage, reason: str) -> None:
         """Notes that this owner may share memory with `other` in NumPy, so that a write to one spoils the other."""

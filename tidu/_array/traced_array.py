@@ -15,8 +15,8 @@ from tidu._array import dispatch, indexing, operands
 from tidu._array.storage import Storage
 from tidu_rules.builder import escaped
 from tidu_rules.errors import TraceError
-from tidu_rules.selections import put_through
 from tidu_rules.scope import SCOPE
+from tidu_rules.selections import put_through
 from tidu_rules.sizes import Shape, Size, element_count
 from tidu_rules.values import PrimitiveValue, Value, known_value, type_of
 

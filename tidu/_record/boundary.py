@@ -30,6 +30,7 @@ class Kind(NamedTuple):
 
     weak: type | None = None
     zero_d: bool = False
+    python_bool: bool = False
 
 
 ARRAY, _ZERO_D = Kind(), Kind(zero_d=True)
@@ -45,7 +46,9 @@ def kind_of(leaf: Any) -> Kind:
     if type(leaf) is np.ndarray:
         return ARRAY if leaf.ndim else _ZERO_D
     if type(leaf) is TracedArray:
-        return Kind(leaf._weak, leaf._zero_d and not leaf.ndim)
+        return Kind(leaf._weak, leaf._zero_d and not leaf.ndim, leaf._python_bool)
+    if type(leaf) is bool:
+        return Kind(python_bool=True)
     return Kind(type(leaf)) if type(leaf) in _WEAK else Kind(int) if type(leaf) is Size else ARRAY
 
 
@@ -77,7 +80,7 @@ def as_argument(value: Value, kind: Kind = ARRAY) -> TracedArray:
     array = TracedArray(value)
     array._locked = ARGUMENT
     if kind is not ARRAY:
-        array._weak, array._zero_d = kind
+        array._weak, array._zero_d, array._python_bool = kind
     return array
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from computegraph import GraphBuilder, LocalValueId
 from tidu._record.tracer import Tracer
 from tidu_rules.builder import escaped
 from tidu_rules.errors import Error, TraceError
-from tidu_rules.operation import ArrayGraph, Operation
+from tidu_rules.operation import ArrayGraph, ArrayNode, Operation
 from tidu_rules.primitives.shapes import broadcast
 from tidu_rules.primitives.sources import Literal, constant
 from tidu_rules.scope import current_source
@@ -97,6 +98,24 @@ class Recorder(Tracer):
             )
         outputs = self.graph.add_operation(operation, inputs, types, source=self.source())
         return [GraphValue(self, type, id) for type, id in zip(types, outputs)]
+
+    def proves_equal(self, a: Any, b: Any) -> bool:
+        """They are if the same pure operations made them from the same values."""
+        pending, seen = [(a.id, b.id)], set()
+        while pending:
+            pair = pending.pop()
+            if pair[0] != pair[1] and pair not in seen:
+                seen.add(pair)
+                first, second = map(self._producer, pair)
+                if not (first and second) or first.operation != second.operation or first.operation.effectful:
+                    return False
+                if first.outputs.index(pair[0]) != second.outputs.index(pair[1]):
+                    return False
+                pending += itertools.zip_longest(first.inputs, second.inputs, fillvalue=-1)
+        return True
+
+    def _producer(self, id: LocalValueId) -> ArrayNode | None:
+        return next((node for node in reversed(self.graph.nodes) if id in node.outputs), None)
 
     def finish(self, outputs: Sequence[Value]) -> Recording:
         ids = [self.id_of(output) for output in outputs]

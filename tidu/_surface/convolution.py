@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from tidu._array.dispatch import implements
 from tidu._array.traced_array import asarray
@@ -12,6 +13,7 @@ from tidu._surface.selection import flat_or_axis
 from tidu_rules.errors import ShapeError
 from tidu_rules.primitives.sliding_products import padded, sliding_product
 from tidu_rules.sizes import Size, assume_nonnegative, provably_nonnegative
+from tidu_rules.values import known_value
 
 _MODES = {0: "valid", 1: "same", 2: "full"}
 
@@ -36,9 +38,15 @@ def _slide(signal: Any, taps: Any, mode: Any) -> Any:
         raise ShapeError(f"mode must be 'valid', 'same' or 'full', not {mode!r}.")
     if mode != "full" and not assume_nonnegative(n - m):
         raise ShapeError(f"cannot tell which of the sizes {n} and {m} is the greater, and mode={mode!r} needs that.")
-    if mode != "valid":
-        signal = padded(signal, m - 1, m - 1) if mode == "full" else padded(signal, len(taps) // 2, (m - 1) // 2)
-    return sliding_product(signal, taps)
+    if mode == "valid":
+        return sliding_product(signal, taps)
+    margins = (m - 1, m - 1) if mode == "full" else (len(taps) // 2, (m - 1) // 2)
+    known = known_value(taps._read())
+    if known is None or np.isfinite(known).all():
+        return sliding_product(padded(signal, *margins), taps)
+    # A tap that is not finite would make NaN of the padding.
+    windows, inside = (sliding_window_view(padded(x, *margins), m) for x in (signal, np.ones_like(signal, bool)))
+    return np.sum(np.where(inside, taps, 0) * windows, -1)
 
 
 @implements(np.convolve)

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from tidu._array import dispatch
 from tidu._array.dispatch import implements
-from tidu._array.traced_array import asarray
+from tidu._array.traced_array import TracedArray, asarray
 from tidu_rules.errors import ShapeError, TraceError, located
 from tidu_rules.primitives import fourier
 from tidu_rules.sizes import Dim, Size, assume_nonnegative
@@ -123,6 +124,17 @@ def hfft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Any:
 @implements(np.fft.ihfft)
 def ihfft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Any:
     return np.conj(np.fft.rfft(asarray(a), n, axis, fourier.OPPOSITE_NORM[_checked_norm(norm)]))  # type: ignore[arg-type]
+
+
+@implements(np.fft.fftfreq)
+def fftfreq(n: Any, d: Any = 1.0, device: None = None) -> Any:
+    k = dispatch.call(np.arange, TracedArray, (n,), {})
+    return np.where(2 * k < n, k, k - n) * (1.0 / (n * d))
+
+
+@implements(np.fft.rfftfreq)
+def rfftfreq(n: Any, d: Any = 1.0, device: None = None) -> Any:
+    return dispatch.call(np.arange, TracedArray, (n // 2 + 1,), {}) * (1.0 / (n * d))
 
 
 def _shifted(x: Any, axes: Any, sign: int) -> Any:

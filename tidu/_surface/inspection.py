@@ -13,13 +13,21 @@ from tidu._array.dispatch import implements
 from tidu._array.traced_array import TracedArray
 from tidu_rules.errors import TraceError
 from tidu_rules.sizes import element_count
+from tidu_rules.values import known_value
 
 implements(np.shape)(lambda a: a.shape)
 implements(np.ndim)(lambda a: a.ndim)
 implements(np.iscomplexobj)(lambda x: x.dtype.kind == "c")
 implements(np.isrealobj)(lambda x: x.dtype.kind != "c")
-implements(np.array_repr)(lambda arr: repr(arr))
-implements(np.array_str, np.array2string)(lambda a: str(a))
+
+
+def _as_text(function: Any, a: Any, /, *arguments: Any, **options: Any) -> str:
+    known = known_value(a._read())
+    return repr(a) if known is None else function(np.asarray(known), *arguments, **options)
+
+
+for _function in (np.array_repr, np.array_str, np.array2string):
+    implements(_function)(functools.partial(_as_text, _function))
 
 
 @implements(np.size)

@@ -11,7 +11,7 @@ from numpy.linalg._linalg import SlogdetResult
 
 from tidu._array.dispatch import implements
 from tidu._array.operands import as_value
-from tidu._array.traced_array import asarray
+from tidu._array.traced_array import TracedArray, asarray
 from tidu._surface.linalg_operands import MatrixShapeError, described, matrices, solved, working_dtype
 from tidu_rules.errors import ShapeError
 from tidu_rules.primitives import determinants, linear_systems, singular_values
@@ -101,7 +101,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     dtype, is_tall = working_dtype("lstsq", a, b), assume_nonnegative(a.shape[0] - a.shape[1] - 1)
     # NumPy decides the rank in double precision.
     a, b = (x.astype(np.result_type(x.dtype, np.float64), copy=False) for x in (a, b))
-    is_negative = isinstance(rcond, int | float) and rcond < 0
+    is_negative = type(rcond) is not TracedArray and isinstance(rcond, int | float) and rcond < 0
     rcond = usual_cutoff(a) if rcond is None else float(np.finfo(float).epsneg) if is_negative else rcond
     x, s, columns = pinv(a, rcond) @ b, singular_values.svdvals(a), a.shape[1]
     rank = np.sum(s > rcond * s[:1], dtype=np.int32)

@@ -14,7 +14,7 @@ from tidu._array.traced_array import TracedArray, asarray
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.primitives import conversion, shapes
 from tidu_rules.selections import Selection
-from tidu_rules.sizes import element_count, exact_quotient
+from tidu_rules.sizes import Size, assume_nonnegative, element_count, exact_quotient
 from tidu_rules.strides import is_dense
 from tidu_rules.types import as_shape, broadcast_shapes
 from tidu_rules.values import type_of
@@ -105,6 +105,9 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
 
 @implements(np.squeeze, aliases=True)
 def squeeze(a: Any, axis: Any = None) -> Any:
+    for n in a.shape if axis is None else ():
+        if type(n) is Size and not assume_nonnegative(n - 2):
+            raise ShapeError(f"cannot tell whether the size {n} is 1. Give squeeze an axis.")
     axes = [i for i, n in enumerate(a.shape) if n == 1] if axis is None else normalize_axis_tuple(axis, a.ndim)
     if any(a.shape[i] != 1 for i in axes):
         raise ShapeError(f"cannot squeeze the axes {axis} of {type_of(a._value)}: their size is not 1.")
@@ -139,8 +142,14 @@ def at_least(ndim: int, data: Any) -> Any:
     return a._reshaped(((1,) * (2 - a.ndim) + a.shape + (1,)) if ndim == 3 else (1,) * (ndim - a.ndim) + a.shape)
 
 
+def _same_memory(data: Any) -> Any:
+    """`data` as a traced array, which goes on showing what is written to a plain one."""
+    array = asarray(data)
+    return TracedArray._borrowing(data) if type(data) is np.ndarray and data.ndim else array
+
+
 def _each_at_least(ndim: int, *arrays: Any) -> Any:
-    results = tuple(at_least(ndim, a) for a in arrays)
+    results = tuple(at_least(ndim, _same_memory(a)) for a in arrays)
     return results[0] if len(results) == 1 else results
 
 
@@ -183,7 +192,7 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Any:
 
 @implements(np.broadcast_arrays, aliases=True)
 def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Any, ...]:
-    arrays = [asarray(a) for a in args]
+    arrays = [_same_memory(a) for a in args]
     shape = broadcast_shapes("broadcast_arrays", *[type_of(a._value) for a in arrays])
     return tuple(a if a.shape == shape else broadcast_to(a, shape) for a in arrays)
 

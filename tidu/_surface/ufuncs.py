@@ -11,7 +11,7 @@ import numpy as np
 
 from tidu._array import dispatch, operands
 from tidu._array.dispatch import implements
-from tidu._array.traced_array import TracedArray, asarray, elementwise
+from tidu._array.traced_array import TracedArray, asarray, elementwise, squared
 from tidu._surface.selection import weak_type, where
 from tidu._surface.shapes import order_letter
 from tidu_rules.built_in import BUILT_INS, Elementwise
@@ -21,6 +21,7 @@ from tidu_rules.primitives import conversion, digits  # noqa: F401  (found by na
 for _primitive in list(BUILT_INS.values()):
     if isinstance(_primitive, Elementwise) and _primitive.ufunc is not None and _primitive is not conversion.conjugate:
         implements(_primitive.ufunc)(functools.partial(elementwise, _primitive.ufunc))
+implements(np.square)(squared)
 
 
 def in_loop_dtypes(ufunc: np.ufunc, inputs: Any, signature: Any = None, casting: Any = "same_kind") -> list[Any]:

@@ -12,6 +12,7 @@ from tidu._array.dispatch import implements
 from tidu._array.storage import plain_target_error
 from tidu._array.traced_array import TracedArray, asarray
 from tidu._surface import selection
+from tidu._surface.picked import Picked, put_back
 from tidu._surface.shapes import flat_view
 from tidu._surface.triangles import diagonal_view
 from tidu_rules.errors import ShapeError, TraceError
@@ -88,6 +89,9 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
 @implements("masked assignment", aliases=True)
 def assign_masked(a: Any, index: Any, data: Any) -> None:
     """`a[index] = data`, where the index holds a mask that is not known. Each place picked gets the same data."""
+    if type(data) is Picked:
+        put_back(a, index, data)
+        return
     entries = [indexing.normalise_entry(entry) for entry in (index if type(index) is tuple else (index,))]
     arrays = [i for i, x in enumerate(entries) if hasattr(x, "dtype") and (x.ndim or x.dtype == bool)]
     if len(arrays) > 1:

@@ -16,7 +16,7 @@ from tidu._record.replay import replay
 from tidu._record.tracer import Tracer
 from tidu._transforms.control.control import merged, unmarked
 from tidu._transforms.control.scan import scan_values
-from tidu_rules.builder import apply
+from tidu_rules.builder import apply, provably_equal
 from tidu_rules.errors import RuleError, ShapeError
 from tidu_rules.operation import ArrayGraph, Operation
 from tidu_rules.primitives import shapes
@@ -50,6 +50,9 @@ class Batcher(Tracer):
 
     def owns(self, value: Value) -> bool:
         return type(value) is BatchedValue and value.builder is self
+
+    def proves_equal(self, a: Any, b: Any) -> bool:
+        return provably_equal(a.batch, b.batch)
 
     def whole_batch(self, value: Value) -> Value:
         return value.batch if self.owns(value) else operands.broadcast(value, (self.size, *value.shape))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tidu._array import dispatch, operands
-from tidu._array.traced_array import TracedArray, asarray
+from tidu._array.traced_array import TracedArray, Uncounted, asarray
 from tidu.numpy._index_tricks import Concatenator, Grid
 from tidu.numpy._plain_arrays import adopted, is_dynamic, is_numeric
 from tidu.numpy._vectorize import vectorize
@@ -55,8 +55,8 @@ def _stand_in(original: Any, module: str, name: str) -> Any:
         return _function(original, module)
     if isinstance(original, type) and original in np.sctypeDict.values() and np.dtype(original).kind in "biufc":
         return _scalar_type(original)
-    if original is np.vectorize:
-        return vectorize
+    if original is np.vectorize or original is np.ndenumerate:
+        return vectorize if original is np.vectorize else ndenumerate
     if name in ("r_", "c_"):
         return Concatenator(original)
     return Grid(original) if name in ("mgrid", "ogrid") else original
@@ -80,6 +80,8 @@ def _call(original: Any, arguments: tuple[Any, ...], options: dict[str, Any]) ->
         count = arguments[2] if len(arguments) > 2 else options.get("count", -1)
         arguments = (list(itertools.islice(arguments[0], None if count < 0 else count)), *arguments[1:])
     given = (*arguments, *options.values())
+    if any(isinstance(x, Uncounted) for x in given):
+        return original(*arguments, **options)
     first: Any = arguments[0] if arguments else None
     if not (
         dispatch.find(original) and (type(first) is TracedArray or original in _ALWAYS_TRACED or is_dynamic(given))
@@ -88,6 +90,14 @@ def _call(original: Any, arguments: tuple[Any, ...], options: dict[str, Any]) ->
     if original not in _FIRST_IS_NO_ARRAY and (type(first) in (list, tuple) or is_numeric(first)):
         arguments = (TracedArray._borrowing(first) if is_numeric(first) else asarray(first), *arguments[1:])
     return dispatch.call(original, TracedArray, arguments, options)
+
+
+def ndenumerate(arr: Any) -> Any:
+    """`numpy.ndenumerate`, which also gives the entries of a traced array."""
+    if not operands.holds_traced(arr):
+        return np.ndenumerate(arr)
+    array = asarray(arr)
+    return ((index, array[index]) for index in np.ndindex(array.shape))
 
 
 class _Ufunc:

@@ -33,8 +33,8 @@ batch_reduction(norm)
 @norm.def_jvp
 def _(builder: Any, primals: Any, outputs: Any, tangents: Any, *, axes: tuple[int, ...]) -> list[Any]:
     (x,), (length,), (dx,) = primals, outputs, tangents
-    slope = direction(conjugated(x), np.reshape(length, kept_shape(x.shape, axes)))
-    return [np.sum(np.real(dx * slope), axis=axes)]
+    length = np.reshape(length, kept_shape(x.shape, axes))
+    return [np.sum(np.real(project(dx, conjugated(x), length)), axis=axes)]
 
 
 def _direction(x: Any, length: Any) -> Any:
@@ -60,3 +60,50 @@ per_length.scales = True
 per_length.def_lowering(_per_length)
 per_length._def_terms(lambda dx, x, n: per_length(dx, n), lambda dn, x, n: per_length(dn * -per_length(x, n), n))
 per_length.def_transpose(lambda builder, cotangents, inputs: [per_length(cotangents[0], inputs[1].primal), None])
+
+
+def _times_direction(a: Any, x: Any, length: Any) -> Any:
+    return a * _direction(x, length)
+
+
+def _times_per_length(v: Any, a: Any, length: Any) -> Any:
+    return a * _per_length(v, length)
+
+
+# The slope of a function of the norm is often 0 at the origin, where the curvature of the norm is infinite. Their
+# product must stay NaN in every mode, so what moves the vector has to meet `per_length` before it meets that 0.
+# `project` and `spread` are therefore primitives: each other's transposes, which differ only in their derivatives.
+_PRODUCT = sample((2, 3), (2, 3), np.array([0.5, 1.0, 2.0]))
+project, spread = (Elementwise(name, _PRODUCT, impl=_times_direction) for name in ("project", "spread"))
+bend: Elementwise = Elementwise(
+    "bend", _PRODUCT, impl=np.errstate(divide="ignore", invalid="ignore")(_times_per_length)
+)
+
+
+def _define_product(primitive: Elementwise, lowering: Any, transposed: Elementwise) -> None:
+    primitive.linear_in((0,))
+    primitive.scales = True
+    primitive.def_lowering(lowering)
+    primitive.def_transpose(
+        lambda builder, cts, inputs: [transposed(cts[0], conjugated(inputs[1].primal), inputs[2].primal), None, None]
+    )
+
+
+_define_product(project, _times_direction, spread)
+_define_product(spread, _times_direction, project)
+_define_product(bend, _times_per_length, bend)
+project._def_terms(
+    lambda dv, v, x, n: project(dv, x, n),
+    lambda dx, v, x, n: dx * per_length(v, n),
+    lambda dn, v, x, n: dn * (-direction(x, n) * per_length(v, n)),
+)
+spread._def_terms(
+    lambda da, a, x, n: spread(da, x, n),
+    lambda dx, a, x, n: bend(dx, a, n),
+    lambda dn, a, x, n: bend(dn * -direction(x, n), a, n),
+)
+bend._def_terms(
+    lambda dv, v, a, n: bend(dv, a, n),
+    lambda da, v, a, n: da * per_length(v, n),
+    lambda dn, v, a, n: bend(dn * -per_length(v, n), a, n),
+)

@@ -206,6 +206,6 @@ np.zeros(v.argmax() + 1)
 np.real_if_close(v + 0j), np.real_if_close(z)
 np.emath.sqrt(v), np.emath.log(v * v), np.emath.arcsin(v / 9), np.emath.power(-s, 0.5), np.emath.logn(2, v)
 np.add.reduceat(w, (v > 0) * 2)
-y = v.copy(); y[v > 0] = 2 * v[v > 0]; y
+y = v.copy(); y[v > 0] = v[v > 0][::-1]; y
 np.piecewise(w, [w > 0], [lambda x: x - x.mean()])
 """)
