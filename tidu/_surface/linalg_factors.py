@@ -16,6 +16,7 @@ from tidu_rules.primitives.matrices import adjoint_of, transposed
 from tidu_rules.values import known_value
 
 _IS_LOWER = {"L": True, "U": False, "l": True, "u": False}
+_EIG_IS_ALWAYS_COMPLEX = np.lib.NumpyVersion(np.__version__) >= "2.5.0"
 
 
 @implements(np.linalg.cholesky)
@@ -44,11 +45,11 @@ def eigvalsh(a: Any, UPLO: str = "L") -> Any:
 
 @implements(np.linalg.eig)
 def eig(a: Any) -> Any:
-    """NumPy makes the results real if the values are. Where those are not known when tracing, they stay complex."""
+    """Before 2.5, NumPy makes the results real if the values are. Values that are not known stay complex."""
     a = matrices("eig", a, square=True)
     w, v = eigenvalues.eig(a)
     known = known_value(as_value(w))
-    if a.dtype.kind != "c" and known is not None and not known.imag.any():
+    if not _EIG_IS_ALWAYS_COMPLEX and a.dtype.kind != "c" and known is not None and not known.imag.any():
         return EigResult(np.real(w), np.real(v))
     return EigResult(w, v)
 

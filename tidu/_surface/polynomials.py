@@ -126,6 +126,8 @@ def roots(p: Any) -> Any:
         return asarray(np.zeros(0))
     shift = np.eye(len(proper) - 2, len(proper) - 1, dtype=p.dtype)
     found = np.linalg.eigvals(np.concatenate([-proper[None, 1:] / proper[0], shift]))
+    if p.dtype.kind != "c" and (values := known_value(asarray(found)._read())) is not None and not values.imag.any():
+        found = np.real(found)
     if len(proper) < len(p) and not is_known(p):  # the zeros that were dropped move the roots too
         for _ in range(_NEWTON_STEPS):
             found = found - (polyval(p, found) / polyval(polyder(p), found)).astype(found.dtype)
