@@ -35,7 +35,14 @@ def masked_statistics(x):
     return spread + np.clip(x[0] * positive, 0.2, None).sum() / positive.size + np.any(positive == 7)
 
 
-@pytest.mark.parametrize("f", [masked_updates, masked_rows, masked_statistics])
+def masked_products(x):
+    a, b = x[x > 0], np.sin(x)[x > 0]
+    same = a.conj()
+    same += 1
+    return a @ b + a.dot(a) * np.linalg.norm(b) / np.count_nonzero(a)
+
+
+@pytest.mark.parametrize("f", [masked_updates, masked_rows, masked_statistics, masked_products])
 def test_work_on_what_a_mask_picks_is_the_same_when_the_mask_is_not_known(f):
     points = numpy.stack([X, -X])
     assert_allclose(tidu.vmap(f)(points), [f(x) for x in points])
@@ -137,6 +144,11 @@ def test_python_scalars_keep_pythons_arithmetic(f, a):
     assert_array_equal(tidu.jit(scaled, backend=tidu.Backend.REFERENCE)(a), scaled(a), strict=True)
 
 
+def test_an_integer_too_large_for_int64_keeps_its_value():
+    compiled = tidu.jit(lambda a: a + 1)
+    assert [compiled(a) for a in (3, 3, 2**63, 2**63, 2**63, -3)] == [4, 4, *[2**63 + 1] * 3, -2]
+
+
 MODES = [tidu.jacfwd, tidu.jacrev]
 
 
@@ -147,10 +159,21 @@ def test_the_curvature_of_a_function_of_a_norm_at_the_origin_is_right_or_not_fin
     def hessian(f):
         return outer(inner(lambda x: f(np.linalg.norm(x))))(numpy.zeros(2))
 
-    assert_array_equal(hessian(np.square), 2 * numpy.eye(2))
-    for f in (lambda r: r * r, lambda r: -2 * np.cos(r), lambda r: 4 * (r / 2) ** 2):
+    for f in (lambda r: -2 * np.cos(r), lambda r: 4 * (r / 2) ** 2):
         diagonal = hessian(f).diagonal()
         assert numpy.all((diagonal == 2) | ~numpy.isfinite(diagonal))
+
+
+@pytest.mark.parametrize("outer", MODES)
+@pytest.mark.parametrize("inner", MODES)
+@pytest.mark.parametrize(
+    "length",
+    [np.linalg.norm, np.abs, lambda x: abs(x[0] + 1j * x[1]), lambda x: np.hypot(*x), lambda x: np.std([x, -x], 0)],
+)
+def test_the_square_of_a_length_has_its_curvature_at_the_origin(outer, inner, length):
+    for square in (np.square, lambda r: r**2, lambda r: r * r, lambda r: np.power(r, 2)):
+        hessian = outer(inner(lambda x, square=square: np.sum(square(length(x)))))
+        assert_array_equal(hessian(numpy.zeros(2)), 2 * numpy.eye(2))
 
 
 @pytest.mark.parametrize("outer", MODES)

@@ -145,6 +145,7 @@ def _unshared(result: Any) -> Any:
     if isinstance(result, Storage):
         own = result._holding(result._read())
         own._c_ordered, own._zero_d = result._c_ordered, result._zero_d and result._view is None
+        own._square = result._square
         return own
     if isinstance(result, tuple | list):
         return getattr(type(result), "_make", type(result))([_unshared(item) for item in result])

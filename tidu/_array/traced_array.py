@@ -73,6 +73,8 @@ def _operators(ufunc: np.ufunc, compute: Callable[..., Any] = elementwise) -> tu
     is_elementwise = compute in (elementwise, _multiply)
 
     def plain(self: TracedArray, other: Any) -> Any:
+        if other is self and self._square and ufunc is np.multiply:
+            return _keeping_weak(squared(self), self)
         scope = SCOPE.get() if is_elementwise and other is not None else None
         if scope and (quick := scope.builder.shortcut(ufunc, self, other)) is not None:
             return quick
@@ -289,7 +291,8 @@ class TracedArray(Storage):
         return other // self, other % self
 
     def __round__(self, digits: int | None = None) -> Any:
-        return _keeping_weak(np.round(self).astype(np.int64) if digits is None else np.round(self, digits), self)
+        rounded: Any = np.round(self).astype(np.int64) if digits is None else np.round(self, digits)
+        return _keeping_weak(rounded, self)
 
     def __copy__(self) -> TracedArray:
         return self.copy()
@@ -376,7 +379,8 @@ class TracedArray(Storage):
 
 _SCALAR_REMEDY = (
     "Use NumPy's functions in place of the math module's. To store it in an array, change the import to "
-    "`import tidu.numpy as np`. If only its value is wanted, convert tidu.stop_gradient(x) outside jit."
+    "`import tidu.numpy as np`, and pass an array made elsewhere through np.array. "
+    "If only its value is wanted, convert tidu.stop_gradient(x) outside jit."
 )
 _INDEX_REMEDY = "To index a plain array with it, write tidu.numpy.asarray(table)[index]."
 _ARRAY_REMEDY = (

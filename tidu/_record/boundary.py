@@ -47,6 +47,8 @@ def kind_of(leaf: Any) -> Kind:
         return ARRAY if leaf.ndim else _ZERO_D
     if type(leaf) is TracedArray:
         return Kind(leaf._weak, leaf._zero_d and not leaf.ndim, leaf._python_bool)
+    if type(leaf) is int and leaf >= 1 << 63:  # a weak integer is an int64
+        return ARRAY
     if type(leaf) is bool:
         return Kind(python_bool=True)
     return Kind(type(leaf)) if type(leaf) in _WEAK else Kind(int) if type(leaf) is Size else ARRAY

@@ -26,8 +26,8 @@ def _as_text(function: Any, a: Any, /, *arguments: Any, **options: Any) -> str:
     return repr(a) if known is None else function(np.asarray(known), *arguments, **options)
 
 
-for _function in (np.array_repr, np.array_str, np.array2string):
-    implements(_function)(functools.partial(_as_text, _function))
+for _printer in (np.array_repr, np.array_str, np.array2string):
+    implements(_printer)(functools.partial(_as_text, _printer))
 
 
 @implements(np.size)

@@ -56,8 +56,7 @@ def _norm(x: Any, ord: Any, axes: tuple[int, ...], keepdims: bool, of_matrices: 
     return result
 
 
-# These make their results their own, so as to keep `_square` on them.
-@implements(np.linalg.norm, aliases=True)
+@implements(np.linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     x = asarray(x)
     axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
@@ -66,13 +65,13 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     return _norm(x, ord, axes, keepdims, of_matrices=len(axes) == 2)
 
 
-@implements(np.linalg.vector_norm, aliases=True)
+@implements(np.linalg.vector_norm)
 def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
     axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
     return _norm(x, ord, axes, keepdims, of_matrices=False)
 
 
-@implements(np.linalg.matrix_norm, aliases=True)
+@implements(np.linalg.matrix_norm)
 def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
     return norm(x, ord, (-2, -1), keepdims)
 

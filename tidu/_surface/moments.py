@@ -24,7 +24,9 @@ def certainly(condition: Any) -> bool:
 def spread(variance: Any) -> Any:
     """The root of `variance`. Like any norm it has slope 0 at 0."""
     flat = variance == 0
-    return np.where(flat, 0, np.sqrt(np.where(flat, 1, variance))).astype(variance.dtype)
+    root: Any = np.where(flat, 0, np.sqrt(np.where(flat, 1, variance))).astype(variance.dtype)
+    root._square = root._read(), variance.copy
+    return root
 
 
 def degrees_removed(ddof: Any, correction: Any) -> Any:

@@ -23,7 +23,8 @@ from tidu_rules.values import Value
 _ELEMENTWISE = (np.where, np.clip)
 _OF_ONE_ARRAY = (np.real, np.imag, np.copy, np.zeros_like, np.ones_like)
 _SUMS = (np.sum, np.prod, np.mean, np.var, np.std, np.any, np.all)
-_REDUCTIONS = (*_SUMS, np.max, np.min, np.linalg.norm)
+_BLIND_TO_ZEROS = (np.linalg.norm, np.count_nonzero)
+_REDUCTIONS = (*_SUMS, *_BLIND_TO_ZEROS, np.max, np.min)
 
 
 class Picked(Uncounted, NDArrayOperatorsMixin):
@@ -52,9 +53,11 @@ class Picked(Uncounted, NDArrayOperatorsMixin):
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(name)
         function = getattr(np, name, None)
-        if function is not np.conj and function not in (*_ELEMENTWISE, *_OF_ONE_ARRAY, *_REDUCTIONS):
+        if function is np.conj:
+            return lambda: np.conj(self) if self.dtype.kind == "c" else self
+        if function not in (*_ELEMENTWISE, *_OF_ONE_ARRAY, *_REDUCTIONS, np.dot):
             self._refuse()
-        return lambda *arguments, **options: function(self, *arguments, **options)  # type: ignore[misc]
+        return lambda *arguments, **options: function(self, *arguments, **options)
 
     def astype(self, dtype: Any) -> Picked:
         return Picked(self._mask, self._safe_rows().astype(dtype))
@@ -103,6 +106,8 @@ class Picked(Uncounted, NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, **options: Any) -> Any:
         if method != "__call__" or options or (out and (len(out) > 1 or type(out[0]) is not Picked)):
             self._refuse()
+        if ufunc is np.matmul and out is None and _are_picked_vectors(inputs):
+            return np.dot(*inputs)
         if ufunc is np.matmul and type(inputs[1]) is not Picked and self.ndim > 1 and np.ndim(inputs[1]) <= 2:
             result = Picked(self._mask, self._safe_rows() @ inputs[1])
         elif ufunc.signature is None:
@@ -119,6 +124,9 @@ class Picked(Uncounted, NDArrayOperatorsMixin):
             return self._elementwise(function, arguments, options)
         if function in _OF_ONE_ARRAY and len(arguments) == 1 and not options:
             return Picked(self._mask, function(self._rows))
+        if function is np.dot and _are_picked_vectors(arguments) and not options:
+            products = arguments[0] * arguments[1]
+            return np.sum(products, dtype=products.dtype)
         most = 1 if function is np.linalg.norm else 2  # whose second parameter is no axis
         if function not in _REDUCTIONS or not 0 < len(arguments) <= most or {"where", "out", "mean"} & set(options):
             self._refuse()
@@ -126,10 +134,16 @@ class Picked(Uncounted, NDArrayOperatorsMixin):
         axis = options.get("axis")
         if axis is not None and 0 not in normalize_axis_tuple(axis, self.ndim):
             return Picked(self._mask, function(self._safe_rows(), **options))
+        if function in _BLIND_TO_ZEROS and options.get("ord") is None:
+            return function(np.where(self._flags(self.ndim), self._rows, self.dtype.type(0)), **options)
         # Without `initial`, NumPy raises for the extremum of nothing.
         if function not in _SUMS and "initial" not in options:
             self._refuse()
         return function(self._rows, where=self._flags(self.ndim), **options)
+
+
+def _are_picked_vectors(operands: Any) -> bool:
+    return len(operands) == 2 and all(type(x) is Picked and x.ndim == 1 for x in operands)
 
 
 def _leading_mask(a: Any, index: Any) -> tuple[Value, Any] | None:

@@ -39,7 +39,7 @@ def delivered(result: Any, out: Any = None) -> Any:
     result = asarray(result)
     if out is None:
         own = TracedArray(result._read())
-        own._c_ordered = result._c_ordered
+        own._c_ordered, own._square = result._c_ordered, result._square
         return own
     return dispatch.write_out(out, result, "unsafe", exact=True)
 

@@ -17,11 +17,37 @@ from tidu._surface.shapes import order_letter
 from tidu_rules.built_in import BUILT_INS, Elementwise
 from tidu_rules.errors import TraceError
 from tidu_rules.primitives import conversion, digits  # noqa: F401  (found by name)
+from tidu_rules.values import PrimitiveValue, Value
 
 for _primitive in list(BUILT_INS.values()):
     if isinstance(_primitive, Elementwise) and _primitive.ufunc is not None and _primitive is not conversion.conjugate:
         implements(_primitive.ufunc)(functools.partial(elementwise, _primitive.ufunc))
 implements(np.square)(squared)
+
+
+@implements(np.power)
+def power(base: Any, exponent: Any) -> Any:
+    is_square = type(exponent) in (int, float) and exponent == 2 and getattr(base, "_square", None)
+    return squared(base) if is_square else elementwise(np.power, base, exponent)
+
+
+def _length(ufunc: np.ufunc, *parts: Any) -> Any:
+    """`abs` or `hypot`, whose square keeps its curvature at 0."""
+    result = elementwise(ufunc, *parts)
+    if result.dtype.kind == "f" and isinstance(result._value, PrimitiveValue):
+        values, dtype = [operands.as_value(x) for x in parts], result.dtype
+        result._square = result._value, lambda: _sum_of_squares(values, dtype)
+    return result
+
+
+def _sum_of_squares(values: list[Value], dtype: np.dtype[Any]) -> Any:
+    parts = [TracedArray(value) for value in values]
+    parts = [parts[0].real, parts[0].imag] if parts[0].dtype.kind == "c" else parts
+    return functools.reduce(np.add, [np.square(x.astype(dtype)) for x in parts])
+
+
+for _ufunc in (np.absolute, np.hypot):
+    implements(_ufunc)(functools.partial(_length, _ufunc))
 
 
 def in_loop_dtypes(ufunc: np.ufunc, inputs: Any, signature: Any = None, casting: Any = "same_kind") -> list[Any]:
