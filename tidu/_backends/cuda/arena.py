@@ -47,7 +47,7 @@ def plan_arena(program: Program) -> Arena:
         for span in (spans[buffer] for buffer in buffers):
             if span[0] <= start or span[1] > end:
                 span[:] = min(span[0], start), max(span[1], end)
-    intervals = [Interval(*span, -(-int(b.nbytes) // ALIGNMENT) * ALIGNMENT) for b, span in spans.items()]  # type: ignore[call-arg,arg-type]
+    intervals = [Interval(*span, -(-int(b.nbytes) // ALIGNMENT) * ALIGNMENT) for b, span in spans.items()]  # type: ignore[call-arg]
     offsets, total = assign_offsets(intervals)
     changes = [0] * (next(clock) + 1)
     for first, last, size in intervals:

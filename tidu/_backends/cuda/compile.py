@@ -43,9 +43,9 @@ class _DevicePlan(Compiled):
         return executable
 
     def _bind(self, values: Sequence[Any]) -> tuple[Executable, list[Any]]:
-        upload = self._device.upload
-        arrays = [upload(x if is_on_device(x) else as_array(x, type)) for x, type in zip(values, self._types)]
-        return self._select(fit(self._types, self._lower_bounds, [*arrays, *values[len(arrays) :]])), arrays
+        arrays = [x if is_on_device(x) else as_array(x, type) for x, type in zip(values, self._types)]
+        executable = self._select(fit(self._types, self._lower_bounds, [*arrays, *values[len(arrays) :]]))
+        return executable, list(map(self._device.upload, arrays))
 
     def run(self, *arrays: Any) -> list[Any]:
         """The results stay on the device if any argument was there."""

@@ -31,7 +31,7 @@ class Device:
             raise Error('Backend.CUDA runs through CuPy. Install it with: pip install ".[cuda]"') from error
         if not cupy.is_available():
             raise Error("Backend.CUDA found no CUDA device. Check the driver with nvidia-smi, or leave out backend=.")
-        self.xp, self.solve_triangular = cupy, cupyx.scipy.linalg.solve_triangular
+        self.xp, self.xpx = cupy, cupyx
 
     @property
     def number(self) -> int:
@@ -42,8 +42,8 @@ class Device:
         return functools.cache(self.xp.RawModule(code=module_source(kernels), options=OPTIONS).get_function)
 
     def upload(self, value: Any) -> Any:
-        """A C-ordered array on this device, which is `value` if that is one."""
-        return self.xp.asarray(value, order="C")
+        """An array on this device, in C order and native byte order. It is `value` if that is one."""
+        return self.xp.asarray(value, value.dtype.newbyteorder("="), order="C")
 
     def download(self, array: Any) -> np.ndarray:
         return self.xp.asnumpy(array)

@@ -117,4 +117,4 @@ def literal(number: Any) -> str:
         return f"({c_type(dtype)}){int(number) % 2**64}ull"
     if np.isfinite(number):
         return repr(float(number)) + ("f" if dtype.char == "f" else "")
-    return f"({c_type(dtype)})__longlong_as_double({np.float64(number).view(np.uint64)}ull)"
+    return f"({c_type(dtype)})__longlong_as_double((i64){np.float64(number).view(np.uint64)}ull)"

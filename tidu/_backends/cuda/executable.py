@@ -56,7 +56,7 @@ def _buffers(steps: Sequence[Step]) -> set[Buffer]:
 
 @dataclasses.dataclass
 class _Run:
-    """Consecutive steps. A graph has its addresses built in, so there is one for each placing of `moving` that recurs."""
+    """Consecutive steps. A graph holds addresses, so there is one for each placing of `moving` that recurs."""
 
     steps: Sequence[Step]
     is_captured: bool

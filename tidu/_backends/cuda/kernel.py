@@ -47,7 +47,7 @@ def render(listing: Listing, pointers: int, lanes: int, splits: int) -> Kernel:
 
 def _reach(listing: Listing) -> int:
     extents: Any = listing.extents
-    places: list[Any] = [item.place for item in listing.lines + listing.stores if item.place]  # type: ignore[operator]
+    places: list[Any] = [item.place for item in listing.lines + listing.stores if item.place]
     spans = [abs(place.offset) + sum(abs(s) * n for s, n in zip(place.strides, extents)) for place in places]
     return max([math.prod(extents), *spans])
 
@@ -72,7 +72,8 @@ def _reduction(
     yield from _variables("result", kept, extents)
     for number, (store, dtype) in enumerate(zip(sums, dtypes)):
         yield f"{c_type(dtype)} total{number} = {literal(identity(str(store.combine), dtype))};"
-    yield f"if (split < {splits}) for (Index term = split * {lanes} + lane; term < {terms}; term += {lanes * splits}) {{"
+    yield f"const Index stop = split < {splits} ? {terms} : 0;"
+    yield f"for (Index term = split * {lanes} + lane; term < stop; term += {lanes * splits}) {{"
     yield from (f"  {line}" for line in (*_variables("term", folded, extents), *_point(listing)))
     for number, (store, dtype) in enumerate(zip(sums, dtypes)):
         merged = expression(str(store.combine), (f"total{number}", f"v{store.value}"), dtype, dtype)

@@ -18,11 +18,11 @@ def _matmul(device: Device, out: Any, a: Any, b: Any) -> None:
 
 
 def _cholesky(device: Device, out: Any, a: Any) -> None:
-    """CuPy does not look at cuSOLVER's status, and a failure leaves a pivot that is not positive."""
-    xp = device.xp
-    out[...] = xp.linalg.cholesky(a)
-    if not (out.diagonal(0, -2, -1).real > 0).all() and not xp.isnan(xp.tril(a)).any():
-        raise np.linalg.LinAlgError("Matrix is not positive definite")
+    try:
+        with device.xpx.errstate(linalg="raise"):  # by default CuPy does not look at cuSOLVER's status
+            out[...] = device.xp.linalg.cholesky(a)
+    except np.linalg.LinAlgError:
+        raise np.linalg.LinAlgError("Matrix is not positive definite") from None
 
 
 def _triangular_solve(
@@ -30,7 +30,7 @@ def _triangular_solve(
 ) -> None:
     if not unit_diagonal and not a.diagonal(0, -2, -1).all():
         raise np.linalg.LinAlgError(SINGULAR)
-    out[...] = device.solve_triangular(a, b, 2 * adjoint, lower, unit_diagonal, check_finite=False)
+    out[...] = device.xpx.scipy.linalg.solve_triangular(a, b, 2 * adjoint, lower, unit_diagonal, check_finite=False)
 
 
 def _taps(taps: Any, sides: Any, stride: Any, dilation: Any) -> Iterator[tuple[Any, Any]]:

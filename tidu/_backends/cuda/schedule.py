@@ -47,8 +47,9 @@ class Program:
 
 
 def schedule(graph: ArrayGraph) -> Program:
-    program = Program(*([Buffer(type.nbytes) for type in types] for types in (graph.input_types, graph.output_types)))
-    program.steps = _Draft(program, graph, 0).steps(*([*map(Address, b)] for b in (program.arguments, program.results)))
+    arguments, results = ([Buffer(type.nbytes) for type in types] for types in (graph.input_types, graph.output_types))
+    program = Program(arguments, results)
+    program.steps = _Draft(program, graph, 0).steps(list(map(Address, arguments)), list(map(Address, results)))
     return program
 
 

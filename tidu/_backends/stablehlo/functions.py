@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tidu._backends.stablehlo.arithmetic import ARITHMETIC, Table, absolute, is_nan, plain
-from tidu._backends.stablehlo.writer import NoCounterpart, Tensor, entrywise, select
+from tidu._backends.stablehlo.writer import NoCounterpart, Tensor, any_of, entrywise, select
 
 _exp, _log, _log1p, _sqrt = plain("exponential"), plain("log"), plain("log_plus_one"), plain("sqrt")
 _erfc, _log_gamma, _floor = plain("chlo.erfc"), plain("chlo.lgamma"), plain("floor")
@@ -88,9 +88,15 @@ def _relative_entropy(x: Tensor, y: Tensor) -> Tensor:
 
 
 def _zeta(s: Tensor, q: Tensor) -> Tensor:
+    """CHLO's series loses digits at a negative `q`, so the terms up to a positive one are added here."""
     is_pole = s.equals(1) | (~(s < 1) & (q <= 0) & q.equals(_floor(q)))
-    limit = select(q < 1, np.inf, entrywise("power", q, -s))
-    return select(is_pole, np.inf, select(s < 1, np.nan, select(s.equals(np.inf), limit, entrywise("chlo.zeta", s, q))))
+    head, q = s.writer.loop(
+        lambda head, q: any_of(q < 0),
+        lambda head, q: [select(q < 0, head + entrywise("power", q, -s), head), select(q < 0, q + 1, q)],
+        [s.full(0, is_pole.shape), select(is_pole, 1, q)],
+    )
+    tail = select(s.equals(np.inf) & (q <= 1), entrywise("power", q, -s), entrywise("chlo.zeta", s, q))
+    return select(is_pole, np.inf, select(s < 1, np.nan, head + tail))
 
 
 def _huber(delta: Tensor, r: Tensor) -> Tensor:

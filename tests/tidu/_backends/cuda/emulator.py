@@ -1,5 +1,6 @@
 """A stand-in for CuPy, with just the calls that the backend makes. Kernels are compiled by g++ and run on the CPU."""
 
+import contextlib
 import ctypes
 import functools
 import re
@@ -132,21 +133,13 @@ def view(shape, dtype, memptr, strides):
     return np.ndarray(shape, dtype, owner, memptr.ptr - owner.ctypes.data, strides).view(DeviceArray)
 
 
-def upload(value, order=None):
-    return (np.asarray if isinstance(value, DeviceArray) else np.array)(value, order=order).view(DeviceArray)
+def upload(value, dtype=None, order=None):
+    return (np.asarray if isinstance(value, DeviceArray) else np.array)(value, dtype, order=order).view(DeviceArray)
 
 
 def download(array):
     cupy.downloads += 1
     return np.array(array)
-
-
-def cholesky(a):
-    """Like CuPy's, it does not raise."""
-    roots = np.empty(a.shape, a.dtype)
-    for entry in np.ndindex(a.shape[:-2]):
-        roots[entry] = scipy.linalg.get_lapack_funcs("potrf", dtype=a.dtype)(np.asarray(a[entry]), lower=True)[0]
-    return roots
 
 
 cupy = types.SimpleNamespace(
@@ -159,14 +152,16 @@ cupy = types.SimpleNamespace(
     zeros=eager(lambda shape, dtype: np.zeros(shape, dtype).view(DeviceArray)),
     asarray=eager(upload),
     asnumpy=eager(download),
-    linalg=types.SimpleNamespace(cholesky=eager(cholesky)),
+    linalg=types.SimpleNamespace(cholesky=eager(np.linalg.cholesky)),
     fft=np.fft,
     cuda=types.SimpleNamespace(
         Stream=Stream,
         runtime=types.SimpleNamespace(getDevice=lambda: 0),
         get_current_stream=lambda: types.SimpleNamespace(synchronize=eager(lambda: None)),
     ),
-    **{name: eager(getattr(np, name)) for name in ("matmul", "pad", "cumsum", "where", "isnan", "tril")},
+    **{name: eager(getattr(np, name)) for name in ("matmul", "pad", "cumsum", "where")},
 )
-cupyx = types.SimpleNamespace(scipy=types.SimpleNamespace(linalg=scipy.linalg))
+cupyx = types.SimpleNamespace(
+    errstate=lambda *, linalg: contextlib.nullcontext(), scipy=types.SimpleNamespace(linalg=scipy.linalg)
+)
 MODULES = {"cupy": cupy, "cupyx": cupyx, "cupyx.scipy": cupyx.scipy, "cupyx.scipy.linalg": scipy.linalg}

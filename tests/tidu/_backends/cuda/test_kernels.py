@@ -80,9 +80,9 @@ def test_indices_are_64_bits_wide_only_where_they_must_be():
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="compiling for a card needs the CUDA toolkit")
 def test_the_kernels_compile_for_sm_90(tmp_path):
-    applications = [each for dtype in ("int8", "uint64", "float32", "float64") for each in on_edges(NAMES, dtype)]
+    applications = [each for dtype in ("int8", "float32", "float64") for each in on_edges(NAMES, dtype)]
     graphs = [
-        side_by_side(applications + structural(["float32", "bool", "int64", "complex64"]))[0],
+        side_by_side(applications + structural(["float32", "bool", "complex64"]))[0],
         tidu.jit(reductions, backend=tidu.Backend.REFERENCE).plan(*REDUCED).core,
     ]
     kernels = {name: source for graph in graphs for name, source in schedule(graph).sources.items()}

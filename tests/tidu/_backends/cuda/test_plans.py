@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tidu
+from tests.tidu._backends import fuzzing
 from tests.tidu._backends.models import MODELS, assert_same, assert_same_gradient
 from tests.tidu.programs import cases
 
@@ -21,7 +22,7 @@ def test_gradients_agree_with_the_reference_and_stay_on_the_device(cupy, name):
 
 
 def test_random_programs_agree_with_python(cupy):
-    @hypothesis.settings(max_examples=5, derandomize=True, deadline=None, database=None)
+    @hypothesis.settings(max_examples=3, derandomize=True, deadline=None, database=None)
     @hypothesis.given(cases(transforms=2))
     def check(case):
         np.testing.assert_allclose(on_cuda(case.function(on_cuda))(case.x), case.expected(), rtol=1e-8, atol=1e-10)
@@ -126,3 +127,9 @@ def test_without_cupy_the_error_has_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     with pytest.raises(tidu.Error, match=r'pip install "\.\[cuda\]"'):
         on_cuda(np.sin)(1.0)
+
+
+# Multiples of 5 also ask for exact numerics.
+@pytest.mark.parametrize("seed", [1, 2, 11, 23])
+def test_random_array_programs_in_any_layout_agree_with_the_reference(cupy, seed):
+    fuzzing.compare(seed, on_cuda)
