@@ -163,7 +163,7 @@ def test_a_derivative_that_ties_would_make_wrong_is_nan(grad, f):
 
 
 def test_the_eigenvalues_of_a_defective_matrix_have_no_derivative():
-    assert np.isnan(tidu.grad(lambda a: la.eigvals(a)[0])(np.eye(2) + np.eye(2, k=1))).any()
+    assert np.isnan(tidu.grad(lambda a: la.eigvals(a)[0].real)(np.eye(2) + np.eye(2, k=1))).any()
 
 
 def test_the_arbitrary_columns_of_a_full_svd_are_nan_only_if_used():
