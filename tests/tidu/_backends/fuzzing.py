@@ -295,6 +295,11 @@ def case(seed):
     return (tidu.grad(loss, floats, has_aux=True) if floats and seed % 2 else values), arrays
 
 
+def has_single_precision(graph):
+    bodies = [body for node in graph.nodes for body in node.operation.graphs]
+    return any(type.dtype.char in "fF" for type in graph.types) or any(map(has_single_precision, bodies))
+
+
 def compare(seed, compile=tidu.jit):
     """Raises if the function that `compile` makes differs from the reference's on the program for `seed`."""
     function, arrays = case(seed)
@@ -303,7 +308,7 @@ def compare(seed, compile=tidu.jit):
         warnings.simplefilter("ignore")
         reference = tidu.jit(function, backend=tidu.Backend.REFERENCE)
         expected = tidu.tree.leaves(reference(*arrays))
-        is_single = any(type.dtype.char in "fF" for type in reference.plan(*arrays).graph.types)
+        is_single = has_single_precision(reference.plan(*arrays).graph)
         compiled = compile(function)
         for _ in range(2):  # the second call finds the arena dirty
             for got, wanted in zip(tidu.tree.leaves(compiled(*arrays)), expected, strict=True):
