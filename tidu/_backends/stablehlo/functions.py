@@ -95,7 +95,8 @@ def _zeta(s: Tensor, q: Tensor) -> Tensor:
         lambda head, q: [select(q < 0, head + entrywise("power", q, -s), head), select(q < 0, q + 1, q)],
         [s.full(0, is_pole.shape), select(is_pole | (s < 1), 1, q)],
     )
-    tail = select(s.equals(np.inf) & (q <= 1), entrywise("power", q, -s), entrywise("chlo.zeta", s, q))
+    is_one_term = (s.equals(np.inf) & (q <= 1)) | q.equals(np.inf)
+    tail = select(is_one_term, entrywise("power", q, -s), entrywise("chlo.zeta", s, q))
     return select(is_pole, np.inf, select(s < 1, np.nan, head + tail))
 
 
