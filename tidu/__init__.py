@@ -3,37 +3,6 @@
 import importlib as _importlib
 import typing as _typing
 
-from tidu import tree
-from tidu._backends.backend import Backend
-from tidu._backends.coverage import Coverage, Dispatch, Fidelity, Formula, Numerics, PatternKind
-from tidu._diagnosis.why_nan import why_nan
-from tidu._plan.jit import Jitted, jit
-from tidu._transforms.batching import vmap
-from tidu._transforms.control.branches import cond, switch
-from tidu._transforms.control.checkpoint import checkpoint
-from tidu._transforms.control.custom_root import custom_root
-from tidu._transforms.control.loops import fori_loop, scan, while_loop
-from tidu._transforms.custom.jvp import custom_jvp
-from tidu._transforms.custom.vjp import custom_vjp
-from tidu._transforms.definition import definition
-from tidu._transforms.forward import jvp
-from tidu._transforms.graphs import make_graph
-from tidu._transforms.jacobians import hessian, hvp, jacfwd, jacrev
-from tidu._transforms.reverse import grad, linear_transpose, linearize, stop_gradient, value_and_grad, vjp
-from tidu_rules import (
-    ArrayType,
-    Error,
-    Linear,
-    LinearityError,
-    MissingRuleError,
-    Primitive,
-    PrimitiveBuilder,
-    Residual,
-    RuleError,
-    ShapeError,
-    TraceError,
-)
-
 if _typing.TYPE_CHECKING:
     from tidu import ad as ad
     from tidu import distributed as distributed
@@ -43,11 +12,41 @@ if _typing.TYPE_CHECKING:
     from tidu import random as random
     from tidu import special as special
     from tidu import testing as testing
+    from tidu import tree
+    from tidu._backends.backend import Backend
     from tidu._backends.compiled import PlannedKernel
+    from tidu._backends.coverage import Coverage, Dispatch, Fidelity, Formula, Numerics, PatternKind
+    from tidu._diagnosis.why_nan import why_nan
     from tidu._elect import Choice
     from tidu._explain.profile import Profile
+    from tidu._plan.jit import Jitted, jit
     from tidu._plan.plan import Plan
     from tidu._recognise import PatternMatch
+    from tidu._transforms.batching import vmap
+    from tidu._transforms.control.branches import cond, switch
+    from tidu._transforms.control.checkpoint import checkpoint
+    from tidu._transforms.control.custom_root import custom_root
+    from tidu._transforms.control.loops import fori_loop, scan, while_loop
+    from tidu._transforms.custom.jvp import custom_jvp
+    from tidu._transforms.custom.vjp import custom_vjp
+    from tidu._transforms.definition import definition
+    from tidu._transforms.forward import jvp
+    from tidu._transforms.graphs import make_graph
+    from tidu._transforms.jacobians import hessian, hvp, jacfwd, jacrev
+    from tidu._transforms.reverse import grad, linear_transpose, linearize, stop_gradient, value_and_grad, vjp
+    from tidu_rules import (
+        ArrayType,
+        Error,
+        Linear,
+        LinearityError,
+        MissingRuleError,
+        Primitive,
+        PrimitiveBuilder,
+        Residual,
+        RuleError,
+        ShapeError,
+        TraceError,
+    )
 
 __version__ = "0.1.0"
 
@@ -104,21 +103,41 @@ __all__ = [
     "why_nan",
 ]
 
-_LOADED_AT_FIRST_USE = ("ad", "distributed", "linalg", "nn", "numpy", "random", "special", "testing")
-_HOMES_OF_TYPES = {
-    "Choice": "_elect",
-    "PatternMatch": "_recognise",
-    "Plan": "_plan.plan",
-    "PlannedKernel": "_backends.compiled",
-    "Profile": "_explain.profile",
+# Everything is loaded at first use, so a program pays only for the parts that it needs.
+_MODULES = ("ad", "distributed", "linalg", "nn", "numpy", "random", "special", "testing", "tree")
+_NAMES_BY_HOME = {
+    "tidu._backends.backend": "Backend",
+    "tidu._backends.compiled": "PlannedKernel",
+    "tidu._backends.coverage": "Coverage Dispatch Fidelity Formula Numerics PatternKind",
+    "tidu._diagnosis.why_nan": "why_nan",
+    "tidu._elect": "Choice",
+    "tidu._explain.profile": "Profile",
+    "tidu._plan.jit": "Jitted jit",
+    "tidu._plan.plan": "Plan",
+    "tidu._recognise": "PatternMatch",
+    "tidu._transforms.batching": "vmap",
+    "tidu._transforms.control.branches": "cond switch",
+    "tidu._transforms.control.checkpoint": "checkpoint",
+    "tidu._transforms.control.custom_root": "custom_root",
+    "tidu._transforms.control.loops": "fori_loop scan while_loop",
+    "tidu._transforms.custom.jvp": "custom_jvp",
+    "tidu._transforms.custom.vjp": "custom_vjp",
+    "tidu._transforms.definition": "definition",
+    "tidu._transforms.forward": "jvp",
+    "tidu._transforms.graphs": "make_graph",
+    "tidu._transforms.jacobians": "hessian hvp jacfwd jacrev",
+    "tidu._transforms.reverse": "grad linear_transpose linearize stop_gradient value_and_grad vjp",
+    "tidu_rules": "ArrayType Linear Primitive PrimitiveBuilder Residual",
+    "tidu_rules.errors": "Error LinearityError MissingRuleError RuleError ShapeError TraceError",
 }
+_HOMES = {name: home for home, names in _NAMES_BY_HOME.items() for name in names.split()}
 
 
 def _load(name: str) -> _typing.Any:
-    if name in _LOADED_AT_FIRST_USE:
+    if name in _MODULES:
         return _importlib.import_module(f"tidu.{name}")
-    if name in _HOMES_OF_TYPES:
-        return getattr(_importlib.import_module(f"tidu.{_HOMES_OF_TYPES[name]}"), name)
+    if name in _HOMES:
+        return globals().setdefault(name, getattr(_importlib.import_module(_HOMES[name]), name))
     raise AttributeError(f"module 'tidu' has no attribute {name!r}")
 
 
@@ -127,4 +146,4 @@ if not _typing.TYPE_CHECKING:  # a type checker that saw this would accept any m
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_LOADED_AT_FIRST_USE, *_HOMES_OF_TYPES})
+    return sorted({*globals(), *_MODULES, *_HOMES})

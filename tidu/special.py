@@ -18,10 +18,13 @@ import numpy as _np
 from tidu._array.operands import holds_traced as _holds_traced
 from tidu._array.traced_array import asarray as _asarray
 from tidu._surface import exponential_sums as _exponential_sums
+from tidu_rules.builder import apply as _apply
 from tidu_rules.primitives import transcendental as _transcendental
 from tidu_rules.values import Handle as _Handle
 
 __all__ = ["expit", "factorial", "log_softmax", "logsumexp", "multigammaln", "polygamma", "softmax"]
+
+_EXPIT = _transcendental.expit.bind()
 
 
 def _scipy() -> _Any:
@@ -48,7 +51,7 @@ def expit(x: _Any, /, *out: _Any, **options: _Any) -> _Any:
     0.5
     """
     if isinstance(x, _Handle) and _asarray(x).dtype.char in "fd" and not out and not options:
-        return _transcendental.expit(x)
+        return _asarray(_apply(_EXPIT, [x._read()])[0])
     return _scipy().expit(x, *out, **options)
 
 

@@ -57,7 +57,7 @@ def as_array(value: Any, expected: ArrayType) -> np.ndarray:
         return np.asarray(value, expected.dtype)
     if is_on_device(value):
         raise TraceError(
-            "an argument is on a GPU. The CUDA backend is untested on hardware, so it is used only when asked for: pass "
-            "backend=tidu.Backend.CUDA to jit, or copy the array to the host."
+            "an argument is on a GPU. The CUDA backend is untested on hardware, so it is used only when asked for: "
+            "pass backend=tidu.Backend.CUDA to jit, or copy the array to the host."
         )
     return np.asarray(value)

@@ -13,6 +13,7 @@ from tidu._array.traced_array import TracedArray, asarray
 from tidu._surface.creation import new_array, zeros
 from tidu._surface.selection import flat_or_axis, positions
 from tidu._surface.shapes import along, broadcast_to
+from tidu_rules.builder import apply
 from tidu_rules.errors import ShapeError
 from tidu_rules.primitives import shapes
 from tidu_rules.sizes import Shape, Size, assume_nonnegative, element_count
@@ -63,6 +64,8 @@ def resize(a: Any, new_shape: Any) -> Any:
 @implements(np.roll)
 def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     a = asarray(a)
+    if type(shift) is int and type(axis) is int and 0 <= axis < a.ndim:
+        return new_array(_roll_along(a, shift, axis)._read(), a._c_ordered)
     if axis is None:
         return new_array(operands.reshape(roll(flat_or_axis(a, None)[0], shift, 0)._read(), a.shape))
     axes = normalize_axis_tuple(axis, a.ndim, allow_duplicate=True)
@@ -79,11 +82,11 @@ def _roll_along(a: Any, shift: Any, axis: int) -> Any:
     n = a.shape[axis]
     if n == 0:
         return a
-    if type(shift) is Size or not is_known(shift):
+    if type(shift) is not int and (type(shift) is Size or not is_known(shift)):
         return a[along(axis, (positions(n) - shift) % n)]
     shift = int(shift) % n if type(n) is int else int(shift)
     assume_nonnegative(n - abs(shift))
-    return shapes.roll(a, axis=axis, shift=shift) if shift else a
+    return asarray(apply(shapes.roll.bind(axis=axis, shift=shift), [a._read()])[0]) if shift else a
 
 
 @implements(np.delete)

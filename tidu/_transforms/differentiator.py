@@ -7,6 +7,7 @@ from typing import Any
 
 from tidu._record.tracer import Tracer
 from tidu._transforms.derivative import Derivative, is_reusable
+from tidu._transforms.heap import expect_large_arrays
 from tidu_rules.builder import apply
 from tidu_rules.operation import Operation
 from tidu_rules.scope import SCOPE
@@ -34,6 +35,7 @@ class Differentiator(Tracer):
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
+        expect_large_arrays()
         self.plain = SCOPE.get() is None  # whether nothing further out is traced
         self.first_input: tuple[Value, Any] | None = None  # its value and its link
 

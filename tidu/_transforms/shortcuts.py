@@ -7,19 +7,21 @@ derivatives, looked up once. Anything unusual goes the general way.
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tidu._array import operands
 from tidu._array.traced_array import TracedArray
-from tidu._transforms.derivative import Derivative
+from tidu._transforms.derivative import Derivative, is_reusable
 from tidu._transforms.differentiator import ActiveValue
 from tidu._transforms.tape import Tape
 from tidu_rules.errors import Error
+from tidu_rules.operation import Operation
 from tidu_rules.primitives.slices import slice_
 from tidu_rules.types import ArrayType
+from tidu_rules.values import Value
 
 _MOST_REMEMBERED = 1 << 15
 
@@ -30,18 +32,21 @@ class _Step(NamedTuple):
     result: ArrayType
     save: Callable[[tuple[Any, ...]], Any]
     scalar: Any  # the NumPy type that a Python number becomes
+    order_from: tuple[int, ...] | None  # the operands that pass on C order; None if the result has it in any case
 
 
 _STEPS: dict[tuple[Any, ...], _Step | None] = {}
 
 
 def _learn(what: Any, kinds: tuple[Any, ...]) -> _Step | None:
-    """`what` is a ufunc or a position. Each of `kinds` is the type of an active operand, or `float` or `int`."""
+    """`what` is an operation, a ufunc or a position. A kind is an active operand's type, `float`, or `int`."""
     arrays = [kind for kind in kinds if type(kind) is ArrayType]
     dtype = arrays[0].dtype
     if dtype.kind != "f" or any(array.dtype != dtype for array in arrays):
         return None
-    if type(what) is int:
+    if type(what) is Operation:
+        operation = what
+    elif type(what) is int:
         if arrays[0].ndim != 1 or not -arrays[0].size <= what < arrays[0].size:
             return None
         operation = slice_.bind(index=(what % arrays[0].size,))
@@ -50,12 +55,17 @@ def _learn(what: Any, kinds: tuple[Any, ...]) -> _Step | None:
         if any(each != dtype for each in loop):
             return None
     types = [kind if kind in arrays else ArrayType((), dtype) for kind in kinds]
+    operation.result_types(tuple(types))
+    if operation.primitive._linearization or operation.primitive._returns_tuple:
+        return None
     derivative = Derivative.of_operation(operation, types, [kind in arrays for kind in kinds])
     if not derivative.active_outputs:
         return None
-    saved = derivative.saved
+    saved, (result,) = derivative.saved, derivative.types
     save = operator.itemgetter(*saved if len(saved) > 1 else [slice(saved[0], saved[0] + 1) if saved else slice(0)])
-    return _Step(operation.kernel, derivative, derivative.types[0], save, dtype.type)
+    has_matrix = any(sum(n != 1 for n in each.shape) > 1 for each in types)
+    order_from = tuple(i for i, each in enumerate(types) if each.shape == result.shape) if has_matrix else None
+    return _Step(operation.kernel, derivative, result, save, dtype.type, order_from)
 
 
 def _step(key: tuple[Any, ...]) -> _Step | None:
@@ -72,7 +82,8 @@ def _step(key: tuple[Any, ...]) -> _Step | None:
 class OutermostTape(Tape):
     def shortcut(self, what: np.ufunc | int, a: Any, b: Any = None) -> Any:
         x, y, links = a, b, []
-        first, second = type(a), type(b)
+        first: Any = type(a)
+        second: Any = type(b)
         if first is TracedArray:
             x = a._value if a._view is None and a._doubt is None else a._read()
             if type(x) is not ActiveValue or x.builder is not self or a._weak:
@@ -94,7 +105,7 @@ class OutermostTape(Tape):
         step = _STEPS.get(key) or _step(key)
         if step is None:
             return None
-        kernel, derivative, type_, save, scalar = step
+        kernel, derivative, type_, save, scalar, order_from = step
         if b is None:
             known: Any = x, kernel(x)
         else:
@@ -105,5 +116,22 @@ class OutermostTape(Tape):
         self._entries.append((derivative, save(known), links, slot, None))
         result = TracedArray(ActiveValue(self, type_, known[-1], slot))
         if type_.ndim > 1:
-            result._inherit_order((a, b))
+            result._c_ordered = (
+                order_from is None or (0 in order_from and a._c_ordered) or (1 in order_from and b._c_ordered)
+            )
         return result
+
+    def apply(self, operation: Operation, operands: Sequence[Value]) -> Sequence[Value]:
+        x, y = operands[0], operands[-1]
+        if len(operands) > 2 or type(x) is not ActiveValue or type(y) is not ActiveValue or x.builder is not y.builder:
+            return super().apply(operation, operands)
+        key = (operation, x.type) if len(operands) == 1 else (operation, x.type, y.type)
+        step = _STEPS.get(key) or (is_reusable(operation) and _step(key))
+        if not step:
+            return super().apply(operation, operands)
+        kernel, derivative, type_, save, _, _ = step
+        known: Any = (x.value, kernel(x.value)) if len(operands) == 1 else (x.value, y.value, kernel(x.value, y.value))
+        slot = self._slots
+        self._slots = slot + 1
+        self._entries.append((derivative, save(known), [x.link, y.link][: len(operands)], slot, None))
+        return (ActiveValue(self, type_, known[-1], slot),)

@@ -67,8 +67,8 @@ tanh.def_derivative(lambda x: tanh_slope(x))
 
 
 def _tanh_slope(x: Any) -> Any:
-    with np.errstate(over="ignore"):
-        return np.square(1 / np.cosh(x))
+    small = np.exp(-2 * (np.where(x.real < 0, -x, x) if x.dtype.kind == "c" else np.abs(x)))
+    return 4 * small / np.square(1 + small)
 
 
 # 1 - tanh(x)**2 loses all its digits in the tails.

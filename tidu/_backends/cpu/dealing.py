@@ -69,16 +69,15 @@ class Dealer:
         self.threads, self.threaded = threads, threaded
         self.least = LEAST_NANOSECONDS_IN_LOOPS if in_loop else LEAST_NANOSECONDS
 
-    def steps(self, sequence: Sequence[Work | list[Step]], outside: set[Slot]) -> list[Step]:
-        """`outside` holds the slots that the ready-made steps use."""
+    def steps(self, sequence: Sequence[Work | list[Step]], outside: set[Buffer]) -> list[Step]:
+        """`outside` holds the buffers that the ready-made steps use."""
         teams = self._teams(sequence)
         users = Counter(slot for team in teams if isinstance(team, Team) for slot in team.touches)
         steps: list[Step] = []
         for team in teams:
             if isinstance(team, Team):
-                steps += self._run(
-                    team, [s for s in team.touches if users[s] == 1 and not s.pinned and s not in outside]
-                )
+                own = [slot for slot in team.touches if users[slot] == 1 and not slot.pinned]
+                steps += self._run(team, [slot for slot in own if slot.address.buffer not in outside])
             else:
                 steps += team
         return steps

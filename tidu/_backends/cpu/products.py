@@ -48,7 +48,8 @@ def product_work(draft: Draft, label: int, item: Opaque, request: Request, tasks
     touches = [Touch(view.slot, writes, count) for (view, writes), count in zip(views, shares)]
     if len(tasks) > 1:  # they share workspace that no touch shows, so each must conflict with the next
         touches = [Touch(touch.slot, touch.writes) for touch in touches]
-    return [TaskWork(label, task, source, touches, cut_cost) for task in tasks]
+    points = sum(view.type.size for view, _ in views)
+    return [TaskWork(label, task, source, touches, points, cut_cost) for task in tasks]
 
 
 def _shares(view: View, axes: int) -> int:

@@ -18,7 +18,7 @@ from tidu._backends.cpu.llvm.target import Target
 from tidu._backends.cpu.products import product_work
 from tidu._backends.cpu.program import HostCall, Step, Timed
 from tidu._backends.cpu.routines.task import Request
-from tidu._backends.cpu.work import NestWork, Work
+from tidu._backends.cpu.work import NestWork, Work, brief_call
 from tidu._backends.loops.fusion import fuse
 from tidu._backends.loops.nest import Nest, Opaque, Slot, Write
 from tidu._backends.loops.overwrite import Overwriter
@@ -28,7 +28,9 @@ from tidu._backends.memory import Address, Buffer
 from tidu._backends.reference import run_node
 from tidu._lower.families import is_loop_operation
 from tidu_rules.operation import ArrayGraph, ArrayNode
-from tidu_rules.sizes import TYPICAL_SIZE
+from tidu_rules.sizes import TYPICAL_SIZE, estimate
+
+_MANY_KERNELS, _FEW_POINTS = 500, 256
 
 
 class Label(NamedTuple):
@@ -84,21 +86,29 @@ class Draft:
         scheduler.constants += [(slot.address.buffer, value) for slot, value in stages.constants.items()]
         self.invariant = {*stages.inputs[:invariants], *stages.constants} if invariants else set()
         sequence: list[Work | list[Step]] = []
-        outside: set[Slot] = set()
-        for item in fuse(self._overwriter.finish()):
-            if isinstance(item, Nest):
+        outside: set[Buffer] = set()
+        items = fuse(self._overwriter.finish())
+        for item in items:
+            if (
+                isinstance(item, Nest)
+                and len(items) > _MANY_KERNELS
+                and estimate(math.prod(item.extents)) <= _FEW_POINTS
+            ):
+                call = brief_call(item, scheduler.target)
+                sequence.append([Timed(self.label(_name_of(item), Backend.CPU, item.nodes), (call,))])
+                outside.update([word.buffer for word in call.arguments if isinstance(word, Address)])
+                scheduler.nanoseconds += _FEW_POINTS
+            elif isinstance(item, Nest):
                 name = _name_of(item)
                 label = self.label(name, Backend.CPU, item.nodes)
                 # Copies and fills are so common, and so simple, that one kernel serves for every length.
                 is_generic = name in ("copy", "fill") and len(item.extents) == 1
                 sequence.append(NestWork(label, item, scheduler.target, is_generic))
-                continue
-            served = self._serve(item)
-            if served and isinstance(served[0], Work):
+            elif (served := self._serve(item)) and isinstance(served[0], Work):
                 sequence += served
             else:
                 sequence.append(served)
-                outside.update(view.slot.home for view in (*item.inputs, *item.outputs))
+                outside.update(view.slot.address.buffer for view in (*item.inputs, *item.outputs))
         scheduler.nanoseconds += sum(work.nanoseconds for work in sequence if isinstance(work, Work))
         return Dealer(scheduler.threads, self.depth > 0, scheduler.threaded).steps(sequence, outside)
 

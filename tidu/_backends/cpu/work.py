@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tidu._backends.cpu.llvm.target import Target
 from tidu._backends.cpu.nests.kernel import nest_kernel
-from tidu._backends.cpu.nests.shaping import nanoseconds_per_point, ordered_loops, vector_lanes
+from tidu._backends.cpu.nests.shaping import nanoseconds_per_point, native_lanes, ordered_loops, vector_lanes
 from tidu._backends.cpu.program import Call, Step
 from tidu._backends.cpu.routines.task import BEGIN, END, Task
 from tidu._backends.loops.expressions import Affine, Expr, Expressions
@@ -71,9 +71,15 @@ class Work:
 
 class TaskWork(Work):
     def __init__(
-        self, label: int, task: Task, source: Source | None, touches: list[Touch], cut_cost: float = 0.0
+        self,
+        label: int,
+        task: Task,
+        source: Source | None,
+        touches: list[Touch],
+        points: Dim = 1,
+        cut_cost: float = 0.0,
     ) -> None:
-        super().__init__(label, task.items, task.items, task.nanoseconds, touches, cut_cost)
+        super().__init__(label, task.items, points, task.nanoseconds, touches, cut_cost)
         self._task, failure = task, task.failure
         self._failure = failure and (lambda: failure[0](located(failure[1], source)))
 
@@ -92,6 +98,14 @@ class TaskWork(Work):
 
     def part(self, part: Part) -> tuple[list[Step], list[Step]]:
         return self._call(part.begin, part.end), []
+
+
+def brief_call(nest: Nest, target: Target) -> Call:
+    """A nest that is too small to be worth a thread or a place in a team, with none of the analysis for either."""
+    expressions = expressions_of(nest)
+    listing, arguments, checks = list_nest(nest, expressions, ordered_loops(nest, expressions, target))
+    lanes = native_lanes(expressions, target) if nest.extents else 1
+    return Call(nest_kernel(listing, lanes), arguments, functools.partial(_index_error, checks) if checks else None)
 
 
 class NestWork(Work):

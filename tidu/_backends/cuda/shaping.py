@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tidu._backends.loops.expressions import INT64, Affine, Expr, Expressions
+from tidu._backends.loops.expressions import INT64, Affine, Expressions
 from tidu._backends.loops.nest import Nest, Slot, Statement, Write
 from tidu_rules.strides import dense_strides
 from tidu_rules.types import ArrayType
@@ -70,7 +70,7 @@ def _reduction(nest: Nest, folded: tuple[bool, ...], sums: list[Statement], othe
         dtype, (offset, own) = statement.slot.type.dtype, statement.target
         slot = Slot(ArrayType(shape, dtype))
         partial.append(statement._replace(slot=slot, target=target))
-        value = Expr("load", dtype, (), slot, Affine(0, strides))
+        value = Expressions().make("load", dtype, (), slot, Affine(0, strides))
         final.append(statement._replace(target=Affine(offset, (*[own[loop] for loop in kept], 0)), value=value))
     yield Pass(Nest(extents, partial + others, nest.nodes), lanes, splits)
     yield Pass(Nest(shape, final, nest.nodes), _lanes(splits))

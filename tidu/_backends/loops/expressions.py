@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import operator
+from collections.abc import Container, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from tidu_rules.sizes import Dim, Shape, provably_nonnegative
 
 INT64 = np.dtype(np.int64)
+_AGE = operator.attrgetter("age")
 
 
 class Affine(NamedTuple):
@@ -60,10 +62,11 @@ class Expr:
     - the name of an elementwise primitive.
     """
 
-    __slots__ = ("affine", "args", "data", "dtype", "op")
+    __slots__ = ("affine", "age", "args", "data", "dtype", "op")
 
-    def __init__(self, op: str, dtype: np.dtype[Any], args: tuple[Expr, ...], data: Any, affine: Any) -> None:
+    def __init__(self, op: str, dtype: np.dtype[Any], args: tuple[Expr, ...], data: Any, affine: Any, age: int) -> None:
         self.op, self.dtype, self.args, self.data, self.affine = op, dtype, args, data, affine
+        self.age = age  # greater than that of its arguments
 
 
 class Expressions:
@@ -78,7 +81,7 @@ class Expressions:
         if op == "add" and "nothing" in (args[0].op, args[1].op):
             return args[args[0].op == "nothing"]
         key = (op, dtype, args, data.tobytes() if op == "constant" else data, affine)
-        return self._made.get(key) or self._made.setdefault(key, Expr(op, dtype, args, data, affine))
+        return self._made.setdefault(key, Expr(op, dtype, args, data, affine, len(self._made)))
 
     def constant(self, number: Any) -> Expr:
         return self.make("constant", number.dtype, data=number)
@@ -89,18 +92,14 @@ class Expressions:
         return self.make("position", INT64, affine=affine)
 
 
-def in_order(roots: Sequence[Expr], seen: set[Expr] | dict[Expr, Any] | None = None) -> list[Expr]:
-    """Everything under `roots` that is not in `seen`, arguments first."""
-    known, order = seen or (), []
-    done: set[Expr] = set()
-    pending = list(reversed(roots))
-    while pending:
-        expr = pending[-1]
-        if expr in done or expr in known:
-            pending.pop()
-        elif missing := [arg for arg in reversed(expr.args) if arg not in done and arg not in known]:
-            pending += missing
-        else:
-            done.add(expr)
-            order.append(pending.pop())
-    return order
+def in_order(roots: Iterable[Expr], known: Container[Expr] = ()) -> list[Expr]:
+    """Everything under `roots`, short of what is `known`, arguments first."""
+    found = [root for root in set(roots) if root not in known]
+    seen = set(found)
+    for expr in found:
+        for arg in expr.args:
+            if arg not in seen and arg not in known:
+                seen.add(arg)
+                found.append(arg)
+    found.sort(key=_AGE)
+    return found

@@ -163,10 +163,12 @@ def _merge(group: _Group) -> Nest:
     for nest in group.items:
         done, refine = rebuilt[nest.extents], _Refinement(nest.extents, extents)
         for expr in in_order([root for s in nest.statements for root in s.roots], done):
-            args, affine = tuple([done[arg] for arg in expr.args]), expr.affine and refine(expr.affine)
-            data = expr.data.home if expr.op == "load" else expr.data
-            found = stored.get((data, affine)) if expr.op == "load" and not args else None
-            done[expr] = found or expressions.make(expr.op, expr.dtype, args, data, affine)
+            op, data, found = expr.op, expr.data, None
+            args, affine = tuple(map(done.__getitem__, expr.args)), expr.affine and refine(expr.affine)
+            if op == "load":
+                data = data.home
+                found = None if args else stored.get((data, affine))
+            done[expr] = found or expressions.make(op, expr.dtype, args, data, affine)
         for kind, slot, target, value, combine, dynamic in nest.statements:
             statements.append(
                 Statement(kind, slot.home, refine(target), done[value], combine, dynamic and done[dynamic])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -11,7 +12,7 @@ import numpy as np
 from tidu._backends.loops.expressions import Affine, Expr, in_order
 from tidu._backends.loops.nest import Nest, Slot, Write
 from tidu._backends.memory import Address
-from tidu_rules.sizes import Dim
+from tidu_rules.sizes import Dim, Shape
 from tidu_rules.source import Source
 
 # Accesses further apart get a pointer each, so that the distance is not compiled in.
@@ -64,12 +65,15 @@ class Listing(NamedTuple):
 
     @property
     def fingerprint(self) -> str:
-        lines = [
-            (op, dtype.char, args, data.tobytes() if op == "constant" else data, place and tuple(place))
-            for op, dtype, args, data, place, _ in self.lines
-        ]
-        stores = [(store.kind.name, *store[1:]) for store in self.stores]
-        return hashlib.blake2b(repr((self.extents, lines, stores)).encode(), digest_size=16).hexdigest()
+        # As numbers 0.0 and -0.0 are equal, so constants are compared by their bytes.
+        return _fingerprint(self, b"".join([line.data.tobytes() for line in self.lines if line.op == "constant"]))
+
+
+@functools.lru_cache(1024)
+def _fingerprint(listing: Listing, constants: bytes) -> str:
+    lines = [(op, dtype.char, args, op == "guard" and data, place) for op, dtype, args, data, place, _ in listing.lines]
+    stores = [(store.kind.name, *store[1:]) for store in listing.stores]
+    return hashlib.blake2b(repr((listing.extents, lines, stores, constants)).encode(), digest_size=16).hexdigest()
 
 
 class Loop(NamedTuple):
@@ -106,6 +110,7 @@ def list_nest(nest: Nest, expressions: Sequence[Expr], loops: Sequence[Loop], ge
     """The listing of `nest` with `loops`, outermost first. A `generic` one takes even known sizes as parameters."""
     arguments: list[Dim | Address] = []
     sizes: dict[Dim, Parameter] = {}
+    walks: dict[Shape, tuple[tuple[Number, ...], int]] = {}
     pointers: dict[Slot, list[tuple[Dim, Parameter]]] = {}
 
     def parameter(value: Dim | Address) -> Parameter:
@@ -117,8 +122,13 @@ def list_nest(nest: Nest, expressions: Sequence[Expr], loops: Sequence[Loop], ge
             return parameter(dim) if generic and dim not in (0, 1) else dim
         return sizes.get(dim) or sizes.setdefault(dim, parameter(dim))
 
+    def walk(steps: Shape) -> tuple[tuple[Number, ...], int]:
+        """The strides in `loops`, and the bits of those that move."""
+        strides = tuple([number(steps[loop.variable]) for loop in loops])
+        return walks.setdefault(steps, (strides, sum(1 << i for i, stride in enumerate(strides) if stride != 0)))
+
     def place(affine: Affine, slot: Slot | None) -> Place:
-        strides = tuple([number(affine.strides[loop.variable]) for loop in loops])
+        strides, _ = walks.get(affine.strides) or walk(affine.strides)
         if slot is None:
             return Place(None, number(affine.offset), strides)
         for origin, pointer in pointers.setdefault(slot, []):
@@ -132,9 +142,9 @@ def list_nest(nest: Nest, expressions: Sequence[Expr], loops: Sequence[Loop], ge
     numbers: dict[Expr, int] = {}
     lines: list[Line] = []
     for expr in expressions:
-        args = tuple([numbers[arg] for arg in expr.args])
+        args = tuple(map(numbers.__getitem__, expr.args))
         where = expr.affine and place(expr.affine, expr.data if expr.op == "load" else None)
-        varies = sum(1 << i for i, stride in enumerate(where.strides) if stride != 0) if where and loops else 0
+        varies = walks[expr.affine.strides][1] if where else 0
         for arg in args:
             varies |= lines[arg].loops
         numbers[expr] = len(lines)

@@ -226,7 +226,9 @@ class Function:
         return self.emit(type, f"shufflevector {first}, {type.text} poison, <{lanes} x i32> zeroinitializer")
 
     def lane(self, vector: Value, index: int) -> Value:
-        return vector if vector.type.lanes == 1 else self.emit(vector.type.scalar, f"extractelement {vector}, i32 {index}")
+        return (
+            vector if vector.type.lanes == 1 else self.emit(vector.type.scalar, f"extractelement {vector}, i32 {index}")
+        )
 
     def pack(self, scalars: Sequence[Value]) -> Value:
         """The vector of `scalars`."""
