@@ -18,8 +18,8 @@ from tidu._backends.loops.nest import Slot
 from tidu._backends.memory import Address, Buffer
 from tidu_rules.sizes import Dim, Size, estimate
 
-LEAST_NANOSECONDS = 14_000  # below this, waking a thread costs more than it gains
-LEAST_NANOSECONDS_IN_LOOPS = 5_000  # there the threads are already awake
+LEAST_NANOSECONDS = 10_000  # below this, waking a thread costs more than it gains
+LEAST_NANOSECONDS_IN_LOOPS = 2_500  # there the threads are already awake
 TILE_BYTES = 192 << 10
 PARTS_A_THREAD = 4
 LEAST_PART_NANOSECONDS = 10_000
@@ -115,7 +115,7 @@ class Dealer:
         for_balance = min(PARTS_A_THREAD * threads, nanoseconds // LEAST_PART_NANOSECONDS) if threads > 1 else 1
         affordable = _MOST_CUT_OVERHEAD * nanoseconds / (1 + sum(work.cut_cost for work in team.members))
         rounds = max(1, -(-int(min(max(needed, for_balance), affordable)) // threads))
-        return min(rounds * threads, units)
+        return min(rounds * threads, units, *(work.most_parts for work in team.members))
 
     def _run(self, team: Team, own: list[Slot]) -> list[Step]:
         if type(team.units) is not int or any(type(work.points) is not int for work in team.members):

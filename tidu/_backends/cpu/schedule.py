@@ -21,7 +21,7 @@ from tidu._backends.cpu.routines.task import Request
 from tidu._backends.cpu.work import NestWork, Work, brief_call
 from tidu._backends.loops.fusion import fuse
 from tidu._backends.loops.nest import Nest, Opaque, Slot, Write
-from tidu._backends.loops.overwrite import Overwriter
+from tidu._backends.loops.overwrite import Overwriter, borrow_outputs
 from tidu._backends.loops.stages import build_stages
 from tidu._backends.loops.storage import Operands
 from tidu._backends.memory import Address, Buffer
@@ -88,6 +88,8 @@ class Draft:
         sequence: list[Work | list[Step]] = []
         outside: set[Buffer] = set()
         items = fuse(self._overwriter.finish())
+        if len(items) <= _MANY_KERNELS:
+            borrow_outputs(items)
         for item in items:
             if (
                 isinstance(item, Nest)
@@ -103,7 +105,9 @@ class Draft:
                 label = self.label(name, Backend.CPU, item.nodes)
                 # Copies and fills are so common, and so simple, that one kernel serves for every length.
                 is_generic = name in ("copy", "fill") and len(item.extents) == 1
-                sequence.append(NestWork(label, item, scheduler.target, is_generic))
+                sequence.append(
+                    NestWork(label, item, scheduler.target, is_generic, scheduler.numerics is Numerics.FAST)
+                )
             elif (served := self._serve(item)) and isinstance(served[0], Work):
                 sequence += served
             else:

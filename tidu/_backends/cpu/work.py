@@ -59,6 +59,7 @@ class Work:
     touches: list[Touch] = field(default_factory=list)
     cut_cost: float = 0.0  # nanoseconds that each further part adds
     least_parts: int = 1  # with fewer, one running total would take too many terms
+    most_parts: int = 1 << 30
     granule: int = 1  # parts are best cut at multiples of this
 
     def whole(self) -> list[Step]:
@@ -111,7 +112,9 @@ def brief_call(nest: Nest, target: Target) -> Call:
 class NestWork(Work):
     """A loop nest, cut along its outermost loop."""
 
-    def __init__(self, label: int, nest: Nest, target: Target, generic: bool = False) -> None:
+    def __init__(
+        self, label: int, nest: Nest, target: Target, generic: bool = False, may_reorder: bool = False
+    ) -> None:
         self._nest, self._target, self._generic = nest, target, generic
         self._expressions = expressions = expressions_of(nest)
         self._loops = ordered_loops(nest, expressions, target)
@@ -128,6 +131,21 @@ class NestWork(Work):
             )
             if len(self._loops) > 1 and any(s.combine == "add" and self._kept(s) for s in self._partial):
                 self.least_parts = 1 + estimate(self.items) // _MOST_TERMS_A_PART
+        elif may_reorder and (copies := self._affordable_copies()) > 1:
+            self.items, self.granule = self._loops[0].extent, self._lanes if len(self._loops) == 1 else 1
+            self.most_parts, self.cut_cost = copies, self.nanoseconds
+
+    def _affordable_copies(self) -> int:
+        """For a nest that only adds into one small array: how many parts may each add into a copy of their own."""
+        statements = self._nest.statements
+        if any(
+            s.kind is not Write.SCATTER or s.combine != "add" or s.slot is not statements[0].slot for s in statements
+        ):
+            return 1
+        size, points = statements[0].slot.type.size, self.points
+        return (
+            points * len(statements) // (2 * size) if self._loops and type(points) is type(size) is int and size else 1
+        )
 
     def _shares(self, slot: Slot, affine: Affine | None) -> Dim:
         if affine is None or not self._loops:
@@ -164,12 +182,30 @@ class NestWork(Work):
         return self._call(self._nest, None)
 
     def part(self, part: Part) -> tuple[list[Step], list[Step]]:
+        if self.most_parts < Work.most_parts:
+            return self._part_with_own_copy(part)
         statements, after = list(self._nest.statements), []
         for statement in self._partial:
             redirected, totals = self._with_partial_results(statement, part)
             statements[statements.index(statement)] = redirected
             after += NestWork(self.label, totals, self._target, generic=True).whole()
         return self._call(Nest(self._nest.extents, statements, []), part), after
+
+    def _part_with_own_copy(self, part: Part) -> tuple[list[Step], list[Step]]:
+        (first, *_), make = self._nest.statements, Expressions().make
+        size, dtype = first.slot.type.size, first.slot.type.dtype
+        row = size + _CACHE_LINE // dtype.itemsize
+        rows, start = Slot(ArrayType((part.most * row,), dtype)), part.index * row
+        zeros = Statement(Write.ASSIGN, rows, Affine(start, (1,)), make("constant", dtype, data=dtype.type(0)))
+        total = Statement(
+            Write.SCATTER, first.slot, Affine(0, (0, 1)), make("load", dtype, (), rows, Affine(0, (row, 1))), "add"
+        )
+        clear, gather = (
+            NestWork(self.label, Nest(extents, [statement], []), self._target, generic=True).whole()
+            for extents, statement in (((size,), zeros), ((part.count, size), total))
+        )
+        redirected = [s._replace(slot=rows, target=s.target.shifted(start)) for s in self._nest.statements]
+        return [*clear, *self._call(Nest(self._nest.extents, redirected, []), part)], gather
 
     def _with_partial_results(self, statement: Statement, part: Part) -> tuple[Statement, Nest]:
         """`statement` aimed at this part's own row of a new array, and the nest that folds the rows."""

@@ -143,7 +143,7 @@ def list_nest(nest: Nest, expressions: Sequence[Expr], loops: Sequence[Loop], ge
     lines: list[Line] = []
     for expr in expressions:
         args = tuple(map(numbers.__getitem__, expr.args))
-        where = expr.affine and place(expr.affine, expr.data if expr.op == "load" else None)
+        where = expr.affine and place(expr.affine, expr.data.home if expr.op == "load" else None)
         varies = walks[expr.affine.strides][1] if where else 0
         for arg in args:
             varies |= lines[arg].loops
@@ -153,7 +153,7 @@ def list_nest(nest: Nest, expressions: Sequence[Expr], loops: Sequence[Loop], ge
         )
     read = set(pointers)
     stores = [
-        Store(kind, place(target, slot), numbers[value], combine, dynamic and numbers[dynamic], slot in read)  # type: ignore[arg-type]
+        Store(kind, place(target, slot.home), numbers[value], combine, dynamic and numbers[dynamic], slot.home in read)  # type: ignore[arg-type]
         for kind, slot, target, value, combine, dynamic in nest.statements
     ]
     listing = Listing(tuple(number(loop.extent) for loop in loops), tuple(lines), tuple(stores))

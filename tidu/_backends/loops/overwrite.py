@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from tidu._backends.loops.expressions import Expr, in_order
 from tidu._backends.loops.nest import Item, Nest, Slot, Write
 from tidu._backends.loops.stages import Stages
+from tidu_rules.sizes import element_count, estimate
+
+_LEAST_POINTS_TO_BORROW = 1 << 15
 
 
 def loads_of(nest: Nest) -> list[Expr]:
@@ -66,3 +70,31 @@ class Overwriter:
             )
 
         return [(item, loads) for item, loads in zip(self.stages.items, self.loads) if not is_idle(item)]
+
+
+def borrow_outputs(items: Sequence[Item]) -> None:
+    """After fusion, keeps a large temporary in the output that is computed from it entry by entry."""
+    last_use: dict[Slot, int] = {}
+    first_use: dict[Slot, int] = {}
+    members: dict[Slot, set[Slot]] = defaultdict(set)
+    for time, item in enumerate(items):
+        read = [load.data for load in loads_of(item)] if isinstance(item, Nest) else [v.slot for v in item.inputs]
+        for slot in (*read, *_written(item)):
+            last_use[slot.home] = time
+            first_use.setdefault(slot.home, time)
+            members[slot.home].update((slot, slot.home))
+    for time, item in enumerate(items):
+        if not isinstance(item, Nest) or estimate(element_count(item.extents)) < _LEAST_POINTS_TO_BORROW:
+            continue
+        loads, written = loads_of(item), _written(item)
+        for kind, output, target, *_ in item.statements:
+            is_new = first_use[output] == time and all(load.data.home is not output for load in loads)
+            if not (kind is Write.ASSIGN and output.pinned and is_new and written.count(output) == 1):
+                continue
+            for old in dict.fromkeys(load.data for load in loads):
+                is_alike = (old.type.dtype, old.type.size) == (output.type.dtype, output.type.size)
+                is_free = old.home is old and not old.pinned and last_use[old] == time and old not in written
+                if is_alike and is_free and all(not e.args and e.affine == target for e in loads if e.data is old):
+                    for slot in members[old]:
+                        slot.home = output
+                    break

@@ -48,6 +48,32 @@ def test_long_columns_are_summed_far_more_precisely_than_by_one_running_total(co
     np.testing.assert_allclose(totals, 400_000 * float(x[0, 0]), rtol=3e-5)
 
 
+@pytest.mark.parametrize("row", [(), (3,), (19,)])
+@pytest.mark.parametrize("numerics", tidu.Numerics)
+def test_a_long_scatter_into_a_small_array_is_threaded_unless_its_order_must_be_kept(row, numerics):
+    def totals(start, positions, terms):
+        result = np.exp2(start) if numerics is tidu.Numerics.FAST else start * 2
+        np.add.at(result, positions, terms)
+        return result
+
+    arguments = np.ones((101, *row)), RNG.integers(-101, 101, 30_001), RNG.normal(size=(30_001, *row))
+    plan = compiled(totals, *arguments, numerics=numerics)
+    np.testing.assert_allclose(
+        plan.run(*arguments)[0], totals(*arguments), atol=1e-11 * (numerics.name == "FAST"), rtol=0
+    )
+    assert plan.kernels[-1].threaded is (numerics is tidu.Numerics.FAST)
+
+
+def test_a_temporary_lives_in_the_output_that_is_made_from_it():
+    def normalised(x):
+        return np.exp(x) / np.sum(np.exp(x))
+
+    x = RNG.normal(size=100_003)
+    plan = compiled(normalised, x)
+    np.testing.assert_allclose(plan.run(x)[0], normalised(x), rtol=1e-13)
+    assert plan.peak_bytes < 1000
+
+
 @pytest.mark.parametrize("special", [np.inf, -np.inf, np.nan])
 def test_reductions_keep_infinities_and_nans(special):
     x = np.ones(400_001)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tidu._backends.cpu.llvm.target import Target
-from tidu._backends.loops.expressions import Expr
+from tidu._backends.loops.expressions import Expr, in_order
 from tidu._backends.loops.listing import Loop, coalesced_loops
 from tidu._backends.loops.nest import Nest, Write
 from tidu._backends.loops.storage import operation_cost
@@ -46,9 +46,13 @@ def ordered_loops(nest: Nest, expressions: Sequence[Expr], target: Target) -> li
         step = abs(estimate(stride))
         return 0 if step == 0 else 1 if step == 1 else 2 * step if step <= 4 else 3 * lanes
 
+    def load_cost(load: Expr, variable: int) -> float:
+        is_gather = any(expr.affine and expr.affine.strides[variable] != 0 for expr in in_order(load.args))
+        return 4 * lanes if is_gather else access_cost(load.affine.strides[variable])
+
     def cost_per_point(loop: Loop) -> float:
         extent = estimate(loop.extent)
-        cost = arithmetic + sum(access_cost(e.affine.strides[loop.variable]) for e in expressions if e.op == "load")
+        cost = arithmetic + sum(load_cost(e, loop.variable) for e in expressions if e.op == "load")
         cost += sum(1.5 * access_cost(s.target.strides[loop.variable]) for s in nest.statements)
         total = cost * -(-extent // lanes) + _LOOP_OVERHEAD
         # Leaving the order of memory costs more than instructions show.
