@@ -49,7 +49,7 @@ class PrimitiveBuilder:
         raise NotImplementedError
 
     def shortcut(self, what: Any, a: Any, b: Any = None) -> Any:
-        """The ufunc `what` on handles and numbers, or `a[what]` for an integer, if there is a way quicker than `apply`."""
+        """The ufunc `what` on handles and numbers, or `a[what]`, if there is a way quicker than `apply`."""
         return None
 
     def dress(self, value: Value) -> Any:

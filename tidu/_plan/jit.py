@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import os
 import threading
 import warnings
@@ -141,7 +142,7 @@ class Jitted(Transformed, Generic[Arguments, Result]):
 
     def _trace(self, call: Call) -> _Traced:
         signature = call.signature
-        if found := self._traced.get(signature):
+        if (found := self._traced.get(signature)) and not (SCOPE.get() and self._reaches_traced_values(call)):
             return found
         from tidu._plan.pipeline import without_garbage_collection
 
@@ -159,6 +160,18 @@ class Jitted(Transformed, Generic[Arguments, Result]):
         # What depends on an enclosing transform's values or sizes is good for this call alone.
         is_nested = SCOPE.get() is not None and any(type.symbolic for type in traced.recording.graph.types)
         return traced if traced.recording.captured or is_nested else self._traced.setdefault(signature, traced)
+
+    def _reaches_traced_values(self, call: Call) -> bool:
+        """A closure that has come to hold a traced value must not stay frozen: its derivative would be lost."""
+        from tidu._transforms.custom.closures import closed_over
+
+        function = inspect.unwrap(self._function)
+        names, namespace = (
+            getattr(getattr(function, "__code__", None), "co_names", ()),
+            getattr(function, "__globals__", {}),
+        )
+        roots = [function, *call.static.values(), *[namespace[name] for name in names if name in namespace]]
+        return any(isinstance(array._read(), PrimitiveValue) for array in closed_over(roots))
 
     def _plan(self, traced: _Traced) -> Plan:
         if traced.plan is not None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tidu import tree
-from tidu._array.traced_array import TracedArray
+from tidu._backends.binding import is_on_device
 from tidu._backends.templates import Kind as LeafKind
 from tidu._backends.templates import Leaf, Static
 from tidu._record.boundary import Kind, kind_of, value_of
@@ -77,16 +77,12 @@ class StaticArguments:
         leaves, structure = tree.flatten((arguments, keywords))
         # Arrays are only read during the call, so they need no copy.
         values = [
-            x if type(x) is np.ndarray or _is_on_device(x) else value_of(x, "the arguments of jit") for x in leaves
+            x if type(x) is np.ndarray or is_on_device(x) else value_of(x, "the arguments of jit") for x in leaves
         ]
         keys = tuple((place, exact_key(value)) for place, value in static.items()), _key_order((arguments, keywords))
         return Call(
             Signature(*keys, structure, tuple(map(type_of, values)), tuple(map(kind_of, leaves))), values, static
         )
-
-
-def _is_on_device(leaf: Any) -> bool:
-    return type(leaf) is not TracedArray and hasattr(leaf, "__cuda_array_interface__")
 
 
 def _key_order(data: Any) -> Hashable:

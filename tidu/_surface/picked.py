@@ -47,7 +47,7 @@ class Picked(Uncounted, NDArrayOperatorsMixin):
     dtype = property(lambda self: self._rows.dtype)
     ndim = property(lambda self: self._rows.ndim)
     size = property(lambda self: np.sum(self._flags(self._rows.ndim)) * element_count(self._rows.shape[1:]))
-    real, imag = property(np.real), property(np.imag)
+    real, imag = property(lambda self: np.real(self)), property(lambda self: np.imag(self))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):

@@ -65,7 +65,7 @@ def _make_complex(re: Any, im: Any) -> Any:
     return result
 
 
-make_complex = Elementwise(
+make_complex: Elementwise = Elementwise(
     "complex",
     sample((2, 3), (3,), kinds="f"),
     impl=_make_complex,

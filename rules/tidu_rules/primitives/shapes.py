@@ -17,7 +17,7 @@ from tidu_rules.values import Linear
 
 def _broadcast(x: Any, *, shape: Shape) -> Any:
     if x.ndim == 0:  # the common case, which np.broadcast_to takes several times longer over
-        return np.ndarray(shape, x.dtype, x, strides=(0,) * len(shape))  # type: ignore[arg-type]
+        return np.ndarray(shape, x.dtype, x, strides=(0,) * len(shape))
     return np.broadcast_to(x, shape)  # type: ignore[arg-type]
 
 
@@ -161,7 +161,7 @@ def _overlap_add(x: Any, *, axis: int) -> Any:
     return total
 
 
-overlap_add = Movement(
+overlap_add: Movement = Movement(
     "overlap_add",
     _overlap_add,
     lambda x, *, axis: x.with_shape(_overlap_add_shape(x.shape, axis)),

@@ -76,7 +76,7 @@ def _embed(part: Any, *, index: Any, shape: Any) -> Any:
 
 
 # Zeros of `shape`, with the operand at `index`.
-embed = _Indexed(
+embed: Movement = _Indexed(
     "embed",
     _embed,
     lambda part, *, index, shape: part.with_shape(shape),

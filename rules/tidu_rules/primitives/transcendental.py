@@ -72,7 +72,7 @@ def _tanh_slope(x: Any) -> Any:
 
 
 # 1 - tanh(x)**2 loses all its digits in the tails.
-tanh_slope = Elementwise("tanh_slope", INSIDE_UNIT, impl=_tanh_slope)
+tanh_slope: Elementwise = Elementwise("tanh_slope", INSIDE_UNIT, impl=_tanh_slope)
 tanh_slope.def_derivative(lambda x: -2 * np.tanh(x) * tanh_slope(x))
 
 arcsinh = Elementwise(np.arcsinh, INSIDE_UNIT)
@@ -100,7 +100,7 @@ expit = Elementwise("expit", sample((5,), kinds="f"), impl=_expit)
 expit.def_derivative(lambda x: expit_slope(x))
 
 # s * (1 - s) loses all its digits in the right tail.
-expit_slope = Elementwise("expit_slope", sample((5,), kinds="f"), impl=_expit_slope)
+expit_slope: Elementwise = Elementwise("expit_slope", sample((5,), kinds="f"), impl=_expit_slope)
 expit_slope.def_derivative(lambda x: -np.tanh(x / 2) * expit_slope(x))
 
 

@@ -98,6 +98,18 @@ def test_a_closure_over_a_traced_value_keeps_its_derivative():
     assert [tidu.grad(lambda a: tidu.jit(lambda x: a * a * x)(3.0))(a) for a in (1.0, 2.0)] == [6, 12]
 
 
+def test_a_closure_that_comes_to_hold_a_traced_value_is_traced_again():
+    settings = {"gain": 2.0}
+    amplify = tidu.jit(lambda x: settings["gain"] * x)
+    assert three_calls(amplify, 3.0) == [6] * 3
+
+    def response(gain):
+        settings["gain"] = gain
+        return amplify(3.0)
+
+    assert tidu.value_and_grad(response)(5.0) == (15, 3)
+
+
 def test_jit_nests_with_the_other_transforms():
     f = tidu.jit(lambda x: np.sum(wave(x)))
     three_calls(f, X[0])

@@ -86,7 +86,9 @@ def test_importing_starts_no_thread_and_loads_nothing_heavy():
         count = lambda: len(os.listdir("/proc/self/task")) if os.path.isdir("/proc/self/task") else 0
         before = count()
         import tidu
-        print(count() - before, *{"scipy", "llvmlite", "rich", "hypothesis", "jaxtyping", "opt_einsum"} & set(sys.modules))
+        tidu.grad, tidu.jit, tidu.vmap, tidu.scan
+        heavy = {"scipy", "llvmlite", "rich", "hypothesis", "jaxtyping", "opt_einsum"}
+        print(count() - before, *heavy & set(sys.modules))
     """) == ["0"]
 
 

@@ -16,7 +16,7 @@ for package in (
 ):
     for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
         importlib.import_module(module.name)
-for name in tidu._LOADED_AT_FIRST_USE:
+for name in tidu._MODULES:
     if importlib.util.find_spec(f"tidu.{name}"):
         getattr(tidu, name)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Container, Iterable
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ import numpy as np
 from tidu_rules.sizes import Dim, Shape, provably_nonnegative
 
 INT64 = np.dtype(np.int64)
+_next_age = itertools.count().__next__
 _AGE = operator.attrgetter("age")
 
 
@@ -64,9 +66,9 @@ class Expr:
 
     __slots__ = ("affine", "age", "args", "data", "dtype", "op")
 
-    def __init__(self, op: str, dtype: np.dtype[Any], args: tuple[Expr, ...], data: Any, affine: Any, age: int) -> None:
+    def __init__(self, op: str, dtype: np.dtype[Any], args: tuple[Expr, ...], data: Any, affine: Any) -> None:
         self.op, self.dtype, self.args, self.data, self.affine = op, dtype, args, data, affine
-        self.age = age  # greater than that of its arguments
+        self.age = _next_age()  # greater than that of its arguments
 
 
 class Expressions:
@@ -81,7 +83,7 @@ class Expressions:
         if op == "add" and "nothing" in (args[0].op, args[1].op):
             return args[args[0].op == "nothing"]
         key = (op, dtype, args, data.tobytes() if op == "constant" else data, affine)
-        return self._made.setdefault(key, Expr(op, dtype, args, data, affine, len(self._made)))
+        return self._made.setdefault(key, Expr(op, dtype, args, data, affine))
 
     def constant(self, number: Any) -> Expr:
         return self.make("constant", number.dtype, data=number)

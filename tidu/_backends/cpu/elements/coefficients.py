@@ -1,7 +1,7 @@
 """Polynomial coefficients, lowest power first, by the bits of the float type.
 
-Each is the minimax fit, by Remez exchange, to the expression above it, weighted to give the relative error of the
-function that it serves.
+Unless it says otherwise, each is the minimax fit, by Remez exchange, to the expression above it, weighted to give the
+relative error of the function that it serves.
 """
 
 # fmt: off
@@ -12,6 +12,14 @@ EXPM1 = {
     64: (0.5000000000000006, 0.16666666666666588, 0.04166666666657611, 0.008333333333389887, 0.0013888888931793738,
          0.00019841269718523315, 2.480150498056047e-05, 2.755740769141658e-06, 2.7626160725187093e-07,
          2.5053833253222386e-08),
+}
+
+# (arctan(t) - t) / t**3 in z = t**2, for |t| <= tan(pi / 8), by Chebyshev interpolation
+ARCTAN = {
+    32: (-0.33333331, 0.19999539, -0.14263912, 0.10743263, -0.06450377),
+    64: (-0.3333333333333333, 0.1999999999999549, -0.1428571428466014, 0.11111111014741562, -0.09090904557214267,
+         0.0769218270524632, -0.06664504610032648, 0.05858089538610203, -0.05085139148706638, 0.03922268882347632,
+         -0.0191659065063043),
 }
 
 # (2 atanh(s) - 2 s) / s**3 in z = s**2, for |s| <= 3 - sqrt(8)

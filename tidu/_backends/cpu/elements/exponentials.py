@@ -47,6 +47,25 @@ def expm1(c: Context, x: Value) -> Value:
     return c.f.select(c.absolute(x) < 2.0**-c.bits, x, half + half)
 
 
+def _quarter_of_exp(c: Context, x: Value) -> tuple[Value, Value]:
+    """`p` and `scale` with `exp(|x|) / 4 == p * scale + scale`, which stays finite for as long as `cosh` does."""
+    biased, r = _reduce(c, c.at_most(c.absolute(x), (c.exponent_bias + 2.25) * LOG_2), c.exponent_bias - 2)
+    return _expm1_near_zero(c, r), _power_of_two(c, biased)
+
+
+def cosh(c: Context, x: Value) -> Value:
+    p, scale = _quarter_of_exp(c, x)
+    quarter = c.multiply_add(p, scale, scale)
+    return c.multiply_add(quarter, 2.0, 0.125 / quarter)
+
+
+def sinh(c: Context, x: Value) -> Value:
+    p, scale = _quarter_of_exp(c, x)
+    grown = c.multiply_add(p, scale, scale - 0.25)
+    magnitude = c.multiply_add(grown, 2.0, 0.5 * (grown / (grown + 0.25)))
+    return c.f.select(c.absolute(x) < 2.0**-c.bits, x, c.with_sign_of(c.absolute(magnitude), x))
+
+
 def tanh(c: Context, x: Value) -> Value:
     magnitude = c.at_most(c.absolute(x), c.by_precision(10.0, 20.0))  # where the result has long been 1
     biased, r = _reduce(c, magnitude + magnitude, c.exponent_bias)

@@ -9,7 +9,7 @@ from types import MappingProxyType
 
 import numpy as np
 
-from tidu._backends.cpu.elements import exponentials, logarithms, powers, trigonometry
+from tidu._backends.cpu.elements import angles, exponentials, logarithms, powers, trigonometry
 from tidu._backends.cpu.elements.casts import cast, truth
 from tidu._backends.cpu.elements.complex_numbers import COMPLEX
 from tidu._backends.cpu.elements.context import Context, Emitter
@@ -24,6 +24,8 @@ _VECTOR: dict[str, Emitter] = {
     "exp": exponentials.exp,
     "exp2": exponentials.exp2,
     "expm1": exponentials.expm1,
+    "sinh": exponentials.sinh,
+    "cosh": exponentials.cosh,
     "tanh": exponentials.tanh,
     "expit": exponentials.expit,
     "expit_slope": exponentials.expit_slope,
@@ -37,13 +39,13 @@ _VECTOR: dict[str, Emitter] = {
     "power": powers.power,
     "sin": trigonometry.sin,
     "cos": trigonometry.cos,
+    "arctan": angles.arctan,
+    "arctan2": angles.arctan2,
+    "hypot": angles.hypot,
 }
 
-_INVERSES = ("arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh")
-_LIBM: dict[str, Emitter] = {
-    name: partial(call_libm, name.replace("arc", "a"))
-    for name in ("cbrt", "hypot", "tan", "sinh", "cosh", "arctan2", *_INVERSES)
-}
+_INVERSES = ("arcsin", "arccos", "arcsinh", "arccosh", "arctanh")
+_LIBM: dict[str, Emitter] = {name: partial(call_libm, name.replace("arc", "a")) for name in ("cbrt", "tan", *_INVERSES)}
 
 _LOGICAL: dict[str, Emitter] = {
     "logical_and": lambda c, a, b: truth(a) & truth(b),

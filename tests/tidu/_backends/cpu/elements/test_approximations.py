@@ -56,8 +56,11 @@ VECTOR = [
     "log1p",
     "sin",
     "cos",
+    "sinh",
+    "cosh",
+    "arctan",
 ]
-LIBM = ["cbrt", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "arcsinh", "arccosh", "arctanh"]
+LIBM = ["cbrt", "tan", "arcsin", "arccos", "arcsinh", "arccosh", "arctanh"]
 TARGETS = pytest.mark.parametrize("target", [HOST, UNFUSED], ids=["host", "unfused"])
 
 
@@ -108,10 +111,18 @@ def test_vector_functions_keep_their_envelope_and_their_bits_at_any_width(name, 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_library_functions_keep_their_envelope(dtype):
-    x, y = samples([dtype, dtype])
-    for names, operands in ((LIBM, [x]), (["hypot", "arctan2"], [x, y])):
-        for name, actual in zip(names, run([(name, dtype, 5) for name in names], operands)):
-            assert_within_envelope(name, actual, operands)
+    operands = samples([dtype])
+    for name, actual in zip(LIBM, run([(name, dtype, 5) for name in LIBM], operands)):
+        assert_within_envelope(name, actual, operands)
+
+
+@TARGETS
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("name", ["hypot", "arctan2"])
+def test_lengths_and_angles_keep_their_envelope(name, dtype, target):
+    near = np.random.default_rng(3).uniform(-2, 2, (2, 20000)).astype(dtype)
+    operands = [np.concatenate(pair) for pair in zip(samples([dtype, dtype]), near)]
+    assert_within_envelope(name, run_at_widths(name, operands, dtype, target), operands)
 
 
 @TARGETS
