@@ -23,21 +23,17 @@ _MOST_REMEMBERED_TYPES = 1024
 class Operation:
     """Made by `Primitive.bind`, which gives one object for equal parameters."""
 
-    __slots__ = ("__weakref__", "_inferred", "effectful", "kernel", "name", "params", "primitive", "staged")
+    __slots__ = ("__weakref__", "_inferred", "effectful", "graphs", "kernel", "name", "params", "primitive", "staged")
 
     def __init__(self, primitive: Primitive, params: Mapping[str, Any]) -> None:
         self.primitive, self.params, self.name = primitive, params, primitive.name
+        values = [v for value in params.values() for v in (value if type(value) is tuple else (value,))]
+        self.graphs: list[ArrayGraph] = [value for value in values if isinstance(value, Graph)]  # such as a loop's body
         self.effectful = primitive.effectful or any(graph.effectful for graph in self.graphs)
         # Neither an effect nor a symbolic size can be computed ahead of time, even from constants.
         self.staged = self.effectful or _is_symbolic(tuple(params.values()))
         self.kernel = primitive._kernel(params)
         self._inferred: dict[tuple[ArrayType, ...], tuple[ArrayType, ...]] = {}
-
-    @property
-    def graphs(self) -> list[ArrayGraph]:
-        """The graphs among the parameters, such as a loop's body."""
-        values = [v for value in self.params.values() for v in (value if type(value) is tuple else (value,))]
-        return [value for value in values if isinstance(value, Graph)]
 
     def infer(self, operands: Sequence[Value]) -> tuple[ArrayType, ...]:
         return self.result_types(tuple([type_of(operand) for operand in operands]))

@@ -22,6 +22,7 @@ from tidu_rules.operation import ArrayGraph
 
 # Built-ins that have a lowering, but a better kernel of their own on the CPU.
 _NATIVE_ON_CPU = frozenset(["cholesky_adjoint"])
+_MANY_OBJECTS = 200_000
 
 
 @contextlib.contextmanager
@@ -33,6 +34,9 @@ def without_garbage_collection() -> Iterator[None]:
         yield
     finally:
         if was_enabled:
+            if gc.get_count()[0] > _MANY_OBJECTS and not gc.get_freeze_count():
+                gc.freeze()  # this pair files them with the oldest generation, without looking at any
+                gc.unfreeze()
             gc.enable()
 
 

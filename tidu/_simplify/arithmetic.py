@@ -29,7 +29,7 @@ def _uniform_constant(r: Rewriter, operation: Operation, inputs: tuple[int, ...]
 
 def _before_broadcasting(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -> int | None:
     """Elementwise operations broadcast by themselves, and work on the smaller shape is less work."""
-    narrow = tuple([node.inputs[0] if (node := r.made_by(id, "broadcast")) else id for id in inputs])
+    narrow = tuple([r.broadcast_from.get(id, id) for id in inputs])
     return None if narrow == inputs else r.broadcast(r.emit_all(operation, narrow)[0], _shape(r, operation, inputs))
 
 

@@ -29,6 +29,8 @@ class Rewriter:
         self.builder: GraphBuilder[Operation] = GraphBuilder()
         self.types: list[ArrayType] = self.builder.types
         self.producers: dict[int, ArrayNode] = {}
+        self.broadcast_from: dict[int, int] = {}
+        self._numbers: dict[int, Any] = {}
         self.source: Source | None = None
         self.origin: int | None = None
         self._emitted: dict[tuple[Operation, tuple[int, ...]], tuple[int, ...]] = {}
@@ -66,6 +68,10 @@ class Rewriter:
         outputs = self.builder.add_operation(operation, inputs, types, source=self.source, origin=self.origin)
         for id in outputs:
             self.producers[id] = self.builder.nodes[-1]
+        if operation.primitive is shapes.broadcast:
+            self.broadcast_from[outputs[0]] = inputs[0]
+        elif operation.primitive is constant and not types[0].ndim:
+            self._numbers[outputs[0]] = operation.params["literal"].value
         return outputs
 
     def emit(self, primitive: Primitive, *inputs: int, **params: Any) -> int:
@@ -86,15 +92,12 @@ class Rewriter:
 
     def uniform(self, id: int) -> int | None:
         """The scalar that every entry of a value equals, if there plainly is one."""
-        if node := self.made_by(id, "broadcast"):
-            id = node.inputs[0]
+        id = self.broadcast_from.get(id, id)
         return None if self.types[id].ndim else id
 
     def number(self, id: int) -> Any:
         """The constant that every entry of a value equals, or None."""
-        scalar = self.uniform(id)
-        node = None if scalar is None else self.made_by(scalar, "constant")
-        return node and node.operation.params["literal"].value
+        return self._numbers.get(self.broadcast_from.get(id, id))
 
     @property
     def may_reorder(self) -> bool:

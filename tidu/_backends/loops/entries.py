@@ -13,6 +13,7 @@ from tidu._backends.loops.expressions import INT64, Affine, Expr, Expressions, c
 from tidu._backends.loops.nest import Slot, View
 from tidu._backends.loops.storage import dominant_piece
 from tidu._lower.families import REDUCTIONS
+from tidu_rules.built_in import Elementwise
 from tidu_rules.operation import ArrayGraph, ArrayNode
 from tidu_rules.primitives.slices import Span
 from tidu_rules.sizes import Dim, Shape
@@ -43,7 +44,7 @@ class Entries:
         self.graph, self.views, self.literals, self.extents = graph, views, literals, extents
         self.expressions, self.make = expressions, expressions.make
         self.origin = Affine(0, (0,) * len(extents))
-        self._built: dict[tuple[int, View | None, Index], Expr] = {}
+        self._built: dict[tuple[int, Any, Index], Expr] = {}
 
     def fixed(self, position: Dim) -> Affine:
         return Affine(position, self.origin.strides)
@@ -53,12 +54,13 @@ class Entries:
 
     def at(self, id: int, index: Index) -> Expr:
         view = self.views.get(id)
-        found = self._built.get((id, view, index))
+        key = id, view and view.slot, index
+        found = self._built.get(key)
         if found is None and (type := self.graph.types[id]).size == 0:
             return self.expressions.constant(type.dtype.type(0))  # behind a guard that never lets anything through
         if found is None:
             found = self.compute(self.graph.producers[id], index) if view is None else self._load(view, index)
-            self._built[id, view, index] = found
+            self._built[key] = found
         return found
 
     def _load(self, view: View, index: Index) -> Expr:
@@ -71,6 +73,8 @@ class Entries:
     def compute(self, node: ArrayNode, index: Index) -> Expr:
         """The entry of the result of `node`, from those of its operands."""
         name, params = node.operation.name, node.operation.params
+        if isinstance(node.operation.primitive, Elementwise):
+            return self.make(name, node.types[0].dtype, tuple([self._broadcast(id, index) for id in node.inputs]))
         match name:
             case "constant":
                 return self.expressions.constant(params["literal"].value)
@@ -91,9 +95,7 @@ class Entries:
                 offset, rest = self.looked_up(node, view, node.inputs[1:], index)
                 element = combination(view.offset, view.strides[count:], rest, len(self.extents))
                 return self.make("load", view.type.dtype, (offset,), view.slot, element)
-            case _ if name in REDUCTIONS:
-                return self._unrolled_reduction(node, index)
-        return self.make(name, node.types[0].dtype, tuple([self._broadcast(id, index) for id in node.inputs]))
+        return self._unrolled_reduction(node, index)
 
     def _broadcast(self, id: int, index: Index) -> Expr:
         shape = self.graph.types[id].shape

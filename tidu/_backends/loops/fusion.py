@@ -37,16 +37,24 @@ class _Group:
     writes: dict[Slot, set[Walk]] = field(default_factory=lambda: defaultdict(set))
     writers: dict[Slot, Any] = field(default_factory=dict)
     accesses: int = 0
+    is_at_home: bool = True
 
 
 def fuse(items: Sequence[tuple[Item, list[Expr]]]) -> list[Item]:
     """`items`, each given with its loads, merged and with the stores that nothing reads dropped."""
     groups = _grouped(items)
-    merged = [group.items[0] if isinstance(group.items[0], Opaque) else _merge(group) for group in groups]
+    merged = [group.items[0] if _stands_alone(group) else _merge(group) for group in groups]
     return _without_dead_stores(merged)
 
 
+def _stands_alone(group: _Group) -> bool:
+    """Whether the group is one item, in which no slot need be replaced by its home."""
+    return isinstance(group.items[0], Opaque) or (len(group.items) == 1 and group.is_at_home)
+
+
 def _walk(affine: Affine, extents: Shape) -> Walk:
+    if len(extents) < 2:
+        return affine.offset, *zip(extents, affine.strides)
     runs: list[tuple[Dim, Dim]] = []
     for extent, stride in zip(extents, affine.strides):
         if runs and runs[-1][1] == extent * stride:
@@ -83,9 +91,11 @@ def _describe(item: Item, loads: list[Expr], position: tuple[int, ...]) -> _Grou
     extents = item.extents
     group = _Group(position, extents, [item], accesses=len(loads) + len(item.statements))
     for load in loads:
+        group.is_at_home &= load.data.home is load.data
         group.reads[load.data.home].add(None if load.args else _walk(load.affine, extents))
     for statement in item.statements:
         home = statement.slot.home
+        group.is_at_home &= home is statement.slot
         group.writes[home].add(_walk(statement.target, extents) if statement.kind is Write.ASSIGN else None)
         # The pieces of a concatenation do not overlap.
         group.writers[home] = item.nodes[0] if item.nodes and item.nodes[0].operation.name == "concatenate" else item
