@@ -1,19 +1,26 @@
 """How close single kernels come to what the machine can do, and what the conveniences cost."""
 
+import functools
+import os
+import resource
 import time
 
 import numpy as np
-from timing import in_own_process, seconds_per_call
+from timing import in_own_process, seconds_per_call, time_ratio
 
 import tidu
 
 RNG = np.random.default_rng(0)
 
 
-def timed(function, *arguments, **options):
+def warmed(function, *arguments, **options):
     compiled = tidu.jit(function, **options)
     compiled(*arguments)
-    return seconds_per_call(lambda: compiled(*arguments))
+    return functools.partial(compiled, *arguments)
+
+
+def timed(function, *arguments):
+    return seconds_per_call(warmed(function, *arguments))
 
 
 def small_call():
@@ -23,7 +30,7 @@ def small_call():
 def large_map():
     x = RNG.random(20_000_000)
     target = np.empty_like(x)
-    return seconds_per_call(lambda: np.copyto(target, x)) / timed(lambda x: 2 * x + 1, x)
+    return time_ratio(lambda: np.copyto(target, x), warmed(lambda x: 2 * x + 1, x))
 
 
 def large_product(dtype, ours):
@@ -31,15 +38,18 @@ def large_product(dtype, ours):
     return timed(np.matmul, a, b) if ours else seconds_per_call(lambda: a @ b)
 
 
-def arithmetic(size):
-    return timed(lambda x: np.sum(np.tanh(np.sin(x) * np.exp(x))), RNG.random(size))
+def second_thread(size):
+    def on(threads):
+        os.environ["TIDU_NUM_THREADS"] = str(threads)
+        return warmed(lambda x: np.sum(np.tanh(np.sin(x) * np.exp(x))), RNG.random(size))
+
+    return time_ratio(on(1), on(2))
 
 
 def spelled_out_product(transform):
     a, b = RNG.random((2, 700, 700))
     products = (lambda a, b: (a[:, :, None] * b[None]).sum(1)), np.matmul
-    spelled, plain = (timed(transform(product), a, b) for product in products)
-    return spelled / plain
+    return time_ratio(*(warmed(transform(product), a, b) for product in products))
 
 
 def value(product):
@@ -55,7 +65,7 @@ def symbolic_sizes(rows):
         return np.mean(tidu.special.logsumexp(np.tanh(x @ w), axis=1))
 
     arguments = RNG.random((24, 16)), RNG.random((rows, 24))
-    return timed(tidu.grad(loss), *arguments, shapes=[None, "n 24"]) / timed(tidu.grad(loss), *arguments)
+    return time_ratio(*(warmed(tidu.grad(loss), *arguments, shapes=shapes) for shapes in ([None, "n 24"], None)))
 
 
 def long_program():
@@ -70,8 +80,6 @@ def long_program():
 
 
 def peak_megabytes():
-    import resource
-
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
@@ -92,7 +100,7 @@ def main():
         ratio = run(large_product, dtype, False) / run(large_product, dtype, True)
         print(f"a 1536³ {dtype} product, against OpenBLAS: {ratio:.2f}")
     for size in (100, 3000, 1_000_000):
-        gain = run(arithmetic, size, TIDU_NUM_THREADS="1") / run(arithmetic, size, TIDU_NUM_THREADS="2")
+        gain = run(second_thread, size)
         print(f"two threads against one, on {size:,} numbers: {gain:.2f}")
     for transform in (value, gradient):
         ratio = run(spelled_out_product, transform)

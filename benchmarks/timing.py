@@ -20,11 +20,16 @@ def seconds_per_call(function, budget=0.4):
     return statistics.median(samples)
 
 
-def in_own_process(function, *arguments, **environment):
+def time_ratio(first, second):
+    """The time of one function over that of another. They take turns, so that a drifting machine slows both."""
+    return statistics.median(seconds_per_call(first, 0.03) / seconds_per_call(second, 0.03) for _ in range(9))
+
+
+def in_own_process(function, *arguments):
     """The result of a call in a new process with an empty code cache, so that no library's threads disturb another."""
     saved = dict(os.environ)
     with tempfile.TemporaryDirectory() as cache:
-        os.environ.update(environment, TIDU_CACHE_DIR=cache)
+        os.environ["TIDU_CACHE_DIR"] = cache
         try:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                 return pool.submit(function, *arguments).result()
