@@ -4,6 +4,7 @@
 >>> @dataclass(frozen=True)
 ... class Add:
 ...     effectful = False
+...
 ...     def evaluate(self, inputs):
 ...         return [sum(inputs)]
 >>> builder = GraphBuilder()

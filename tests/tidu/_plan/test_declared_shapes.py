@@ -59,6 +59,21 @@ def test_a_size_may_be_zero(backend):
             np.testing.assert_allclose(got, wanted, strict=True)
 
 
+def test_rows_run_tile_by_tile_at_any_size():
+    def entropy(x):
+        p = tidu.special.softmax(np.tanh(x), axis=1)
+        return -np.sum(p * np.log(p))
+
+    plain = tidu.value_and_grad(entropy)
+    f = tidu.jit(plain, shapes=["n 40"])
+    for n in (3, 0, 1, 64, 5003):
+        x = RNG.normal(size=(n, 40))
+        for got, wanted in zip(f(x), plain(x)):
+            np.testing.assert_allclose(got, wanted, rtol=1e-9, atol=1e-12)
+    assert all(kernel.threaded for kernel in f.plan(x).kernels if kernel.name == "loop") or f.plan(x).threads == 1
+    assert f.plan(x).peak_bytes < 2 * 512 * 40 * 8  # less than two whole intermediates at the typical size
+
+
 def test_annotations_declare_the_sizes():
     def apply(w: Float[np.ndarray, "d"], x: Float[np.ndarray, "n d"], scale: float):
         return scale * (x @ w)

@@ -16,7 +16,7 @@ from tidu._backends.cpu.program import Call, Let, Parallel, Step, Timed
 from tidu._backends.cpu.work import Part, Touch, Work
 from tidu._backends.loops.nest import Slot
 from tidu._backends.memory import Address, Buffer
-from tidu_rules.sizes import Dim, Size, estimate
+from tidu_rules.sizes import Dim, Size, estimate, exact_quotient, terms_of
 
 LEAST_NANOSECONDS = 10_000  # below this, waking a thread costs more than it gains
 LEAST_NANOSECONDS_IN_LOOPS = 2_500  # there the threads are already awake
@@ -26,6 +26,7 @@ LEAST_PART_NANOSECONDS = 10_000
 _LEAST_MEMBER_NANOSECONDS = 300
 _MOST_CUT_OVERHEAD = 0.04
 _MOST_IMBALANCE = 1.15
+_CHEAP_CUT = 24  # nanoseconds: a part leaves at most a few numbers to be added up
 
 _registers = itertools.count()
 
@@ -51,9 +52,13 @@ class Team:
         pairs = [(mine, theirs) for theirs in work.touches for mine in self.touches.get(theirs.slot.home, ())]
         return [touch for pair in pairs if pair[0].writes or pair[1].writes for touch in pair]
 
-    def units_with(self, work: Work) -> int:
+    def units_with(self, work: Work) -> Any:
         counts = [self.units, work.items, *(touch.shares for touch in self.conflicts(work))]
-        return math.gcd(*counts) if all(type(count) is int for count in counts) else 1
+        # Symbolic counts have a common divisor if they are multiples of one product of names.
+        terms = [terms_of(count) for count in counts]
+        if any(len(each) != 1 for each in terms) or len({each[0][0] for each in terms}) != 1:
+            return 1
+        return math.prod(map(Size.named, terms[0][0][0]), start=math.gcd(*(each[0][1] for each in terms)))
 
     def add(self, work: Work, units: Dim) -> None:
         self.units = units
@@ -96,7 +101,7 @@ class Dealer:
                 units = last.units_with(work)
                 # Joining must not leave tiles much larger than the cache, where there was a finer cut.
                 coarsest = min(estimate(last.units), estimate(work.items), last.nanoseconds // 400_000)
-                if self._shares_evenly(units) and units >= coarsest:
+                if self._shares_evenly(estimate(units)) and estimate(units) >= coarsest:
                     last.add(work, units)
                     continue
             team = Team(work.items)
@@ -119,7 +124,13 @@ class Dealer:
 
     def _run(self, team: Team, own: list[Slot]) -> list[Step]:
         if type(team.units) is not int or any(type(work.points) is not int for work in team.members):
-            return self._run_symbolic(team.members[0]) if len(team.members) == 1 else self._serial(team)
+            if (
+                type(team.units) is Size
+                and len(team.members) > 1
+                and all(w.cut_cost <= _CHEAP_CUT for w in team.members)
+            ):
+                return self._run_symbolic_tiles(team, own)
+            return [step for work in team.members for step in self._run_symbolic(work)]
         # Units are bundled so that cuts fall between whole vectors, if there are enough of them.
         bundle = math.lcm(
             *(
@@ -134,20 +145,36 @@ class Dealer:
             return self._serial(team)
         index, begin, end, cuts = _cuts(count, bundles, bundle, team.units)
         largest = -(-bundles // count) * bundle
+        return self._in_parts(team, own, Part(index, count, count, begin, end, bundle), largest, cuts)
+
+    def _in_parts(self, team: Team, own: list[Slot], part: Part, largest: int, cuts: list[Step]) -> list[Step]:
+        """`part` counts the team's units, of which no part has more than `largest`."""
         tiles = {
-            slot.address.buffer: _tile(slot, team.units, largest, begin)
+            slot.address.buffer: _tile(slot, team.units, largest, part.begin)
             for slot in own
-            if all(type(touch.shares) is int and touch.shares % team.units == 0 for touch in team.touches[slot])
+            if all(exact_quotient(touch.shares, team.units) for touch in team.touches[slot])
         }
         body, after = cuts, []
         for work in team.members:
-            scale = estimate(work.items) // team.units
-            inside, following = work.part(Part(index, count, count, begin * scale, end * scale, bundle * scale))
+            scale = work.items // team.units
+            scaled = replace(part, begin=part.begin * scale, end=part.end * scale, multiple=part.multiple * scale)
+            inside, following = work.part(scaled)
             body.append(Timed(work.label, tuple(_relocated(call, tiles) for call in inside)))
             after += [Timed(work.label, tuple(following))] if following else []
             if self.threads > 1:
                 self.threaded.add(work.label)
-        return [Parallel(index.name or "", count, tuple(body)), *after]
+        return [Parallel(str(part.index), part.count, tuple(body)), *after]
+
+    def _run_symbolic_tiles(self, team: Team, own: list[Slot]) -> list[Step]:
+        """Tiles have a fixed number of units, and each call works out how many tiles there are."""
+        typical, bundle = estimate(team.units), math.lcm(*(work.granule for work in team.members))
+        shared = sum(estimate(slot.type.nbytes) for slot, touches in team.touches.items() if len(touches) > 1)
+        share = min(TILE_BYTES / max(shared, 1), 2 * LEAST_PART_NANOSECONDS / max(team.nanoseconds, 1))
+        size = max(int(share * typical) // bundle, 1) * bundle
+        index, count, end = (Size.named(new_register(name)) for name in ("part", "parts", "last"))
+        part = Part(index, count, team.units, index * size, end, size)
+        steps = self._in_parts(team, own, part, size, [Let(str(end), (index + 1) * size, "min", team.units)])
+        return [Let(str(count), team.units + size - 1, "//", size), *steps]
 
     def _serial(self, team: Team) -> list[Step]:
         return [Timed(work.label, tuple(work.whole())) for work in team.members]
@@ -186,7 +213,7 @@ def _cuts(count: Dim, bundles: Dim, bundle: int, units: Dim) -> tuple[Size, Dim,
     return index, first * bundle, last, [*steps, Let(str(last), last * bundle, "min", units)]
 
 
-def _tile(slot: Slot, units: int, largest: int, begin: Dim) -> Address:
+def _tile(slot: Slot, units: Dim, largest: int, begin: Dim) -> Address:
     """Where `slot` would start, for the tile from `begin` to lie in a thread's own buffer."""
     unit_bytes = slot.type.nbytes // units
     return Address(Buffer(unit_bytes * largest, private=True), -unit_bytes * begin)

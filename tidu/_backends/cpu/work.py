@@ -44,7 +44,7 @@ class Part:
 
     index: Dim
     count: Dim
-    most: int
+    most: Dim
     begin: Dim
     end: Dim
     multiple: int
