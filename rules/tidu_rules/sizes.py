@@ -251,8 +251,8 @@ def _undecided(question: str) -> ShapeError:
 TYPICAL_SIZE = 512
 
 
-def estimate(dim: Dim) -> int:
-    """What `dim` is taken to be in choices that affect only speed: each named size counts as `TYPICAL_SIZE`."""
+def estimate(dim: Dim, typical: int = TYPICAL_SIZE) -> int:
+    """What `dim` is taken to be in choices that affect only speed: each named size counts as `typical`."""
     if isinstance(dim, int):
         return dim
-    return sum(factor * TYPICAL_SIZE ** len(names) for names, factor in terms_of(dim))
+    return sum(factor * typical ** len(names) for names, factor in terms_of(dim))

@@ -12,25 +12,19 @@ from tidu._array.traced_array import TracedArray
 from tidu._diagnosis.origins import NanReport, Origins
 from tidu._diagnosis.tags import NOT_NAN, has_nan, read_tags
 from tidu._record.boundary import as_argument, is_array, kind_of, transformed, value_of
-from tidu._record.tracer import Tracer
+from tidu._record.tracer import Tracer, WatchedValue
 from tidu._transforms.custom.opaque import custom_linear
 from tidu_rules.errors import TraceError
 from tidu_rules.operation import Operation
 from tidu_rules.scope import SCOPE, current_source
 from tidu_rules.source import definition_source
-from tidu_rules.values import PrimitiveValue, Value, type_of
+from tidu_rules.values import Value
 
 Arguments = ParamSpec("Arguments")
 
 
-class _WatchedValue(PrimitiveValue):
-    __slots__ = ("value",)
-
-    def __init__(self, builder: _Watcher, value: Value) -> None:
-        self.builder, self.type, self.value = builder, type_of(value), value
-
-    def primal(self) -> Value:
-        return self.value
+class _WatchedValue(WatchedValue):
+    __slots__ = ()
 
 
 class _Watcher(Tracer):

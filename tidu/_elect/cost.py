@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from tidu._elect.products import BLAS, OWN
 from tidu_rules.operation import Operation
-from tidu_rules.sizes import Dim, names_in, substitute
+from tidu_rules.sizes import Dim, estimate
 from tidu_rules.types import ArrayType
 
 TYPICAL_SIZE = 256  # stands in for a named size
@@ -24,7 +24,7 @@ _WINDOWS = frozenset(["windows", "overlap_add", "concatenate", "embed", "update"
 
 
 def typical(dims: Iterable[Dim]) -> list[int]:
-    return [n if type(n) is int else substitute(n, dict.fromkeys(names_in(n), TYPICAL_SIZE)) for n in dims]
+    return [estimate(n, TYPICAL_SIZE) for n in dims]
 
 
 def product_sides(left: ArrayType, right: ArrayType) -> tuple[int, int, int, int]:

@@ -11,7 +11,19 @@ from tidu_rules.errors import Error, TraceError
 from tidu_rules.primitives.sources import size_value
 from tidu_rules.sizes import Size
 from tidu_rules.tracebacks import drop_library_frames
-from tidu_rules.values import Value
+from tidu_rules.values import PrimitiveValue, Value, type_of
+
+
+class WatchedValue(PrimitiveValue):
+    """A value that is computed as usual, by a builder that wants to see what is done with it."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, builder: PrimitiveBuilder, value: Value) -> None:
+        self.builder, self.type, self.value = builder, type_of(value), value
+
+    def primal(self) -> Value:
+        return self.value
 
 
 class Tracer(PrimitiveBuilder):

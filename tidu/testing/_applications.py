@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tidu._record.replay import replay
-from tidu._record.tracer import Tracer
+from tidu._record.tracer import Tracer, WatchedValue
 from tidu.testing._point import Point
 from tidu_rules.builder import apply
 from tidu_rules.operation import ArrayGraph, Operation
 from tidu_rules.primitive import Primitive
-from tidu_rules.values import PrimitiveValue, Value, type_of
+from tidu_rules.values import Value, type_of
 
 
 class Application(NamedTuple):
@@ -26,14 +26,8 @@ class Application(NamedTuple):
         return Point(lambda *values: apply(self.operation, values), self.operands, names, self.operation.name)
 
 
-class _Watched(PrimitiveValue):
-    __slots__ = ("value",)
-
-    def __init__(self, builder: _Watcher, value: Value) -> None:
-        self.builder, self.type, self.value = builder, type_of(value), value
-
-    def primal(self) -> Value:
-        return self.value
+class _Watched(WatchedValue):
+    __slots__ = ()
 
 
 class _Watcher(Tracer):

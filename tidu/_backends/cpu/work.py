@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -106,7 +106,7 @@ def brief_call(nest: Nest, target: Target) -> Call:
     expressions = expressions_of(nest)
     listing, arguments, checks = list_nest(nest, expressions, ordered_loops(nest, expressions, target))
     lanes = native_lanes(expressions, target) if nest.extents else 1
-    return Call(nest_kernel(listing, lanes), arguments, functools.partial(_index_error, checks) if checks else None)
+    return Call(nest_kernel(listing, lanes), arguments, _failure_of(checks))
 
 
 class NestWork(Work):
@@ -172,7 +172,7 @@ class NestWork(Work):
 
     def _call(self, nest: Nest, part: Part | None) -> list[Step]:
         listing, arguments, checks = list_nest(nest, self._expressions, self._loops, self._generic)
-        failure = functools.partial(_index_error, checks) if checks else None
+        failure = _failure_of(checks)
         if part is None:
             return [Call(nest_kernel(listing, self._lanes), arguments, failure)]
         kernel = nest_kernel(listing, self._lanes, len(arguments), part.multiple % self.granule == 0)
@@ -223,6 +223,10 @@ class NestWork(Work):
             (part.count, *[loop.extent for loop in kept]), [statement._replace(target=target, value=load)], []
         )
         return statement._replace(slot=rows, target=Affine(part.index * row, tuple(strides))), totals
+
+
+def _failure_of(checks: Sequence[Source | None]) -> Callable[[], Exception] | None:
+    return functools.partial(_index_error, checks) if checks else None
 
 
 def _index_error(sources: Sequence[Source | None]) -> Exception:

@@ -8,8 +8,7 @@ from collections.abc import Collection
 from computegraph import LocalValueId
 from tidu_rules.built_in import Elementwise, Movement
 from tidu_rules.operation import ArrayGraph, ArrayNode
-from tidu_rules.sizes import names_in, substitute
-from tidu_rules.types import ArrayType
+from tidu_rules.sizes import estimate
 
 # Products and reductions of operands this small are cheap.
 _FEW_ENTRIES = 64
@@ -22,10 +21,6 @@ _CHEAP_FUNCTIONS = frozenset(
     | {"real", "imag", "conjugate", "complex", "stop_gradient"}
 )
 _CHEAP_WHEN_SMALL = frozenset({"matmul", "reduce_sum", "reduce_prod", "reduce_max", "reduce_min"})
-
-
-def _typical_bytes(type: ArrayType) -> int:
-    return substitute(type.nbytes, dict.fromkeys(names_in(type.nbytes), _TYPICAL_SIZE))
 
 
 def is_costly(graph: ArrayGraph, node: ArrayNode) -> bool:
@@ -66,7 +61,7 @@ def smallest_residuals(
         links = {(2 * a + 1, 2 * b): _UNCUTTABLE for a in node.inputs if a in between for b in results}
         edges |= links
         between.update(results if links else ())
-    sizes = {id: 0 if id in paid else _typical_bytes(graph.types[id]) for id in between}
+    sizes = {id: 0 if id in paid else estimate(graph.types[id].nbytes, _TYPICAL_SIZE) for id in between}
     edges |= {(2 * id, 2 * id + 1): 1 + size for id, size in sizes.items()}
     edges |= {(2 * id + 1, end): _UNCUTTABLE for id in between.intersection(needed)}
     near = _side_of_minimum_cut(edges, start, end)
