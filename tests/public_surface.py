@@ -23,7 +23,7 @@ INTERNAL = {
     "CompiledGraph": {"input_count", "instructions", "outputs", "slot_count"},
     "PatternMatch": {"after", "before", "operation", "path"},
     "Primitive": {"bind"},
-    "PrimitiveBuilder": {"apply", "dress", "only_watches", "reveal", "size_as_number", "stages"},
+    "PrimitiveBuilder": {"apply", "as_array", "everywhere", "only_watches", "reveal", "size_as_number", "stages"},
     "PrimitiveValue": {"builder"},
     "ResolvedView": {"definitions", "types"},
 }

@@ -16,12 +16,11 @@ if _typing.TYPE_CHECKING:
     from tidu._backends.backend import Backend
     from tidu._backends.compiled import PlannedKernel
     from tidu._backends.coverage import Coverage, Dispatch, Fidelity, Formula, Numerics, PatternKind
-    from tidu._diagnosis.why_nan import why_nan
-    from tidu._elect import Choice
-    from tidu._explain.profile import Profile
-    from tidu._plan.jit import Jitted, jit
-    from tidu._plan.plan import Plan
-    from tidu._recognise import PatternMatch
+    from tidu._compiler.elect import Choice
+    from tidu._compiler.explain.profile import Profile
+    from tidu._compiler.jit.jitted import Jitted, jit
+    from tidu._compiler.jit.plan import Plan
+    from tidu._compiler.recognise import PatternMatch
     from tidu._transforms.batching import vmap
     from tidu._transforms.control.branches import cond, switch
     from tidu._transforms.control.checkpoint import checkpoint
@@ -30,6 +29,7 @@ if _typing.TYPE_CHECKING:
     from tidu._transforms.custom.jvp import custom_jvp
     from tidu._transforms.custom.vjp import custom_vjp
     from tidu._transforms.definition import definition
+    from tidu._transforms.diagnosis.why_nan import why_nan
     from tidu._transforms.forward import jvp
     from tidu._transforms.graphs import make_graph
     from tidu._transforms.jacobians import hessian, hvp, jacfwd, jacrev
@@ -109,12 +109,12 @@ _NAMES_BY_HOME = {
     "tidu._backends.backend": "Backend",
     "tidu._backends.compiled": "PlannedKernel",
     "tidu._backends.coverage": "Coverage Dispatch Fidelity Formula Numerics PatternKind",
-    "tidu._diagnosis.why_nan": "why_nan",
-    "tidu._elect": "Choice",
-    "tidu._explain.profile": "Profile",
-    "tidu._plan.jit": "Jitted jit",
-    "tidu._plan.plan": "Plan",
-    "tidu._recognise": "PatternMatch",
+    "tidu._transforms.diagnosis.why_nan": "why_nan",
+    "tidu._compiler.elect": "Choice",
+    "tidu._compiler.explain.profile": "Profile",
+    "tidu._compiler.jit.jitted": "Jitted jit",
+    "tidu._compiler.jit.plan": "Plan",
+    "tidu._compiler.recognise": "PatternMatch",
     "tidu._transforms.batching": "vmap",
     "tidu._transforms.control.branches": "cond switch",
     "tidu._transforms.control.checkpoint": "checkpoint",

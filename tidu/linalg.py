@@ -13,9 +13,9 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from tidu._array.operands import holds_traced
-from tidu._array.traced_array import TracedArray, asarray
-from tidu._surface.linalg_operands import chosen, described, matrices, solved
+from tidu._tracing.array.operands import holds_traced
+from tidu._tracing.array.traced_array import TracedArray, asarray
+from tidu._tracing.surface.linalg_operands import chosen, described, matrices, solved
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.primitives import linear_systems, matrix_functions
 from tidu_rules.primitives import matrices as parts

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tidu._array.operands import holds_traced
-from tidu._array.traced_array import asarray
+from tidu._tracing.array.operands import holds_traced
+from tidu._tracing.array.traced_array import asarray
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.primitives import convolution, exponential_sums, normalization, shapes, slices, sources, transcendental
 from tidu_rules.primitives.reductions import kept_shape

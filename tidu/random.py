@@ -17,10 +17,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
-from tidu._array.operands import holds_traced
-from tidu._array.traced_array import asarray
-from tidu._surface.moments import certainly
-from tidu._threefry import blocks, threefry
+from tidu._tracing.array.operands import holds_traced
+from tidu._tracing.array.traced_array import asarray
+from tidu._tracing.surface.moments import certainly
+from tidu._tracing.surface.threefry import blocks, threefry
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.primitives.sources import iota
 from tidu_rules.sizes import Shape, Size, element_count

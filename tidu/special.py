@@ -15,9 +15,9 @@ from typing import Any as _Any
 
 import numpy as _np
 
-from tidu._array.operands import holds_traced as _holds_traced
-from tidu._array.traced_array import asarray as _asarray
-from tidu._surface import exponential_sums as _exponential_sums
+from tidu._tracing.array.operands import holds_traced as _holds_traced
+from tidu._tracing.array.traced_array import asarray as _asarray
+from tidu._tracing.surface import exponential_sums as _exponential_sums
 from tidu_rules.builder import apply as _apply
 from tidu_rules.primitives import transcendental as _transcendental
 from tidu_rules.values import Handle as _Handle

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Sequence
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from computegraph import OperationRole
 from tidu_rules.errors import TraceError
 from tidu_rules.scope import SCOPE, Scope
-from tidu_rules.sizes import Size
+from tidu_rules.sizes import Shape, Size
 from tidu_rules.values import PrimitiveValue, Value
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 # Orders builders and handles by age, across threads. Of two running builders the younger is the inner one.
 next_age = itertools.count().__next__
+_AGE = operator.attrgetter("age")
 
 
 class PrimitiveBuilder:
@@ -52,8 +54,12 @@ class PrimitiveBuilder:
         """The ufunc `what` on handles and numbers, or `a[what]`, if there is a way quicker than `apply`."""
         return None
 
-    def dress(self, value: Value) -> Any:
+    def as_array(self, value: Value) -> Any:
         """`value` as an array that NumPy's functions and operators work on."""
+        raise NotImplementedError
+
+    def everywhere(self, shape: Shape) -> Any:
+        """The mask of an array of which every entry is in use."""
         raise NotImplementedError
 
     def size_as_number(self, size: Size) -> Any:
@@ -93,6 +99,14 @@ def apply(operation: Operation, operands: Sequence[Value]) -> Sequence[Value]:
             return top.apply(operation, operands)
     operation.infer(operands)
     return operation.evaluate(operands)
+
+
+def innermost_builder(values: Sequence[Value]) -> Any:
+    """The builder that `apply` would pick for these operands, or `None` if all are plain."""
+    builders = [value.builder for value in values if isinstance(value, PrimitiveValue)]
+    if builders and (scope := SCOPE.get()) is not None and scope.staging is not None:
+        builders.append(scope.staging)
+    return max(builders, key=_AGE, default=None)
 
 
 def provably_equal(a: Value, b: Value) -> bool:

@@ -108,7 +108,7 @@ class Movement(BuiltIn):
         results, (mask,) = self._transpose(builder, cotangents, inputs, params), masks
         if mask is None and not self.discards:
             return results, [None] * len(inputs)
-        mask = np.ones_like(cotangents[0], dtype=bool) if mask is None else mask
+        mask = builder.everywhere(cotangents[0].shape) if mask is None else mask
         return results, self._transpose_rule(builder, [mask], inputs, **params)  # type: ignore[misc]
 
 

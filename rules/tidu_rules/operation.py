@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from computegraph import Graph, Node
+from tidu_rules.caches import BoundedCache
 from tidu_rules.sizes import Dim, Size, substitute
 from tidu_rules.types import ArrayType
 from tidu_rules.values import PrimitiveTransposeInput, Value, type_of
@@ -17,13 +18,11 @@ if TYPE_CHECKING:
     from tidu_rules.builder import PrimitiveBuilder
     from tidu_rules.primitive import Primitive
 
-_MOST_REMEMBERED_TYPES = 1024
-
 
 class Operation:
     """Made by `Primitive.bind`, which gives one object for equal parameters."""
 
-    __slots__ = ("__weakref__", "_inferred", "effectful", "graphs", "kernel", "name", "params", "primitive", "staged")
+    __slots__ = ("__weakref__", "derived", "effectful", "graphs", "kernel", "name", "params", "primitive", "staged")
 
     def __init__(self, primitive: Primitive, params: Mapping[str, Any]) -> None:
         self.primitive, self.params, self.name = primitive, params, primitive.name
@@ -33,19 +32,18 @@ class Operation:
         # Neither an effect nor a symbolic size can be computed ahead of time, even from constants.
         self.staged = self.effectful or _is_symbolic(tuple(params.values()))
         self.kernel = primitive._kernel(params)
-        self._inferred: dict[tuple[ArrayType, ...], tuple[ArrayType, ...]] = {}
+        # What has been worked out about this operation, such as its result types for some operand types.
+        self.derived: BoundedCache[Hashable, Any] = BoundedCache(1024)
 
     def infer(self, operands: Sequence[Value]) -> tuple[ArrayType, ...]:
         return self.result_types(tuple([type_of(operand) for operand in operands]))
 
     def result_types(self, types: tuple[ArrayType, ...]) -> tuple[ArrayType, ...]:
-        results = self._inferred.get(types)
+        results = self.derived.get(types)
         if results is None:
             results = self.primitive._result_types(types, self.params)
             if self.primitive._built_in:
-                if len(self._inferred) >= _MOST_REMEMBERED_TYPES:
-                    self._inferred.clear()
-                self._inferred[types] = results
+                self.derived.keep(types, results)
         return results
 
     def evaluate(self, inputs: Sequence[Any]) -> Sequence[Any]:

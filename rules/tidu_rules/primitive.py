@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from tidu_rules.builder import PrimitiveBuilder, apply
+from tidu_rules.caches import BoundedCache
 from tidu_rules.contracts import call_outside_code, check_results, explaining_none, missing_rule, require_function
 from tidu_rules.errors import Error, RuleError, TraceError
 from tidu_rules.operation import Operation, exact_key
@@ -60,7 +61,7 @@ class Primitive:
         # for linearity and transposed one by one.
         self._on_tangents: Callable[..., Sequence[Value]] | None = None
         # What the JVP rule of a user's primitive has shown about its linearity.
-        self._linear_groups: dict[Hashable, Sequence[int] | None] = {}
+        self._linear_groups: BoundedCache[Hashable, Sequence[int] | None] = BoundedCache(256)
         self._returns_tuple = False
         self._operations: weakref.WeakValueDictionary[Hashable, Operation] = weakref.WeakValueDictionary()
 
@@ -76,14 +77,14 @@ class Primitive:
             drop_library_frames(error)
             raise
         handle = next((x for x in arrays if isinstance(x, Handle)), None)
-        dressed = [
-            handle._holding(r) if handle is not None else r.builder.dress(r) if isinstance(r, PrimitiveValue) else r
+        outputs = [
+            handle._holding(r) if handle is not None else r.builder.as_array(r) if isinstance(r, PrimitiveValue) else r
             for r in results
         ]
-        dressed = [r[()] if type(r) is np.ndarray and r.ndim == 0 else r for r in dressed]
-        if self._returns_tuple and len(dressed) == 1 and not self._built_in:
+        outputs = [r[()] if type(r) is np.ndarray and r.ndim == 0 else r for r in outputs]
+        if self._returns_tuple and len(outputs) == 1 and not self._built_in:
             operation.infer(operands)  # a rule may since have applied this with other parameters
-        return tuple(dressed) if self._returns_tuple or len(dressed) != 1 else dressed[0]
+        return tuple(outputs) if self._returns_tuple or len(outputs) != 1 else outputs[0]
 
     def _operands(self, arrays: Sequence[Any]) -> list[Value]:
         """The values of `arrays`. A Python float takes the precision of the other operands, as it would in NumPy."""
@@ -191,7 +192,7 @@ class Primitive:
                 return transpose(builder, cotangents, inputs, **params)
             types: Any = self._result_types(tuple(x.type for x in inputs), params)
             filled = [
-                np.broadcast_to(builder.dress(t.dtype.type(0)), t.shape) if c is None else c
+                np.broadcast_to(builder.as_array(t.dtype.type(0)), t.shape) if c is None else c
                 for c, t in zip(cotangents, types)
             ]
             results = transpose(*filled, **params)

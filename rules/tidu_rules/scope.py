@@ -5,6 +5,8 @@ from __future__ import annotations
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
+from computegraph.operation import PRIMARY, OperationRole
+from tidu_rules.roles import ADJOINT
 from tidu_rules.source import Source, user_source
 
 if TYPE_CHECKING:
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
 class Scope:
     """One running transform, and what it inherits from those around it."""
 
-    __slots__ = ("builder", "captures", "lower_bounds", "outer", "source", "staging")
+    __slots__ = ("builder", "captures", "lower_bounds", "outer", "role", "source", "staging")
 
     def __init__(self, builder: PrimitiveBuilder, outer: Scope | None) -> None:
         self.builder, self.outer = builder, outer
@@ -24,7 +26,8 @@ class Scope:
         # Copies of the plain arrays seen so far, and the least value of each named size.
         self.captures: dict[Any, Any] = outer.captures if outer else {}
         self.lower_bounds: dict[str, int] = outer.lower_bounds if outer else {}
-        # While a graph or a tape is replayed, the line that new nodes descend from.
+        # While a graph or a tape is replayed, the role that new nodes take and the line that they descend from.
+        self.role: OperationRole = outer.role if outer else PRIMARY
         self.source: Source | None = outer.source if outer else None
 
 
@@ -34,4 +37,5 @@ SCOPE: ContextVar[Scope | None] = ContextVar("tidu_scope", default=None)
 def current_source() -> Source | None:
     """The user's line that work done now belongs to."""
     scope = SCOPE.get()
-    return (scope and scope.source) or user_source()
+    source = (scope and scope.source) or user_source()
+    return source._replace(backward=True) if source and scope and scope.role is ADJOINT else source

@@ -28,7 +28,7 @@ _LIBRARIES = frozenset(
 
 
 class Source(NamedTuple):
-    """A line of the user's program. `backward` marks work that the line's derivative gave rise to."""
+    """A line of the user's program. `backward` tells the reader of a plan that the work is the line's derivative."""
 
     file: str
     line: int

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import tidu
-from tidu._record.tracer import Tracer
+from tidu._tracing.record.tracer import Tracer
 from tidu_rules.sizes import Size, assume_nonnegative, exact_quotient, provably_nonnegative, substitute
 from tidu_rules.types import broadcast_shapes
 

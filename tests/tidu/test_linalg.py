@@ -8,7 +8,7 @@ import scipy.linalg
 import threadpoolctl
 
 import tidu
-from tests.tidu._surface.numerical_calls import INPUTS, assert_same, check_call, table
+from tests.tidu._tracing.surface.numerical_calls import INPUTS, assert_same, check_call, table
 from tidu import linalg as la
 
 LIFT = np.diag([6.0, 7.0, 9.0])  # makes either triangle positive definite

@@ -5,9 +5,9 @@ import pytest
 from scipy import stats
 
 import tidu
-from tests.tidu._surface.numerical_calls import staged, table
+from tests.tidu._tracing.surface.numerical_calls import staged, table
 from tidu import random
-from tidu._threefry import threefry
+from tidu._tracing.surface.threefry import threefry
 
 KEY, MANY = random.key(2024), 20_000
 UNLIKELY = 1e-3

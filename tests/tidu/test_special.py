@@ -6,7 +6,7 @@ import pytest
 import scipy.special
 
 import tidu
-from tests.tidu._surface.numerical_calls import assert_same, check_call, derivatives, quiet, staged, table
+from tests.tidu._tracing.surface.numerical_calls import assert_same, check_call, derivatives, quiet, staged, table
 from tidu import special
 from tidu_rules.primitives.special import PRIMITIVES
 

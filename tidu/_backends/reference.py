@@ -18,8 +18,8 @@ import computegraph
 from tidu._backends.backend import Backend
 from tidu._backends.binding import bind
 from tidu._backends.compiled import Compiled, PlannedKernel
-from tidu._lower.families import is_loop_operation
-from tidu._record.replay import compiled_graph
+from tidu._backends.families import is_loop_operation
+from tidu._tracing.record.replay import compiled_graph
 from tidu_rules.builder import PrimitiveBuilder
 from tidu_rules.operation import ArrayGraph, ArrayNode
 from tidu_rules.scope import SCOPE, Scope

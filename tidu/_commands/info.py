@@ -17,8 +17,8 @@ import tidu
 from tidu._backends.backend import Backend
 from tidu._backends.coverage import Coverage, Fidelity, Formula
 from tidu._backends.threads import thread_count
-from tidu._explain import phrases
-from tidu._explain.report import Column, Report, Table
+from tidu._compiler.explain import phrases
+from tidu._compiler.explain.report import Column, Report, Table
 
 _REMARKS = {
     Backend.REFERENCE: "NumPy, one operation at a time",

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from tidu import tree
-from tidu._array.traced_array import TracedArray
-from tidu._record.boundary import as_result
-from tidu._transforms.differentiator import Differentiator
+from tidu._tracing.array.traced_array import TracedArray
+from tidu._tracing.record.boundary import as_result
+from tidu.ad._differentiator import Differentiator
 from tidu_rules.errors import TraceError
 from tidu_rules.source import raising_source
 

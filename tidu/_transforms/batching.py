@@ -10,15 +10,18 @@ from typing import Any, ParamSpec
 import numpy as np
 
 from tidu import tree
-from tidu._array import operands
-from tidu._record.boundary import as_argument, as_result, kind_of, transformed, value_of
-from tidu._record.replay import replay
-from tidu._record.tracer import Tracer
-from tidu._transforms.control.control import merged, unmarked
+from tidu._tracing.array import operands
+from tidu._tracing.record.boundary import as_argument, as_result, kind_of, value_of
+from tidu._tracing.record.fragments import CompiledFragment
+from tidu._tracing.record.replay import replay
+from tidu._tracing.record.tidy import trace
+from tidu._tracing.record.tracer import Tracer
+from tidu._transforms.around_jit import Keeps, transformed_whole
 from tidu._transforms.control.scan import scan_values
 from tidu_rules.builder import apply, provably_equal
 from tidu_rules.errors import RuleError, ShapeError
 from tidu_rules.operation import ArrayGraph, Operation
+from tidu_rules.partitions import merged, unmarked
 from tidu_rules.primitives import shapes
 from tidu_rules.sizes import Dim, Size
 from tidu_rules.source import definition_source
@@ -66,6 +69,25 @@ class Batcher(Tracer):
             return [BatchedValue(self, batch) for batch in batches]
         results = run_batch_rule(operation, values, axes, self.size, types)
         return [value if axis is None else BatchedValue(self, move_axis(value, axis, 0)) for value, axis in results]
+
+    def call(self, callee: CompiledFragment, operands: Sequence[Value]) -> Sequence[Value]:
+        batched = tuple(map(self.owns, operands))
+
+        def mapped() -> tuple[CompiledFragment, list[bool]]:
+            in_results: list[bool] = []
+
+            def run(*given: Value) -> list[Value]:
+                results, in_results[:] = vmap_values(lambda *x: replay(callee.graph, x), given, batched, self.size)
+                return results
+
+            pairs = zip(callee.graph.input_types, batched)
+            types = [type.with_shape((self.size, *type.shape)) if flag else type for type, flag in pairs]
+            return callee.like(trace("vmap", run, types)), in_results
+
+        if (found := callee.derived(("vmap", batched, self.size), mapped)) is None:
+            return super().call(callee, operands)
+        results = found[0].traced(*[x.batch if flag else x for x, flag in zip(operands, batched)])
+        return [BatchedValue(self, y) if flag else y for y, flag in zip(results, found[1])]
 
 
 def each_example(operation: Operation, values: Sequence[Value], batched: Sequence[bool], size: Dim) -> list[Value]:
@@ -172,7 +194,7 @@ def vmap(
     ):
         raise ShapeError(f"axis_size must be an integer that is not negative, and is {axis_size!r}.")
 
-    @transformed(vmap, fun, in_axes, out_axes, axis_size)
+    @transformed_whole(vmap, fun, in_axes, out_axes, axis_size, keeps=Keeps.POSITIONS)
     def call(*arguments: Any, **keywords: Any) -> Any:
         leaves, structure = tree.flatten((arguments, keywords))
         axes = _axis_of_each_leaf("in_axes", tuple(in_axes) if type(in_axes) is list else in_axes, arguments)

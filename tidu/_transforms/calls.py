@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from tidu._array.operands import as_value, broadcast
-from tidu._record.boundary import as_argument
+from tidu._tracing.array.operands import as_value, broadcast
+from tidu._tracing.record.boundary import as_argument
 from tidu._transforms.batching import move_axis, vmap_values
-from tidu._transforms.tape import linearize_values
-from tidu_rules.builder import PrimitiveBuilder, apply
+from tidu.ad._rule_builder import RuleBuilder
+from tidu.ad._tape import linearize_values
+from tidu_rules.builder import apply
 from tidu_rules.errors import TraceError
+from tidu_rules.partitions import replaced
 from tidu_rules.primitive import Params, Primitive
 from tidu_rules.primitives import shapes, slices
 from tidu_rules.sizes import Dim
@@ -20,7 +22,7 @@ Flat: TypeAlias = Callable[..., Sequence[Value]]  # a function from values to va
 Linearization: TypeAlias = tuple[Sequence[Value], Flat]  # outputs, and the linear function of the active tangents
 
 
-class Call(Primitive):
+class FunctionCall(Primitive):
     """`run(values, **params)` gives its results, from plain or traced values. Its derivative is that of `run`.
 
     `batch(values, batched, size, **params)` gives results that all lead with the batch axis.
@@ -44,26 +46,21 @@ class Call(Primitive):
             return list(map(as_argument, results)), [0] * len(results)
 
         @self.def_jvp
-        def _(builder: PrimitiveBuilder, primals: Any, outputs: Any, tangents: Any, **params: Any) -> list[Any]:
+        def _(builder: RuleBuilder, primals: Any, outputs: Any, tangents: Any, **params: Any) -> list[Any]:
             active = tuple(tangent is not None for tangent in tangents)
-            _, linear = self._linearization(list(map(as_value, primals)), active, **params)  # type: ignore[misc]
+            values, linear = self._linearization(list(map(as_value, primals)), active, **params)  # type: ignore[misc]
+            builder.restate(values)
             results = linear(*[as_value(tangent) for tangent in tangents if tangent is not None])
-            return [None if result is None else builder.dress(result) for result in results]
+            return [None if result is None else builder.as_array(result) for result in results]
 
     def _kernel(self, params: Params) -> Callable[..., Any]:
         return lambda *values: self.impl(*values, **params)
 
 
-def merged(flags: Sequence[bool], chosen: Sequence[Any], others: Sequence[Any]) -> list[Any]:
-    """`others`, with `chosen` in turn at the places that are flagged."""
-    remaining = iter(chosen)
-    return [next(remaining) if flag else other for flag, other in zip(flags, others, strict=True)]
-
-
 def linearize_in(name: str, function: Flat, values: Sequence[Value], active: Sequence[bool]) -> Linearization:
     """Linearizes `function` in those of `values` that are `active`."""
     chosen = [value for value, flag in zip(values, active) if flag]
-    outputs, tape = linearize_values(name, lambda *inputs: function(*merged(active, inputs, values)), chosen)
+    outputs, tape = linearize_values(name, lambda *inputs: function(*replaced(active, inputs, values)), chosen)
     return outputs, lambda *tangents: tape.push_forward(tangents)
 
 

@@ -6,20 +6,21 @@ from collections.abc import Sequence
 from typing import Any
 
 from tidu import tree
-from tidu._array.traced_array import TracedArray
-from tidu._record.boundary import Function, flatten_values, transformed, unflatten_results
-from tidu._record.recorder import Recorder, record
-from tidu._record.replay import replay
-from tidu._transforms.calls import Call, map_over_batch
-from tidu._transforms.forward import jvp_values
+from tidu._tracing.array.traced_array import TracedArray
+from tidu._tracing.record.boundary import Function, flatten_values, transformed, unflatten_results
+from tidu._tracing.record.recorder import Recorder, record
+from tidu._tracing.record.replay import replay
+from tidu._transforms.calls import FunctionCall, map_over_batch
+from tidu.ad._forward import def_forward_rule, jvp_graph
 from tidu_rules.builder import apply
 from tidu_rules.operation import ArrayGraph
+from tidu_rules.partitions import halves
 from tidu_rules.scope import SCOPE
 from tidu_rules.sizes import Dim
 from tidu_rules.values import PrimitiveValue, Value, type_of
 
 
-def _graph_call(name: str) -> Call:
+def _graph_call(name: str) -> FunctionCall:
     def run(values: Sequence[Value], *, graph: ArrayGraph) -> Sequence[Value]:
         return replay(graph, values)
 
@@ -29,11 +30,10 @@ def _graph_call(name: str) -> Call:
 
         return apply(primitive.bind(graph=record(name, mapped, list(map(type_of, values))).graph), values)
 
-    primitive = Call(name, run, lambda *types, graph: graph.output_types, batch)
+    primitive = FunctionCall(name, run, lambda *types, graph: graph.output_types, batch)
     primitive._on_tangents = run
-    primitive._forward_rule = lambda values, tangents, *, graph: jvp_values(
-        lambda *inputs: replay(graph, inputs), values, tangents
-    )
+    primitive._linearization = None  # its graph is linearized whole
+    def_forward_rule(primitive, lambda values, tangents, *, graph: halves(jvp_graph(graph, *values, *tangents)))
     return primitive
 
 

@@ -1,54 +1,21 @@
-"""Forward mode: each value carries its tangent, so nothing is stored."""
+"""`jvp`."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from tidu import tree
-from tidu._record.boundary import as_argument, flatten_values, kind_of, require_callable, unflatten_results
-from tidu._transforms.anchors import RuleScope, anchored
+from tidu._tracing.array.operands import or_zeros
+from tidu._tracing.record.boundary import as_argument, flatten_values, kind_of, require_callable, unflatten_results
 from tidu._transforms.arguments import release_aux, split_aux
-from tidu._transforms.derivative import Derivative
-from tidu._transforms.differentiator import ActiveValue, Differentiator
-from tidu._transforms.tangents import differentiable_values, matching_values, or_zeros
+from tidu._transforms.around_jit import Keeps, core_of
+from tidu._transforms.tangents import differentiable_values, matching_values
+from tidu.ad._forward import ForwardMode
 from tidu_rules.errors import TraceError
-from tidu_rules.operation import Operation
 from tidu_rules.tracebacks import with_user_traceback
-from tidu_rules.values import Value, type_of
-
-
-class ForwardMode(Differentiator):
-    def apply(self, operation: Operation, operands: Sequence[Value]) -> Sequence[Value]:
-        rule = operation.primitive._forward_rule
-        if rule is None:
-            return super().apply(operation, operands)
-        with RuleScope(self.name):
-            return list(map(self.pair, *rule(*self.split(operands), **operation.params)))
-
-    def link(self, derivative: Derivative, saved: list[Value], links: list[Value]) -> Sequence[Value]:
-        if derivative.has_linear_effect:
-            links = [anchored(link, self) for link in links]
-        with np.errstate(all="ignore"):
-            return (derivative.forward.plain if self.plain else derivative.forward.traced)(*saved, *links)
-
-    def pair(self, value: Value, tangent: Value | None) -> Value:
-        if tangent is not None and self.first_input is None:
-            self.first_input = value, tangent
-        return value if tangent is None else ActiveValue(self, type_of(value), value, tangent)
-
-    def split(self, values: Sequence[Value]) -> tuple[list[Value], list[Value | None]]:
-        return [self.primal(value) for value in values], [value.link if self.owns(value) else None for value in values]
-
-
-def jvp_values(
-    function: Callable[..., Sequence[Value]], primals: Sequence[Value], tangents: Sequence[Value | None]
-) -> tuple[list[Value], list[Value | None]]:
-    """The outputs of `function`, which takes and returns values, and their tangents. `None` is zero."""
-    with ForwardMode("jvp") as mode:
-        return mode.split(function(*map(mode.pair, primals, tangents)))
+from tidu_rules.values import type_of
 
 
 @with_user_traceback
@@ -63,9 +30,16 @@ def jvp(
     require_callable(fun, "jvp")
     if type(primals) not in (tuple, list) or type(tangents) not in (tuple, list):
         raise TraceError("jvp takes its primals and its tangents as tuples: jvp(f, (x,), (dx,)).")
-    leaves, structure = tree.flatten(tuple(primals))
+    call = functools.partial(_jvp, fun, has_aux)
+    if core := core_of(fun):
+        call = core.under((jvp, has_aux), Keeps.NOTHING).compiled(call)  # type: ignore[assignment]
+    return call(tuple(primals), tuple(tangents))
+
+
+def _jvp(fun: Callable[..., Any], has_aux: bool, primals: tuple[Any, ...], tangents: Any) -> tuple[Any, ...]:
+    leaves, structure = tree.flatten(primals)
     values = differentiable_values("jvp", leaves)
-    directions = matching_values("tangent", tuple(tangents), structure, [type_of(value) for value in values])
+    directions = matching_values("tangent", tangents, structure, [type_of(value) for value in values])
     with ForwardMode("jvp") as mode:
         arguments = [as_argument(mode.pair(*pair), kind_of(leaf)) for *pair, leaf in zip(values, directions, leaves)]
         result, aux = split_aux(fun(*tree.unflatten(structure, arguments)), has_aux)

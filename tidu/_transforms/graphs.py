@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, ParamSpec
 
 from tidu import tree
-from tidu._record.boundary import kind_of, record_tree, transformed, value_of
+from tidu._tracing.record.boundary import kind_of, record_tree, transformed, value_of
 from tidu_rules.operation import ArrayGraph
 from tidu_rules.values import type_of
 

@@ -7,15 +7,18 @@ from contextlib import contextmanager
 from typing import Any, ParamSpec
 
 from tidu import tree
-from tidu._array import operands
-from tidu._array.traced_array import TracedArray
-from tidu._record.boundary import as_argument, as_result, flatten_values, kind_of, transformed
+from tidu._tracing.array import operands
+from tidu._tracing.array.operands import or_zeros
+from tidu._tracing.array.traced_array import TracedArray
+from tidu._tracing.record.boundary import as_argument, as_result, flatten_values, kind_of
 from tidu._transforms.arguments import release_aux, split_aux, with_respect_to
+from tidu._transforms.around_jit import transformed_whole
 from tidu._transforms.batching import BatchedValue, Batcher, move_axis
-from tidu._transforms.forward import ForwardMode, jvp
+from tidu._transforms.forward import jvp
 from tidu._transforms.reverse import grad, run_on_tape
-from tidu._transforms.support import SupportedValue, SupportTracer
-from tidu._transforms.tangents import differentiable_values, or_zeros
+from tidu._transforms.tangents import differentiable_values
+from tidu.ad._forward import ForwardMode
+from tidu.ad._support import SupportedValue, SupportTracer
 from tidu_rules.builder import apply
 from tidu_rules.errors import TraceError
 from tidu_rules.primitives.conversion import conjugate
@@ -80,7 +83,7 @@ def jacfwd(
            [3., 2.]])
     """
 
-    @transformed(jacfwd, fun, argnums, has_aux, holomorphic)
+    @transformed_whole(jacfwd, fun, argnums, has_aux, holomorphic)
     def call(*arguments: Any, **keywords: Any) -> Any:
         function, primals = with_respect_to("jacfwd", fun, argnums, arguments, keywords)
         leaves, structure = tree.flatten(primals)
@@ -118,7 +121,7 @@ def jacrev(
            [0.  , 0.25]])
     """
 
-    @transformed(jacrev, fun, argnums, has_aux, holomorphic)
+    @transformed_whole(jacrev, fun, argnums, has_aux, holomorphic)
     def call(*arguments: Any, **keywords: Any) -> Any:
         taped = run_on_tape("jacrev", *with_respect_to("jacrev", fun, argnums, arguments, keywords), has_aux)
         _require_kinds("jacrev", holomorphic, taped.outputs, taped.input_types, "results")
@@ -142,7 +145,7 @@ def hessian(
     array([[0., 6.],
            [6., 4.]])
     """
-    decorate = transformed(hessian, fun, argnums, has_aux, holomorphic)
+    decorate = transformed_whole(hessian, fun, argnums, has_aux, holomorphic)
     return decorate(jacfwd(jacrev(fun, argnums, has_aux, holomorphic), argnums, has_aux, holomorphic))
 
 

@@ -8,23 +8,25 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 import numpy as np
 
 from tidu import tree
-from tidu._array.traced_array import TracedArray
-from tidu._record.boundary import (
+from tidu._tracing.array.operands import or_zeros
+from tidu._tracing.array.traced_array import TracedArray
+from tidu._tracing.record.boundary import (
     as_argument,
     as_result,
     flatten_values,
     kind_of,
     require_callable,
-    transformed,
     unflatten_results,
     value_of,
 )
-from tidu._record.replay import replay
+from tidu._tracing.record.replay import replay
 from tidu._transforms.arguments import release_aux, split_aux, with_respect_to
-from tidu._transforms.derivative import WHOLE, ZERO, Derivative
-from tidu._transforms.shortcuts import OutermostTape
-from tidu._transforms.tangents import differentiable_values, matching_values, or_zeros
-from tidu._transforms.tape import Tape
+from tidu._transforms.around_jit import transformed_whole
+from tidu._transforms.tangents import differentiable_values, matching_values
+from tidu.ad._derivative import Derivative
+from tidu.ad._shortcuts import OutermostTape
+from tidu.ad._tape import Tape
+from tidu.ad._transposition import WHOLE, ZERO
 from tidu_rules.builder import apply
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.primitives import conversion
@@ -137,7 +139,7 @@ def value_and_grad(
     (np.float64(8.0), np.float64(12.0))
     """
 
-    @transformed(value_and_grad, fun, argnums, has_aux)
+    @transformed_whole(value_and_grad, fun, argnums, has_aux)
     def call(*arguments: Any, **keywords: Any) -> Any:
         value, aux, gradient = _value_and_gradient("value_and_grad", fun, argnums, has_aux, arguments, keywords)
         return (value, aux) if has_aux else value, gradient
@@ -156,7 +158,7 @@ def grad(
     array([2., 4.])
     """
 
-    @transformed(grad, fun, argnums, has_aux)
+    @transformed_whole(grad, fun, argnums, has_aux)
     def call(*arguments: Any, **keywords: Any) -> Any:
         _, aux, gradient = _value_and_gradient("grad", fun, argnums, has_aux, arguments, keywords)
         return (gradient, aux) if has_aux else gradient

@@ -1,4 +1,4 @@
-"""The checks and zeros that every derivative needs at its boundary."""
+"""The checks that every derivative needs at its boundary."""
 
 from __future__ import annotations
 
@@ -8,19 +8,11 @@ from typing import Any
 import numpy as np
 
 from tidu import tree
-from tidu._array import operands
-from tidu._record.boundary import kind_of, value_of
+from tidu._tracing.array import operands
+from tidu._tracing.record.boundary import kind_of, value_of
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.types import ArrayType
 from tidu_rules.values import Value, type_of
-
-
-def zeros(type: ArrayType) -> Value:
-    return operands.broadcast(type.dtype.type(0), type.shape)
-
-
-def or_zeros(values: Sequence[Value | None], types: Sequence[ArrayType]) -> list[Value]:
-    return [zeros(type) if value is None else value for value, type in zip(values, types, strict=True)]
 
 
 def differentiable_values(name: str, leaves: Sequence[Any]) -> list[Value]:

@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tidu._array.operands import as_value
+from tidu._tracing.array.operands import as_value
 from tidu_rules.errors import MissingRuleError, RuleError
 from tidu_rules.operation import Operation
 from tidu_rules.types import ArrayType
-
-_MOST_REMEMBERED = 256
 
 
 def linear_group(
@@ -42,10 +40,7 @@ def linear_group(
                 group += [position] if is_constant_slope({position}) else []
             except (RuleError, NotImplementedError, TypeError):
                 continue  # the rule need not serve an operand that is never differentiated
-    if len(verdicts) >= _MOST_REMEMBERED:
-        verdicts.clear()
-    verdicts[key] = group
-    return group
+    return verdicts.keep(key, group)
 
 
 def _operands_read(operation: Operation, types: Sequence[ArrayType], moving: set[int], builder: Any) -> set[int] | None:

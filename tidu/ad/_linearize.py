@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from computegraph import Graph, LocalValueId
-from tidu._record.recorder import GraphValue
+from tidu._tracing.record.recorder import GraphValue
 from tidu.ad._rule_builder import LinearMap, RuleBuilder
 
 

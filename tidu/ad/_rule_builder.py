@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from computegraph import External, Graph, Linearized, LocalValueId, Node, OperationRole, Primary
-from tidu._array.operands import as_value, broadcast
-from tidu._array.traced_array import dress
-from tidu._record.recorder import GraphValue, Recorder
+from tidu._tracing.array.operands import as_value, broadcast
+from tidu._tracing.array.traced_array import TracedArray
+from tidu._tracing.record.recorder import GraphValue, Recorder
 from tidu.ad._linearity import linear_group
 from tidu_rules.errors import LinearityError, RuleError, TraceError
 from tidu_rules.operation import Operation
 from tidu_rules.primitive import Primitive
 from tidu_rules.primitives.sources import constant
 from tidu_rules.primitives.ties import tie
-from tidu_rules.source import Source, definition_source
+from tidu_rules.roles import ADJOINT
+from tidu_rules.scope import SCOPE
+from tidu_rules.sizes import Shape
+from tidu_rules.source import definition_source
 from tidu_rules.types import ArrayType
 from tidu_rules.values import PrimitiveValue, Value
 
@@ -35,6 +38,10 @@ class LinearMap:
     inputs: tuple[LocalValueId | None, ...]
     outputs: tuple[LocalValueId | None, ...]
     captured: tuple[tuple[LocalValueId, Value], ...] = ()
+    # For each output, the boolean value that marks its entries in use, or `None` if all are.
+    _masks: tuple[LocalValueId | None, ...] = ()
+    # Nodes of the graph that this was derived from, whose results it computes too: a loop, along with its residuals.
+    _restated: Mapping[int, Sequence[LocalValueId]] = field(default_factory=dict, compare=False)
 
     def __str__(self) -> str:
         return str(self.graph)
@@ -71,13 +78,34 @@ class RuleBuilder(Recorder):
         self.linear: set[LocalValueId] = set()
         self._zeros: set[LocalValueId] = set()
         self._node: Node[Any] | None = None
+        self._restated: dict[int, Sequence[LocalValueId]] = {}
+        self._ambient = (scope := SCOPE.get()) and scope.source
 
-    def source(self) -> Source | None:
-        return super().source() if self._node is None else self._node.source
+    def append(
+        self, operation: Any, inputs: Sequence[LocalValueId], types: Sequence[Any], role: OperationRole
+    ) -> tuple[LocalValueId, ...]:
+        node, scope = self._node, SCOPE.get()
+        if not isinstance(role, Linearized) and (node.role if node else scope and scope.role) is ADJOINT:
+            role = ADJOINT
+        if node is None:
+            return super().append(operation, inputs, types, role)
+        # A rule that replays a graph, as a call's does, keeps the lines of that graph.
+        source = node.source if scope is None or scope.source is self._ambient else scope.source
+        return self.graph.add_operation(operation, inputs, types, role, source, node.id)
+
+    def restate(self, results: Sequence[Value]) -> None:
+        """Notes that the running rule has computed its node's results too, so that the node need not run."""
+        if self._node is not None:
+            self._restated[self._node.id] = [self.id_of(result) for result in results]
+
+    def everywhere(self, shape: Shape) -> Any:
+        # As nodes: computed now, masks would be constants as large as the arrays, and most are never read.
+        true = GraphValue(self, ArrayType((), bool), self.id_of(np.True_))
+        return self.present(broadcast(true, shape))
 
     @contextmanager
     def running(self, kind: str, node: Node[Any]) -> Iterator[None]:
-        """While the `kind` rule of `node` runs, errors name it and new nodes take its source."""
+        """While the `kind` rule of `node` runs, errors name it and new nodes take it for their origin."""
         self.subject, self._node = f"the {kind} rule of {getattr(node.operation, 'name', node.operation)}", node
         yield
 
@@ -110,7 +138,9 @@ class RuleBuilder(Recorder):
         """`value` as a rule sees it."""
         if value is None or not isinstance(value.type, ArrayType):
             return value
-        return dress(value, locked="a rule's values are shared. Write to x.copy() instead")
+        array = TracedArray(value)
+        array._locked = "a rule's values are shared. Write to x.copy() instead"
+        return array
 
     def id_of(self, value: Value) -> LocalValueId:
         if isinstance(value, Withheld):
@@ -161,7 +191,7 @@ class RuleBuilder(Recorder):
             if operation.primitive._on_tangents is not None:
                 return operation.primitive._on_tangents(operands, **operation.params)
             self._require_linear(operation, inputs, role.active_mask)
-        outputs = self.graph.add_operation(operation, inputs, types, role, self.source())
+        outputs = self.append(operation, inputs, types, role)
         if isinstance(role, Linearized):
             self.linear.update(outputs)
         elif isinstance(operation, Operation) and self._gives_zero(operation, inputs):
@@ -199,4 +229,5 @@ class RuleBuilder(Recorder):
             return tuple(None if value is None else value.id for value in values)
 
         graph = self.graph.build(id for id in ids(outputs) if id is not None)
-        return LinearMap(graph, ids(inputs), ids(outputs), tuple((id, value) for value, id in self.captured.items()))
+        captured = tuple((id, value) for value, id in self.captured.items())
+        return LinearMap(graph, ids(inputs), ids(outputs), captured, _restated=self._restated)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from computegraph import Linearized, LocalValueId, Node
-from tidu._array.operands import as_value
+from tidu._tracing.array.operands import as_value
 from tidu.ad._rule_builder import LinearMap, RuleBuilder, Withheld
 from tidu_rules.types import ArrayType
 from tidu_rules.values import Linear, PrimitiveTransposeInput, Residual
@@ -58,7 +59,7 @@ class Masked:
         return Cotangent(a.value + b.value, None if a.mask is None or b.mask is None else operator.or_(a.mask, b.mask))
 
 
-def pull_back(
+def _pull_back(
     linear: LinearMap, builder: RuleBuilder, seeds: Sequence[Cotangent | None], algebra: CotangentAlgebra
 ) -> list[Cotangent | None]:
     """Appends the transpose of `linear` to `builder`: from a cotangent for each output, one for each input."""
@@ -119,6 +120,10 @@ def transpose(linear: LinearMap, add: Callable[[Any, Any, Any], Any] | None = No
         raise TypeError("transpose needs add=, a function that sums two cotangents of this operation set")
     with RuleBuilder("transpose") as builder:
         inputs = [None if id is None else builder.add_linear_input(types[id]) for id in linear.outputs]
-        seeds = [None if value is None else Cotangent(builder.present(value)) for value in inputs]
-        results = pull_back(linear, builder, seeds, Masked() if add is None else _Plain(add))
-        return builder.linear_map(inputs, [None if result is None else as_value(result.value) for result in results])
+        given = linear._masks or [None] * len(inputs)
+        masks = [None if id is None else builder.present(builder.external(linear.graph, id)) for id in given]
+        seeds = [None if x is None else Cotangent(builder.present(x), mask) for x, mask in zip(inputs, masks)]
+        results = _pull_back(linear, builder, seeds, Masked() if add is None else _Plain(add))
+        in_use = tuple(None if c is None or c.mask is None else builder.id_of(as_value(c.mask)) for c in results)
+        reverse = builder.linear_map(inputs, [None if c is None else as_value(c.value) for c in results])
+        return dataclasses.replace(reverse, _masks=in_use)

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tidu import tree
-from tidu._array.traced_array import TracedArray
-from tidu._record.boundary import as_result, value_of
-from tidu._transforms.anchors import anchored
+from tidu._tracing.array.traced_array import TracedArray
+from tidu._tracing.record.boundary import as_result, value_of
+from tidu.ad._anchors import anchored
 from tidu.distributed._ranks import Ranks, mpi
 from tidu_rules.builder import apply
 from tidu_rules.errors import ShapeError, TraceError

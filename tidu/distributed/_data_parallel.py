@@ -8,8 +8,8 @@ from typing import Any, Literal
 import numpy as np
 
 from tidu import tree
-from tidu._array.operands import as_value
-from tidu._record.boundary import as_argument, transformed
+from tidu._tracing.array.operands import as_value
+from tidu._tracing.record.boundary import as_argument, transformed
 from tidu._transforms.reverse import value_and_grad
 from tidu.distributed._collectives import all_reduce
 from tidu_rules.errors import ShapeError, TraceError

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tidu._array import dispatch
-from tidu._array.traced_array import TracedArray, asarray
+from tidu._tracing.array import dispatch
+from tidu._tracing.array.traced_array import TracedArray, asarray
 from tidu.numpy._plain_arrays import adopted, is_dynamic
 from tidu_rules.errors import TraceError
 from tidu_rules.scope import SCOPE

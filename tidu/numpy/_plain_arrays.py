@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tidu._array.traced_array import TracedArray
+from tidu._tracing.array.traced_array import TracedArray
 from tidu_rules.sizes import Size
 from tidu_rules.values import PrimitiveValue
 

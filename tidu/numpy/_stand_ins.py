@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from tidu._array import dispatch, operands
-from tidu._array.traced_array import TracedArray, Uncounted, asarray
+from tidu._tracing.array import dispatch, operands
+from tidu._tracing.array.traced_array import TracedArray, Uncounted, asarray
 from tidu.numpy._index_tricks import Concatenator, Grid
 from tidu.numpy._plain_arrays import adopted, is_dynamic, is_numeric
 from tidu.numpy._vectorize import vectorize

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tidu._array.traced_array import asarray
+from tidu._tracing.array.traced_array import asarray
 from tidu.numpy._plain_arrays import is_dynamic
 from tidu_rules.errors import TraceError
 from tidu_rules.scope import SCOPE

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tidu._record.replay import replay
-from tidu._record.tracer import Tracer, WatchedValue
+from tidu._tracing.record.replay import replay
+from tidu._tracing.record.tracer import Tracer, WatchedValue
 from tidu.testing._point import Point
 from tidu_rules.builder import apply
 from tidu_rules.operation import ArrayGraph, Operation

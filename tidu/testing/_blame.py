@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from tidu._transforms.calls import Call
+from tidu._backends.cpu.program import Call
 from tidu.testing._applications import Application
 from tidu.testing._finding import Finding
 from tidu.testing._laws import Example, judge

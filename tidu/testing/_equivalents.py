@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from tidu._array.operands import as_value
-from tidu._record.boundary import as_argument
-from tidu._record.recorder import record
-from tidu._record.replay import replay
+from tidu._tracing.array.operands import as_value
+from tidu._tracing.record.boundary import as_argument
+from tidu._tracing.record.recorder import record
+from tidu._tracing.record.replay import replay
 from tidu._transforms.batching import run_batch_rule, vmap_values
 from tidu.testing._applications import Application
 from tidu.testing._coordinates import entry_name

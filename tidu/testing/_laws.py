@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tidu._transforms.calls import Call
+from tidu._backends.cpu.program import Call
 from tidu.testing._applications import Application, applications_under_test
 from tidu.testing._equivalents import batching_fault, lowering_fault, primal_fault, vmap_fault
 from tidu.testing._finding import Finding, Outcome, Verdict

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from tidu import tree
-from tidu._record.boundary import as_argument, flatten_values
-from tidu._record.recorder import record
-from tidu._record.replay import as_python
-from tidu._transforms.forward import jvp_values
-from tidu._transforms.tangents import or_zeros
-from tidu._transforms.tape import linearize_values
+from tidu._tracing.array.operands import or_zeros
+from tidu._tracing.record.boundary import as_argument, flatten_values
+from tidu._tracing.record.recorder import record
+from tidu._tracing.record.replay import as_python
+from tidu.ad._forward import jvp_values
+from tidu.ad._tape import linearize_values
 from tidu.testing._coordinates import Coordinates
 from tidu_rules.values import PrimitiveValue, Value, capture, type_of
 

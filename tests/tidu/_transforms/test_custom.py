@@ -9,8 +9,8 @@ import scipy.special
 from numpy.testing import assert_allclose
 
 import tidu
-from tidu._lower.inline import inline
-from tidu._lower.lower import lower
+from tidu._compiler.lower.inline import inline
+from tidu._compiler.lower.lower import lower
 
 X = np.array([0.3, -1.2, 2.0])
 jit = functools.partial(tidu.jit, backend=tidu.Backend.REFERENCE)

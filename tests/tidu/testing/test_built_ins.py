@@ -11,7 +11,7 @@ from tidu_rules.built_in import BUILT_INS, BuiltIn, sample
 
 for package in (
     tidu_rules.primitives,
-    importlib.import_module("tidu._surface"),
+    importlib.import_module("tidu._tracing.surface"),
     importlib.import_module("tidu._transforms"),
 ):
     for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):

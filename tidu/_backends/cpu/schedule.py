@@ -19,6 +19,7 @@ from tidu._backends.cpu.products import product_work
 from tidu._backends.cpu.program import HostCall, Step, Timed
 from tidu._backends.cpu.routines.task import Request
 from tidu._backends.cpu.work import NestWork, Work, brief_call
+from tidu._backends.families import is_loop_operation
 from tidu._backends.loops.fusion import fuse
 from tidu._backends.loops.nest import Nest, Opaque, Slot, Write
 from tidu._backends.loops.overwrite import Overwriter, borrow_outputs
@@ -26,7 +27,6 @@ from tidu._backends.loops.stages import build_stages
 from tidu._backends.loops.storage import Operands
 from tidu._backends.memory import Address, Buffer
 from tidu._backends.reference import run_node
-from tidu._lower.families import is_loop_operation
 from tidu_rules.operation import ArrayGraph, ArrayNode
 from tidu_rules.sizes import TYPICAL_SIZE, estimate
 

@@ -10,8 +10,8 @@ from tidu._backends.coverage import Numerics
 from tidu._backends.cpu import elements
 from tidu._backends.cpu.elements.element import has_registers
 from tidu._backends.cpu.routines.task import Routine
+from tidu._backends.families import REDUCTIONS, is_loop_operation
 from tidu._backends.loops.storage import Operands
-from tidu._lower.families import REDUCTIONS, is_loop_operation
 from tidu_rules.built_in import Elementwise
 from tidu_rules.operation import ArrayGraph, ArrayNode
 

@@ -16,6 +16,7 @@ from tidu._backends.cuda.kernel import render
 from tidu._backends.cuda.libraries import why_no_routine
 from tidu._backends.cuda.shaping import passes
 from tidu._backends.cuda.steps import Copy, HostCall, Launch, LibraryCall, Repeat, SizedCall, Step, Switch, While
+from tidu._backends.families import REDUCTIONS, is_loop_operation
 from tidu._backends.loops.fusion import fuse
 from tidu._backends.loops.listing import coalesced_loops, expressions_of, list_nest
 from tidu._backends.loops.nest import Nest, Opaque
@@ -23,7 +24,6 @@ from tidu._backends.loops.overwrite import Overwriter
 from tidu._backends.loops.stages import build_stages
 from tidu._backends.loops.storage import Operands
 from tidu._backends.memory import Address, Array, Buffer
-from tidu._lower.families import REDUCTIONS, is_loop_operation
 from tidu_rules.built_in import Elementwise
 from tidu_rules.errors import located
 from tidu_rules.operation import ArrayGraph, ArrayNode

@@ -9,13 +9,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tidu._backends.families import REDUCTIONS
 from tidu._backends.loops.expressions import INT64, Affine, Expr, Expressions, combination
 from tidu._backends.loops.nest import Slot, View
 from tidu._backends.loops.storage import dominant_piece
-from tidu._lower.families import REDUCTIONS
 from tidu_rules.built_in import Elementwise
 from tidu_rules.operation import ArrayGraph, ArrayNode
 from tidu_rules.primitives.slices import Span
+from tidu_rules.roles import ADJOINT
 from tidu_rules.sizes import Dim, Shape
 
 Index: TypeAlias = tuple[Affine, ...]
@@ -169,11 +170,7 @@ class Entries:
     def background(self, node: ArrayNode) -> Expr:
         """What surrounds the part that `embed` places. In a derivative, the sign of that zero is of no account."""
         dtype = node.type.dtype
-        return (
-            self.make("nothing", dtype)
-            if node.source and node.source.backward
-            else self.expressions.constant(dtype.type(0))
-        )
+        return self.make("nothing", dtype) if node.role is ADJOINT else self.expressions.constant(dtype.type(0))
 
     def _overlay(self, node: ArrayNode, index: Index) -> Expr:
         spans = node.operation.params["index"]

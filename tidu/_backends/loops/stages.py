@@ -8,19 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tidu._backends.families import PIECEWISE, REDUCTIONS, VIEWS
 from tidu._backends.loops.entries import Entries, Index, identity
 from tidu._backends.loops.expressions import Affine, Expr, Expressions, combination, in_order
 from tidu._backends.loops.nest import Item, Nest, Opaque, Slot, Statement, View, Write
-from tidu._backends.loops.storage import (
-    PIECEWISE,
-    REDUCTIONS,
-    SHORT_AXIS,
-    VIEWS,
-    Operands,
-    Storage,
-    dominant_piece,
-    plan_storage,
-)
+from tidu._backends.loops.storage import SHORT_AXIS, Operands, Storage, dominant_piece, plan_storage
 from tidu_rules.operation import ArrayGraph, ArrayNode
 from tidu_rules.primitives.slices import Index as SliceIndex
 from tidu_rules.primitives.slices import Span, indexed_shape, span_along

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from tidu._lower.families import PIECEWISE, REDUCTIONS, SOURCES, VIEWS
+from tidu._backends.families import PIECEWISE, REDUCTIONS, SOURCES, VIEWS
 from tidu_rules.built_in import Elementwise
 from tidu_rules.operation import ArrayGraph, ArrayNode
 from tidu_rules.primitives.slices import Span

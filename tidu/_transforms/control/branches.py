@@ -9,14 +9,22 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from tidu import tree
-from tidu._array.operands import as_value, cast
-from tidu._array.traced_array import TracedArray
-from tidu._record.boundary import Kind, as_argument, is_array, kind_of, require_callable, unflatten_results, value_of
-from tidu._record.recorder import Recording
-from tidu._record.replay import replay
+from tidu._tracing.array.operands import as_value, cast
+from tidu._tracing.array.traced_array import TracedArray
+from tidu._tracing.record.boundary import (
+    Kind,
+    as_argument,
+    is_array,
+    kind_of,
+    require_callable,
+    unflatten_results,
+    value_of,
+)
+from tidu._tracing.record.recorder import Recording
+from tidu._tracing.record.replay import replay
+from tidu._tracing.record.tidy import trace
 from tidu._transforms.control import switch_rules  # noqa: F401  (gives switch its rules)
 from tidu._transforms.control.carries import can_take
-from tidu._transforms.control.subgraphs import trace
 from tidu._transforms.control.switch import apply_switch, clamped
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.types import ArrayType

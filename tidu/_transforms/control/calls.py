@@ -6,27 +6,23 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from tidu._tracing.record.tidy import trace_sparse
 from tidu._transforms.batching import vmap_graph
-from tidu._transforms.control.control import Control, Narrowed, halves, merged, present, spread, unmarked
-from tidu._transforms.control.flows import def_forward, flows_of, has_primal_effect, jvp_graph
-from tidu._transforms.control.subgraphs import (
-    apply_narrowed,
-    reached_outputs,
-    trace_sparse,
-    used_inputs,
-    with_inputs,
-    with_outputs,
-)
-from tidu._transforms.control.transposition import Cotangents, Transposition, in_two_passes, unzipped, zipped
+from tidu._transforms.control.control import Control, apply_narrowed, in_two_passes
+from tidu.ad._flows import flows_of, has_primal_effect
+from tidu.ad._forward import jvp_graph
 from tidu.ad._rule_builder import RuleBuilder
 from tidu.ad._transpose import Cotangent
+from tidu.ad._transposition import Cotangents, Transposition, unzipped, zipped
 from tidu_rules.built_in import Sample
 from tidu_rules.operation import ArrayGraph
+from tidu_rules.partitions import halves, merged, present, spread, unmarked
 from tidu_rules.sizes import Dim
+from tidu_rules.subgraphs import Narrowed, reached_outputs, used_inputs, with_inputs, with_outputs
 from tidu_rules.values import Value
 
 
-class Call(Control):
+class BodyCall(Control):
     """Its first `leading` operands are its own, and the rest are the body's.
 
     `when_repeating` are parameters for the applications that compute primal values a second time.
@@ -44,7 +40,7 @@ class Call(Control):
             name, make_kernel, lambda *types, body, **_: body.output_types, samples, self._reach, self._narrow
         )
         self._leading, self._when_repeating = leading, when_repeating
-        def_forward(self)(self._forward)
+        self.def_forward(self._forward)
         self.def_separation(self._separated)
         self.def_pull_back(self._pulled_back)
         self.def_value_batch(self.batch_body)

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tidu import tree
-from tidu._array import operands
-from tidu._record.boundary import ARRAY, Kind, as_argument, flatten_values, kind_of, value_of
-from tidu._transforms.control.subgraphs import trace
+from tidu._tracing.array import operands
+from tidu._tracing.record.boundary import ARRAY, Kind, as_argument, flatten_values, kind_of, value_of
+from tidu._tracing.record.tidy import trace
 from tidu_rules.errors import ShapeError
 from tidu_rules.operation import ArrayGraph
 from tidu_rules.types import ArrayType

@@ -7,12 +7,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeVar
 
 from tidu import tree
-from tidu._array.operands import reshape
-from tidu._record.boundary import flatten_values, transformed, unflatten_results
-from tidu._record.replay import as_python, replay
+from tidu._tracing.array.operands import as_values, reshape
+from tidu._tracing.array.traced_array import as_arrays
+from tidu._tracing.record.boundary import flatten_values, transformed, unflatten_results
+from tidu._tracing.record.replay import as_python, replay
 from tidu._transforms.batching import read_only
-from tidu._transforms.control.calls import Call
-from tidu._transforms.control.control import dressed, sample_graph, undressed
+from tidu._transforms.control.calls import BodyCall
+from tidu._transforms.control.control import sample_graph
 from tidu._transforms.control.scan import apply_scan, scan_values
 from tidu_rules.builder import apply
 from tidu_rules.built_in import BuiltIn, sample
@@ -36,7 +37,7 @@ barrier.def_batch(lambda values, axes: (list(barrier(*values)), axes))
 
 _SAMPLE_BODY = sample_graph(lambda a, b: [a * b * b, a + b], ArrayType((2,), float), ArrayType((2,), float))
 
-checkpoint_call = Call(
+checkpoint_call = BodyCall(
     "checkpoint",
     lambda *, body, repeats: as_python(body),
     [sample((2,), (2,), kinds="f", body=_SAMPLE_BODY, repeats=repeats) for repeats in (False, True)],
@@ -46,7 +47,7 @@ checkpoint_call = Call(
 
 @checkpoint_call.def_lowering
 def _(*operands: Any, body: ArrayGraph, repeats: bool) -> tuple[Any, ...]:
-    return tuple(dressed(replay(body, undressed(barrier(*operands) if repeats and operands else operands))))
+    return tuple(as_arrays(replay(body, as_values(barrier(*operands) if repeats and operands else operands))))
 
 
 def checkpoint(

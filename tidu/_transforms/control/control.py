@@ -2,38 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
-from tidu._array.operands import as_value
-from tidu._array.traced_array import TracedArray
-from tidu._record.recorder import record
+from tidu._tracing.array.operands import as_value, as_values
+from tidu._tracing.array.traced_array import as_arrays
+from tidu._tracing.record.recorder import record
+from tidu.ad._forward import def_forward_rule
 from tidu.ad._transpose import Cotangent
-from tidu_rules.builder import PrimitiveBuilder
-from tidu_rules.built_in import BuiltIn, Sample
+from tidu_rules.builder import PrimitiveBuilder, apply
+from tidu_rules.built_in import Sample
 from tidu_rules.operation import ArrayGraph, Operation
+from tidu_rules.partitions import spread
 from tidu_rules.primitive import Params, Rule
+from tidu_rules.subgraphs import GraphPrimitive, Narrowed, narrowed
 from tidu_rules.types import ArrayType
-from tidu_rules.values import Linear
-
-Item = TypeVar("Item")
+from tidu_rules.values import Linear, Value
 
 
-class Narrowed(NamedTuple):
-    """An operation that takes only the marked operands of another, and gives only the marked results."""
+class Control(GraphPrimitive):
+    """A loop, a branch or a call. Its rules work on values, with `None` for zero.
 
-    operation: Operation
-    operands: Sequence[bool]
-    results: Sequence[bool]
-
-
-class Control(BuiltIn):
-    """A primitive with closed graphs among its parameters. Its rules work on values, with `None` for zero.
-
-    `reach(flags, **params)` marks the results that depend on the marked operands. `narrow(wanted, **params)` drops the
-    work that the wanted results do not need. `make_kernel(**params)` prepares the function that runs it.
+    `make_kernel(**params)` prepares the function that runs it.
     """
 
     def __init__(
@@ -45,8 +38,8 @@ class Control(BuiltIn):
         reach: Callable[..., list[bool]],
         narrow: Callable[..., Narrowed],
     ) -> None:
-        super().__init__(name, lambda *operands, **params: make_kernel(**params)(*operands), infer, samples)
-        self.make_kernel, self.reach, self.narrow = make_kernel, reach, narrow
+        super().__init__(name, lambda *xs, **params: make_kernel(**params)(*xs), infer, samples, reach, narrow)
+        self.make_kernel = make_kernel
         self._returns_tuple = True
         self._linearity = None  # checked operation by operation, inside the graphs
         self._pull_back: Any = None
@@ -60,6 +53,11 @@ class Control(BuiltIn):
             return kernel(*operands)
 
         return run
+
+    def def_forward(self, rule: Rule) -> Rule:
+        """Sets `rule(values, tangents, **params)`, which returns the results and their tangents."""
+        def_forward_rule(self, rule)
+        return rule
 
     def def_separation(self, rule: Rule) -> Rule:
         """Sets `rule(builder, values, linear, **params)`, which computes the results by a primal and a linear half.
@@ -85,9 +83,9 @@ class Control(BuiltIn):
         self, builder: PrimitiveBuilder, cotangents: Any, masks: Any, inputs: Any, params: Params
     ) -> tuple[list[Any], list[Any]]:
         residuals = [None if isinstance(x, Linear) else as_value(x.primal) for x in inputs]
-        pairs = zip(undressed(cotangents), undressed(masks))
+        pairs = zip(as_values(cotangents), as_values(masks))
         results = self._pull_back(residuals, [None if c is None else Cotangent(c, m) for c, m in pairs], **params)
-        return dressed(c and c.value for c in results), dressed(c and c.mask for c in results)
+        return as_arrays(c and c.value for c in results), as_arrays(c and c.mask for c in results)
 
     def def_value_batch(self, rule: Rule) -> Rule:
         """Sets `rule(values, batched, size, **params)`, which returns the results and whether each is batched.
@@ -98,8 +96,8 @@ class Control(BuiltIn):
         def batch(values: Any, axes: Any, /, **params: Any) -> tuple[list[Any], list[int | None]]:
             leading = [np.moveaxis(x, axis, 0) if axis else x for x, axis in zip(values, axes)]
             size = next(x.shape[axis] for x, axis in zip(values, axes) if axis is not None)
-            results, batched = rule(undressed(leading), [axis is not None for axis in axes], size, **params)
-            return dressed(results), [0 if flag else None for flag in batched]
+            results, batched = rule(as_values(leading), [axis is not None for axis in axes], size, **params)
+            return as_arrays(results), [0 if flag else None for flag in batched]
 
         self._batch_rule = batch
         return rule
@@ -107,44 +105,24 @@ class Control(BuiltIn):
 
 def sample_graph(function: Callable[..., Sequence[Any]], *types: ArrayType) -> ArrayGraph:
     """The graph of a function of arrays that closes over nothing."""
-    return record("sample", lambda *values: undressed(function(*dressed(values))), types).graph
+    return record("sample", lambda *values: as_values(function(*as_arrays(values))), types).graph
 
 
-def dressed(values: Iterable[Any]) -> list[Any]:
-    return [None if value is None else TracedArray(value) for value in values]
+def apply_narrowed(operation: Operation, operands: Sequence[Value], wanted: Sequence[bool] | None = None) -> list[Any]:
+    """Applies a control primitive without its unused operands. Results that are not `wanted` may be `None`."""
+    operation, used, live = narrowed(operation, [True] * len(operation.infer(operands)) if wanted is None else wanted)
+    return spread(apply(operation, list(compress(operands, used))) if any(live) or operation.effectful else (), live)
 
 
-def undressed(arrays: Iterable[Any]) -> list[Any]:
-    return [None if array is None else as_value(array) for array in arrays]
+def in_two_passes(run: Callable[[list[bool]], list[Any]], *groups: Sequence[bool]) -> tuple[list[Any], list[Any]]:
+    """The values and the masks that `run(wanted)` gives. Each group marks which values exist, and then which masks.
 
+    The masks come from an application of their own, which is dead code unless something upstream asks for them.
+    """
+    exists = [flag for group in groups for flag in group]
+    is_mask = [2 * position >= len(group) for group in groups for position in range(len(group))]
 
-def present(items: Iterable[Item | None]) -> list[Item]:
-    return [item for item in items if item is not None]
+    def results(chosen: list[bool]) -> list[Any]:
+        return list(compress(spread(run(list(compress(chosen, exists))), exists), chosen))
 
-
-def presence(items: Iterable[Any]) -> list[bool]:
-    return [item is not None for item in items]
-
-
-def spread(items: Iterable[Any], flags: Iterable[bool]) -> list[Any]:
-    """The next of `items` at each marked place, and `None` at the others. It undoes `itertools.compress`."""
-    remaining = iter(items)
-    return [next(remaining) if flag else None for flag in flags]
-
-
-def halves(items: Sequence[Any]) -> tuple[list[Any], list[Any]]:
-    return list(items[: len(items) // 2]), list(items[len(items) // 2 :])
-
-
-def unmarked(items: Iterable[Item], flags: Iterable[bool]) -> list[Item]:
-    return [item for item, flag in zip(items, flags) if not flag]
-
-
-def merged(marked: Iterable[Item], others: Iterable[Item], flags: Iterable[bool]) -> list[Item]:
-    """Undoes a partition by `flags`."""
-    sources = iter(others), iter(marked)
-    return [next(sources[flag]) for flag in flags]
-
-
-def union(*rows: Sequence[bool]) -> list[bool]:
-    return [any(column) for column in zip(*rows)]
+    return results([not flag for flag in is_mask]), results(is_mask)

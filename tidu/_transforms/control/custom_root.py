@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from tidu import tree
-from tidu._array.operands import cast, reshape
-from tidu._array.traced_array import TracedArray
-from tidu._record.boundary import (
+from tidu._tracing.array.operands import cast, reshape
+from tidu._tracing.array.traced_array import TracedArray
+from tidu._tracing.record.boundary import (
     Kind,
     as_argument,
     as_result,
@@ -23,10 +23,10 @@ from tidu._record.boundary import (
     unflatten_results,
     value_of,
 )
-from tidu._record.recorder import Recording
-from tidu._record.replay import replay
+from tidu._tracing.record.recorder import Recording
+from tidu._tracing.record.replay import replay
+from tidu._tracing.record.tidy import trace
 from tidu._transforms.control.root import real_entries, root
-from tidu._transforms.control.subgraphs import trace
 from tidu_rules.builder import apply
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.primitive import Primitive

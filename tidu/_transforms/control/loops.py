@@ -9,15 +9,22 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tidu import tree
-from tidu._array.operands import cast
-from tidu._record.boundary import Kind, as_argument, flatten_values, require_callable, unflatten_results, value_of
-from tidu._record.recorder import Recording
+from tidu._tracing.array.operands import cast
+from tidu._tracing.record.boundary import (
+    Kind,
+    as_argument,
+    flatten_values,
+    require_callable,
+    unflatten_results,
+    value_of,
+)
+from tidu._tracing.record.recorder import Recording
+from tidu._tracing.record.tidy import trace
 from tidu._transforms.control import scan_rules  # noqa: F401  (gives scan its rules)
 from tidu._transforms.control.branches import truth_of
 from tidu._transforms.control.carries import trace_body
 from tidu._transforms.control.checkpoint import checkpointed_scan
 from tidu._transforms.control.scan import apply_scan
-from tidu._transforms.control.subgraphs import trace
 from tidu._transforms.control.while_loop import apply_while
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.sizes import Dim, Size, assume_nonnegative, provably_nonnegative

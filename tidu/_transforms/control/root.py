@@ -12,17 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from tidu._array.operands import as_value
-from tidu._array.traced_array import TracedArray
-from tidu._record.replay import replay
+from tidu._tracing.array.operands import as_value, as_values, or_zeros
+from tidu._tracing.array.traced_array import TracedArray, as_arrays
+from tidu._tracing.record.replay import replay
 from tidu._transforms.batching import vmap_values, with_batch
-from tidu._transforms.control.control import dressed, presence, present, spread, undressed
-from tidu._transforms.forward import jvp_values
-from tidu._transforms.tangents import or_zeros
-from tidu._transforms.tape import linearize_values
+from tidu.ad._forward import jvp_values
+from tidu.ad._tape import linearize_values
 from tidu_rules.builder import apply
 from tidu_rules.built_in import with_leading_batch
 from tidu_rules.operation import ArrayGraph
+from tidu_rules.partitions import presence, present, spread
 from tidu_rules.primitive import Primitive
 from tidu_rules.primitives.conversion import make_complex
 from tidu_rules.primitives.sources import iota
@@ -61,7 +60,7 @@ def _(
         size, every = given[0].shape[0], [True] * len(given)
         return with_batch(*vmap_values(partial(slopes, rank - 1), given, every, size), every, size)
 
-    return dressed(slopes(batch_rank, *undressed([*primals[:parameters], *outputs, *present(tangents[:parameters])])))
+    return as_arrays(slopes(batch_rank, *as_values([*primals[:parameters], *outputs, *present(tangents[:parameters])])))
 
 
 def _root_tangents(
@@ -94,7 +93,7 @@ def real_entries(type: ArrayType) -> Any:
 
 def _as_vector(values: Sequence[Value]) -> Value:
     """A complex number counts as two real ones, so a residual need not be holomorphic."""
-    parts = [part for x in dressed(values) for part in ((x.real, x.imag) if x.dtype.kind == "c" else (x,))]
+    parts = [part for x in as_arrays(values) for part in ((x.real, x.imag) if x.dtype.kind == "c" else (x,))]
     return as_value(np.concatenate([np.reshape(part, (part.size,)) for part in parts]))
 
 
@@ -105,4 +104,4 @@ def _from_vector(vector: Value, types: Sequence[ArrayType]) -> list[Value]:
         if type.dtype.kind == "c":
             entries = make_complex(entries[: type.size], entries[type.size :])
         results.append(np.reshape(entries, type.shape).astype(type.dtype))
-    return undressed(results)
+    return as_values(results)

@@ -13,31 +13,23 @@ from typing import Any, TypeVar
 import numpy as np
 
 from computegraph import LocalValueId
-from tidu._record.replay import as_python
-from tidu._transforms.control.control import (
-    Control,
+from tidu._tracing.array.operands import zeros
+from tidu._tracing.record.replay import as_python
+from tidu._tracing.record.tidy import trace
+from tidu._transforms.control.control import Control, apply_narrowed, sample_graph
+from tidu_rules.built_in import sample
+from tidu_rules.operation import ArrayGraph
+from tidu_rules.partitions import merged, presence, present, spread, unmarked
+from tidu_rules.sizes import Dim
+from tidu_rules.subgraphs import (
     Narrowed,
-    merged,
-    presence,
-    present,
-    sample_graph,
-    spread,
-    unmarked,
-)
-from tidu._transforms.control.subgraphs import (
-    apply_narrowed,
     live_in_loop,
     reached_in_loop,
     reached_outputs,
     subgraph,
-    trace,
     used_inputs,
     with_inputs,
 )
-from tidu._transforms.tangents import zeros
-from tidu_rules.built_in import sample
-from tidu_rules.operation import ArrayGraph
-from tidu_rules.sizes import Dim
 from tidu_rules.types import ArrayType
 from tidu_rules.values import Value, type_of
 

@@ -6,35 +6,38 @@ from functools import partial
 from itertools import compress
 from typing import Any
 
+from tidu._tracing.array.operands import zeros
 from tidu._transforms.batching import move_axis, vmap_graph, with_batch
-from tidu._transforms.control.control import halves, merged, presence, present, unmarked
-from tidu._transforms.control.flows import def_forward, flows_of, has_primal_effect, jvp_graph
+from tidu._transforms.control.control import in_two_passes
 from tidu._transforms.control.scan import apply_scan, parts, scan, scan_values, trace_step
-from tidu._transforms.control.subgraphs import reached_in_loop
-from tidu._transforms.control.transposition import (
+from tidu.ad._flows import flows_of, has_primal_effect
+from tidu.ad._forward import jvp_graph
+from tidu.ad._rule_builder import RuleBuilder
+from tidu.ad._transpose import Cotangent
+from tidu.ad._transposition import (
+    MASKED,
+    WHOLE,
+    ZERO,
     Cotangents,
     Transposition,
     common_state,
-    in_two_passes,
     mask_of,
     state_of,
     unzipped,
     value_or_zeros,
     zipped,
 )
-from tidu._transforms.derivative import MASKED, WHOLE, ZERO
-from tidu._transforms.tangents import zeros
-from tidu.ad._rule_builder import RuleBuilder
-from tidu.ad._transpose import Cotangent
 from tidu_rules.builder import apply
 from tidu_rules.operation import ArrayGraph
+from tidu_rules.partitions import halves, merged, presence, present, unmarked
 from tidu_rules.primitives.arithmetic import add
 from tidu_rules.primitives.logic import logical_or
 from tidu_rules.sizes import Dim
+from tidu_rules.subgraphs import reached_in_loop
 from tidu_rules.values import Value
 
 
-@def_forward(scan)
+@scan.def_forward
 def _(
     values: list[Value],
     tangents: list[Any],

@@ -12,21 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from tidu._record.recorder import Recording
-from tidu._record.replay import as_python, replay
-from tidu._transforms.control.control import Control, Narrowed, present, sample_graph, spread, union
-from tidu._transforms.control.subgraphs import (
-    apply_narrowed,
-    reached_outputs,
-    trace,
-    trace_sparse,
-    used_inputs,
-    with_inputs,
-    with_outputs,
-)
-from tidu._transforms.tangents import or_zeros
+from tidu._tracing.array.operands import or_zeros
+from tidu._tracing.record.recorder import Recording
+from tidu._tracing.record.replay import as_python, replay
+from tidu._tracing.record.tidy import trace, trace_sparse
+from tidu._transforms.control.control import Control, apply_narrowed, sample_graph
 from tidu_rules.built_in import sample
 from tidu_rules.operation import ArrayGraph
+from tidu_rules.partitions import present, spread, union
+from tidu_rules.subgraphs import Narrowed, reached_outputs, used_inputs, with_inputs, with_outputs
 from tidu_rules.types import ArrayType
 from tidu_rules.values import PrimitiveValue, Value, type_of
 

@@ -9,32 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from tidu._array.operands import as_value
-from tidu._array.traced_array import TracedArray
-from tidu._record.replay import replay
+from tidu._tracing.array.operands import as_value, as_values, zeros
+from tidu._tracing.array.traced_array import TracedArray, as_arrays
+from tidu._tracing.record.replay import replay
 from tidu._transforms.batching import each_example, vmap_graph
-from tidu._transforms.control.control import dressed, halves, merged, present, spread, undressed, unmarked
-from tidu._transforms.control.flows import def_forward, flows_of, has_primal_effect, jvp_graph
-from tidu._transforms.control.subgraphs import reached_outputs, with_outputs
+from tidu._transforms.control.control import in_two_passes
 from tidu._transforms.control.switch import Branches, apply_switch, switch, switch_values, trace_branches
-from tidu._transforms.control.transposition import (
-    Cotangents,
-    Transposition,
-    common_state,
-    in_two_passes,
-    mask_of,
-    state_of,
-    unzipped,
-    zipped,
-)
-from tidu._transforms.derivative import MASKED
-from tidu._transforms.tangents import zeros
+from tidu.ad._flows import flows_of, has_primal_effect
+from tidu.ad._forward import jvp_graph
 from tidu.ad._rule_builder import RuleBuilder
 from tidu.ad._transpose import Cotangent
+from tidu.ad._transposition import MASKED, Cotangents, Transposition, common_state, mask_of, state_of, unzipped, zipped
 from tidu_rules.built_in import Movement
 from tidu_rules.operation import ArrayGraph
+from tidu_rules.partitions import halves, merged, present, spread, unmarked
 from tidu_rules.primitives.gathers import gather, scatter
 from tidu_rules.sizes import Dim
+from tidu_rules.subgraphs import reached_outputs, with_outputs
 from tidu_rules.values import Value
 
 # These neither fail nor make a NaN of a finite number, so any example may run them.
@@ -44,7 +35,7 @@ _HARMLESS = frozenset(
 )
 
 
-@def_forward(switch)
+@switch.def_forward
 def _(values: list[Value], tangents: list[Any], *, branches: Branches) -> tuple[list[Value], list[Any]]:
     functions = [partial(jvp_graph, branch) for branch in branches]
     return halves(switch_values(values[0], functions, [*values[1:], *tangents[1:]]))
@@ -109,9 +100,9 @@ def _(values: list[Value], batched: list[bool], size: Dim, *, branches: Branches
     results: list[Any] = []
     for number, branch in enumerate(branches):
         taken = picked == number
-        own = dressed(_run_where(taken, branch, operands, batched[1:]))
+        own = as_arrays(_run_where(taken, branch, operands, batched[1:]))
         results = [_select(taken, *pair) for pair in zip(own, results)] if number else own
-    return undressed(results), in_results
+    return as_values(results), in_results
 
 
 def _select(taken: Any, yes: Any, no: Any) -> Any:
@@ -137,8 +128,8 @@ def _run_where(taken: Any, branch: ArrayGraph, operands: Sequence[Value], batche
     def with_stand_ins(flags: Value, *given: Value) -> list[Value]:
         taken = TracedArray(flags)
         first = np.argmax(taken)
-        safe = [_select(taken, x, x[first]) if flag else x for x, flag in zip(dressed(given), batched)]
-        return run(guarded, *undressed(safe))
+        safe = [_select(taken, x, x[first]) if flag else x for x, flag in zip(as_arrays(given), batched)]
+        return run(guarded, *as_values(safe))
 
     def untaken(*_: Value) -> list[Value]:
         return [zeros(type.with_shape((size, *type.shape))) for type in guarded.output_types]

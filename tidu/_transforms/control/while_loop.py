@@ -12,44 +12,34 @@ from typing import Any
 
 import numpy as np
 
-from tidu._array.operands import as_value, cast
-from tidu._array.traced_array import TracedArray
-from tidu._record.recorder import Recording
-from tidu._record.replay import replay
+from tidu._tracing.array.operands import as_value, cast, or_zeros
+from tidu._tracing.array.traced_array import TracedArray
+from tidu._tracing.record.recorder import Recording
+from tidu._tracing.record.replay import replay
+from tidu._tracing.record.tidy import trace_sparse
 from tidu._transforms.batching import each_example, vmap_graph, vmap_values, with_batch
-from tidu._transforms.control.control import (
-    Control,
-    Narrowed,
-    halves,
-    merged,
-    presence,
-    present,
-    sample_graph,
-    spread,
-    union,
-    unmarked,
-)
-from tidu._transforms.control.flows import def_forward, flows_of, has_primal_effect, jvp_graph
+from tidu._transforms.control.control import Control, apply_narrowed, sample_graph
 from tidu._transforms.control.scan import apply_scan, hoisted, trace_step
-from tidu._transforms.control.subgraphs import (
-    apply_narrowed,
-    live_in_loop,
-    reached_in_loop,
-    reached_outputs,
-    subgraph,
-    trace_sparse,
-    used_inputs,
-    with_inputs,
-)
 from tidu._transforms.control.switch import switch_values, with_common_inputs
 from tidu._transforms.control.with_size import with_size
-from tidu._transforms.tangents import or_zeros
+from tidu.ad._flows import flows_of, has_primal_effect
+from tidu.ad._forward import jvp_graph
 from tidu.ad._rule_builder import RuleBuilder
 from tidu_rules.builder import next_age
 from tidu_rules.built_in import sample
 from tidu_rules.errors import LinearityError, TraceError
 from tidu_rules.operation import ArrayGraph
+from tidu_rules.partitions import halves, merged, presence, present, spread, union, unmarked
 from tidu_rules.sizes import Dim, Size
+from tidu_rules.subgraphs import (
+    Narrowed,
+    live_in_loop,
+    reached_in_loop,
+    reached_outputs,
+    subgraph,
+    used_inputs,
+    with_inputs,
+)
 from tidu_rules.types import ArrayType
 from tidu_rules.values import Value
 
@@ -113,7 +103,7 @@ def while_values(
     return spread(apply_while(trace_sparse("while_loop", test, carry)[0], recording, present(carry)), presence(carry))
 
 
-@def_forward(while_loop)
+@while_loop.def_forward
 def _(values: list[Value], tangents: list[Any], *, test: ArrayGraph, body: ArrayGraph, constants: int) -> Any:
     def step(*pairs: Any) -> list[Any]:
         carry, d_carry = halves(pairs)

@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 
 import computegraph
-from tidu._array.operands import as_value
-from tidu._array.traced_array import TracedArray
-from tidu._record.replay import as_python, replay
+from tidu._tracing.array.operands import as_value
+from tidu._tracing.array.traced_array import TracedArray
+from tidu._tracing.record.replay import as_python, replay
+from tidu._tracing.record.tidy import trace
 from tidu._transforms.batching import each_example
-from tidu._transforms.control.calls import Call
+from tidu._transforms.control.calls import BodyCall
 from tidu._transforms.control.control import sample_graph
 from tidu._transforms.control.scan import parts, scan, scan_values
-from tidu._transforms.control.subgraphs import trace
 from tidu._transforms.control.switch import switch_values
 from tidu_rules.builder import apply
 from tidu_rules.built_in import sample
@@ -45,7 +45,7 @@ def _repeated_squaring(x: Any) -> list[Any]:
 
 _SAMPLE_BODY = sample_graph(_repeated_squaring, ArrayType((2,), float))
 
-with_size = Call(
+with_size = BodyCall(
     "with_size",
     _make_kernel,
     [sample(np.array(2), (2,), kinds="f", low=-1.2, high=1.2, body=_SAMPLE_BODY, name="trips")],

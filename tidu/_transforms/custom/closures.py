@@ -13,8 +13,8 @@ from contextlib import contextmanager
 from types import FrameType, FunctionType, GeneratorType, ModuleType
 from typing import Any
 
-from tidu._array.traced_array import TracedArray
-from tidu._record.boundary import as_argument, kind_of
+from tidu._tracing.array.traced_array import TracedArray
+from tidu._tracing.record.boundary import as_argument, kind_of
 from tidu_rules.values import PrimitiveValue, Value
 
 # The search runs at every call. An array that it misses is refused where it is used.
@@ -29,7 +29,10 @@ def closed_over(roots: Iterable[Any]) -> list[TracedArray]:
     seen, found = set(map(id, queue)), []
     for item in queue:
         if type(item) is TracedArray:
-            if not (isinstance(item._value, PrimitiveValue) and item._value.builder.closed) and item._doubt is None:
+            if (
+                not (isinstance(item._value, PrimitiveValue) and item._value.builder.closed)
+                and item._unreadable is None
+            ):
                 found.append(item)
             continue
         for part in _parts(item):

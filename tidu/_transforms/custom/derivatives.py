@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tidu import tree
-from tidu._array.operands import cast
-from tidu._record.boundary import value_of
+from tidu._tracing.array.operands import cast
+from tidu._tracing.record.boundary import value_of
 from tidu_rules.errors import RuleError
 from tidu_rules.source import definition_source
 from tidu_rules.types import ArrayType

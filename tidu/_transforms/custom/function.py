@@ -7,14 +7,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tidu import tree
-from tidu._record.boundary import Transformed, flatten_values, require_callable, unflatten_results
-from tidu._transforms.anchors import RuleScope
-from tidu._transforms.calls import Linearization, linearize_in, merged
+from tidu._tracing.record.boundary import Transformed, flatten_values, require_callable, unflatten_results
+from tidu._transforms.calls import Linearization, linearize_in
 from tidu._transforms.custom import node
 from tidu._transforms.custom.closures import closed_over, rebound
 from tidu._transforms.custom.templates import split
+from tidu.ad._anchors import RuleScope
 from tidu_rules.builder import apply
 from tidu_rules.errors import RuleError, TraceError
+from tidu_rules.partitions import replaced
 from tidu_rules.primitives.arithmetic import add
 from tidu_rules.scope import SCOPE
 from tidu_rules.source import definition_source
@@ -115,7 +116,7 @@ class Invocation:
         return values
 
     def primal(self, *operands: Value) -> Sequence[Value]:
-        values, fun = merged(self.traced, operands, self._values), self.function.fun
+        values, fun = replaced(self.traced, operands, self._values), self.function.fun
         return self.run(fun, values, lambda result: self.outputs(result, fun), *self.arguments(values))
 
     def linearize(self, operands: Sequence[Value], active: Sequence[bool]) -> Linearization:
@@ -125,8 +126,8 @@ class Invocation:
         in_closure = [flag and i >= count for i, flag in enumerate(active)]
         if not any(in_arguments):
             return linearize_in(self.name, self.primal, operands, in_closure)
-        flags = merged(self.traced, in_arguments, [False] * len(self.traced))[: self.argument_count]
-        outputs, by_rule = self.function._linearize(self, merged(self.traced, operands, self._values), flags)
+        flags = replaced(self.traced, in_arguments, [False] * len(self.traced))[: self.argument_count]
+        outputs, by_rule = self.function._linearize(self, replaced(self.traced, operands, self._values), flags)
         if not any(in_closure):
             return outputs, by_rule
         _, by_body = linearize_in(self.name, self.primal, operands, in_closure)

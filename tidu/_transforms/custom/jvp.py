@@ -8,16 +8,17 @@ from typing import Any
 
 import computegraph
 from tidu import tree
-from tidu._record.boundary import Function
-from tidu._transforms.calls import Linearization, merged
+from tidu._tracing.array.operands import or_zeros
+from tidu._tracing.record.boundary import Function
+from tidu._transforms.calls import Linearization
 from tidu._transforms.custom import node
 from tidu._transforms.custom.derivatives import derivative_values
 from tidu._transforms.custom.function import CustomFunction, Invocation, as_pair
-from tidu._transforms.tangents import or_zeros
 from tidu.ad._rule_builder import RuleBuilder
 from tidu_rules.builder import apply
 from tidu_rules.errors import MissingRuleError, RuleError
 from tidu_rules.operation import ArrayGraph, ArrayNode
+from tidu_rules.partitions import replaced
 from tidu_rules.values import PrimitiveValue, Value, type_of
 
 
@@ -75,8 +76,8 @@ class custom_jvp(CustomFunction):
             outputs = node.call(invocation, [value for value, flag in zip(values, invocation.traced) if flag])
 
         def linear(*tangents: Value) -> list[Value | None]:
-            found = _replay_nonzero(graph, [*residuals, *merged(active, tangents, [None] * len(active))])
-            return merged([result is not None for result in results], found, [None] * len(results))
+            found = _replay_nonzero(graph, [*residuals, *replaced(active, tangents, [None] * len(active))])
+            return replaced([result is not None for result in results], found, [None] * len(results))
 
         return outputs, linear
 

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from tidu._array.operands import broadcast
-from tidu._record.recorder import record
-from tidu._record.replay import replay
+from tidu._tracing.array.operands import broadcast
+from tidu._tracing.record.recorder import record
+from tidu._tracing.record.replay import replay
 from tidu._transforms.batching import BatchedValue, Batcher
-from tidu._transforms.calls import Call, Flat, Linearization, loop_over_batch, map_over_batch, merged
-from tidu._transforms.differentiator import Differentiator
-from tidu_rules.builder import PrimitiveBuilder, apply
+from tidu._transforms.calls import Flat, FunctionCall, Linearization, loop_over_batch, map_over_batch
+from tidu.ad._differentiator import Differentiator
+from tidu_rules.builder import apply, innermost_builder
 from tidu_rules.errors import TraceError
 from tidu_rules.operation import ArrayGraph
-from tidu_rules.scope import SCOPE
+from tidu_rules.partitions import replaced
 from tidu_rules.sizes import Dim
 from tidu_rules.values import PrimitiveValue, Value, type_of
 
@@ -49,14 +49,6 @@ def call(callee: Callee, values: Sequence[Value]) -> Sequence[Value]:
     if captured:
         raise _hidden_closure(callee)
     return apply(custom_derivative.bind(callee=callee, graph=graph), values)
-
-
-def innermost_builder(values: Sequence[Value]) -> PrimitiveBuilder | None:
-    """The builder that `apply` would pick."""
-    builders = [value.builder for value in values if isinstance(value, PrimitiveValue)]
-    if builders and (scope := SCOPE.get()) is not None and scope.staging is not None:
-        builders.append(scope.staging)
-    return max(builders, key=lambda builder: builder.age, default=None)
 
 
 def example_by_example(function: Flat, values: Sequence[Value], error: TraceError) -> Sequence[Value]:
@@ -116,7 +108,7 @@ class _Batched:
         def batched_linear(*tangents: Value) -> list[Value | None]:
             batches = [t if flag else broadcast(t, (size, *t.shape)) for t, flag in zip(tangents, had_axis)]
             results = map_over_batch(lambda *example: replay(graph, example), [*saved, *batches], flags, size)
-            return merged(present, results, [None] * len(present))
+            return replaced(present, results, [None] * len(present))
 
         return list(map(batcher.whole_batch, outputs)), batched_linear
 
@@ -133,6 +125,6 @@ def _batch(values: Any, batched: Sequence[bool], size: Dim, *, callee: Callee, g
     return apply(custom_derivative.bind(callee=_Batched(callee, batched), graph=recording.graph), values)
 
 
-custom_derivative = Call("custom_derivative", _run, lambda *types, callee, graph: graph.output_types, _batch)
+custom_derivative = FunctionCall("custom_derivative", _run, lambda *types, callee, graph: graph.output_types, _batch)
 custom_derivative._linearization = lambda values, active, *, callee, graph: callee.linearize(values, active)
 custom_derivative._on_tangents = _run

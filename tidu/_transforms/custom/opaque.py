@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tidu._array.operands import as_value, broadcast
-from tidu._record.boundary import as_argument
-from tidu._record.recorder import Recording, record
-from tidu._record.replay import replay
-from tidu._transforms.calls import Call, Flat, map_over_batch
-from tidu._transforms.derivative import Derivative
+from tidu._tracing.array.operands import as_value, broadcast, or_zeros
+from tidu._tracing.record.boundary import as_argument
+from tidu._tracing.record.recorder import Recording, record
+from tidu._tracing.record.replay import replay
+from tidu._transforms.calls import Flat, FunctionCall, map_over_batch
 from tidu._transforms.reverse import transpose_values
-from tidu._transforms.tangents import or_zeros
+from tidu.ad._derivative import Derivative
 from tidu_rules.builder import PrimitiveBuilder, apply
 from tidu_rules.errors import LinearityError, RuleError, ShapeError, TraceError
 from tidu_rules.operation import ArrayGraph
@@ -87,13 +86,13 @@ def _batch(
     return apply(operation, [*values[:count], *linear])
 
 
-custom_linear = Call("custom_linear", _run, lambda *operands, types, **params: types, _batch)
+custom_linear = FunctionCall("custom_linear", _run, lambda *operands, types, **params: types, _batch)
 custom_linear._linearity = lambda active, *, backward, **params: (
     None if any(active[: backward.saved]) else range(backward.saved, len(active))
 )
 
 # The same map with no lowering, which compiled code therefore calls in Python.
-_called_back = Call("custom_backward", _run, custom_linear.infer, _batch)
+_called_back = FunctionCall("custom_backward", _run, custom_linear.infer, _batch)
 _called_back._lowering = None
 
 
@@ -116,4 +115,4 @@ def _(builder: PrimitiveBuilder, cotangents: Any, inputs: Any, *, types: Any, tr
     seeds = or_zeros([None if cotangent is None else as_value(cotangent) for cotangent in cotangents], types)
     operation = custom_linear.bind(types=tuple(x.type for x in inputs[count:]), transposed=not transposed, **params)
     results = zip(apply(operation, [*residuals, *seeds]), inputs[count:])
-    return [*[None] * count, *[builder.dress(result) if isinstance(x, Linear) else None for result, x in results]]
+    return [*[None] * count, *[builder.as_array(result) if isinstance(x, Linear) else None for result, x in results]]

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tidu import tree
-from tidu._array.traced_array import TracedArray
-from tidu._record.boundary import Kind, as_argument, as_result, kind_of, value_of
-from tidu._transforms.calls import merged
+from tidu._tracing.array.traced_array import TracedArray
+from tidu._tracing.record.boundary import Kind, as_argument, as_result, kind_of, value_of
+from tidu_rules.partitions import replaced
 from tidu_rules.values import PrimitiveValue, Value
 
 
@@ -24,7 +24,7 @@ class Template(NamedTuple):
 
     def fill(self, values: Sequence[Value]) -> Any:
         """The tree with `values`. Those that are known are plain data, which any outside code can take."""
-        return tree.unflatten(self.structure, merged(self.numeric, list(map(_leaf, values, self.kinds)), self.others))
+        return tree.unflatten(self.structure, replaced(self.numeric, list(map(_leaf, values, self.kinds)), self.others))
 
     def fill_tangents(self, values: Sequence[Value]) -> Any:
         """Like `fill`, with `None` for the leaves that are not numbers."""

@@ -6,17 +6,18 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tidu import tree
-from tidu._record.boundary import as_result
-from tidu._transforms.calls import Linearization, merged
+from tidu._tracing.array.operands import or_zeros, zeros
+from tidu._tracing.record.boundary import as_result
+from tidu._transforms.calls import Linearization
 from tidu._transforms.custom.closures import closed_over, rebound
 from tidu._transforms.custom.derivatives import derivative_values
 from tidu._transforms.custom.function import CustomFunction, Invocation, as_pair
 from tidu._transforms.custom.node import example_by_example
 from tidu._transforms.custom.opaque import Backward, custom_linear, try_to_record
 from tidu._transforms.custom.templates import Template, split
-from tidu._transforms.tangents import or_zeros, zeros
 from tidu_rules.builder import apply
 from tidu_rules.errors import MissingRuleError, RuleError, TraceError
+from tidu_rules.partitions import replaced
 from tidu_rules.source import definition_source
 from tidu_rules.values import PrimitiveValue, Value, type_of
 
@@ -59,7 +60,7 @@ class custom_vjp(CustomFunction):
 
         def backward(*operands: Value) -> list[Value]:
             blank = [None if flag else zeros(type) for flag, type in zip(inexact, output_types)]
-            leaves = map(as_result, merged(inexact, operands[ends[2] :], blank))
+            leaves = map(as_result, replaced(inexact, operands[ends[2] :], blank))
             pair = template.fill(operands[: ends[0]]), tree.unflatten(invocation.result_structure, leaves)
             with rebound(hidden, operands[ends[0] : ends[1]]):
                 return _backward(invocation, operands[: ends[2]], pair, input_types)
@@ -71,7 +72,7 @@ class custom_vjp(CustomFunction):
         graph, operands = recording or (None, residuals)
         opaque = Backward(self._name, None if recording else backward, len(operands))
         operation = custom_linear.bind(backward=opaque, graph=graph, types=types, transposed=True)
-        return outputs, lambda *tangents: merged(
+        return outputs, lambda *tangents: replaced(
             inexact, apply(operation, [*operands, *tangents]), [None] * len(inexact)
         )
 
@@ -106,7 +107,7 @@ def _forward(invocation: Invocation, values: Sequence[Value]) -> tuple[Sequence[
 def _backward(invocation: Invocation, values: Sequence[Value], pair: Any, types: Sequence[Any]) -> list[Value]:
     """The cotangents of the arguments that have one of `types`, given the pair of residuals and cotangent."""
     bwd, template, subject = invocation.rules[1], invocation.template, f"the backward function of {invocation.name}"
-    leaf_types = merged(template.numeric, types, [None] * len(template.numeric))
+    leaf_types = replaced(template.numeric, types, [None] * len(template.numeric))
 
     def consume(returned: Any) -> list[Value]:
         count = template.structure.num_children

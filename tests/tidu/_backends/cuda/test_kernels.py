@@ -12,7 +12,7 @@ from tidu._backends.cuda.compile import compile_graph
 from tidu._backends.cuda.device import OPTIONS, module_source
 from tidu._backends.cuda.libraries import ROUTINES
 from tidu._backends.cuda.schedule import schedule
-from tidu._lower.families import PIECEWISE, REDUCTIONS, VIEWS
+from tidu._backends.families import PIECEWISE, REDUCTIONS, VIEWS
 
 NAMES = sorted(elements.NAMES - {"where"})
 draw = np.random.default_rng(0).normal

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 import tidu
+from tidu._backends.families import is_loop_operation
 from tidu._backends.loops.expressions import Affine
 from tidu._backends.loops.fusion import common_loops, fuse
 from tidu._backends.loops.listing import coalesced_loops, expressions_of, list_nest
 from tidu._backends.loops.overwrite import Overwriter
 from tidu._backends.loops.stages import build_stages
 from tidu._backends.loops.storage import Operands
-from tidu._lower.families import is_loop_operation
 from tidu_rules.sizes import Size
 
 MATRIX = np.ones((200, 300))

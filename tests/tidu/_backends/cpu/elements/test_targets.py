@@ -6,7 +6,7 @@ import pytest
 
 from tests.tidu._backends.cpu.elements.harness import DTYPES, FLOATS, HOST, assert_same_bits, map_kernel, run, samples
 from tests.tidu._backends.cpu.elements.test_exact_operations import loops
-from tidu._backends.cpu.llvm.machine_code import compile_object
+from tidu._backends.cpu.llvm.object_code import compile_object
 
 X86 = "x86_64-unknown-linux-gnu"
 ELF_MACHINES = {

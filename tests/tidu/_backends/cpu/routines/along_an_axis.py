@@ -4,7 +4,7 @@ import numpy as np
 
 from tests.tidu._backends.cpu.elements.harness import random_values, special_values
 from tests.tidu._backends.cpu.routines.guarded_memory import FOREIGN, HOST, GuardedMemory, dense, request
-from tidu._backends.cpu.llvm.machine_code import compile_object
+from tidu._backends.cpu.llvm.object_code import compile_object
 from tidu_rules.sizes import Size
 
 

@@ -10,7 +10,6 @@ import pytest
 import threadpoolctl
 
 from tests.tidu._backends.cpu.routines.guarded_memory import FOREIGN, HOST, GuardedMemory, dense, strided
-from tidu._array.dispatch import load_surface
 from tidu._backends.cpu.llvm import machine_code
 from tidu._backends.cpu.program import Call, Let, Parallel, Program
 from tidu._backends.cpu.routines.lapack import ROUTINES, symbols
@@ -20,7 +19,6 @@ from tidu_rules.built_in import BUILT_INS
 from tidu_rules.sizes import Size
 from tidu_rules.types import ArrayType
 
-load_surface()
 DTYPES = pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64, np.complex128])
 SQUARES = [(0, 0), (1, 1), (0, 3, 3), (2, 3, 4, 4), (25, 25), (2, 75, 75), (205, 205)]
 OBLONGS = [(1, 1), (3, 4, 4), (2, 7, 3), (2, 3, 7), (1, 5), (5, 1), (40, 34), (12, 40), (70, 30)]

@@ -1,0 +1,128 @@
+"""One e-graph for each set of nested matches: the nodes as written, and beside them what each match offers."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from computegraph import LocalValueId
+from computegraph.egraph import ClassId, EGraph
+from tidu._backends.coverage import PatternKind
+from tidu._compiler.elect import cost
+from tidu._compiler.elect.products import FUSED, spell_product
+from tidu._compiler.recognise import PatternMatch
+from tidu_rules.operation import ArrayGraph, Operation
+from tidu_rules.types import ArrayType
+
+
+class Offer(NamedTuple):
+    """One way to compute a match."""
+
+    match: PatternMatch
+    way: str
+
+
+class Step(NamedTuple):
+    """An operation at its types. `offer` marks the step that does an offer's work, and `node` one that was written."""
+
+    operation: Operation
+    operands: tuple[ArrayType, ...]
+    result: ArrayType
+    offer: Offer | None = None
+    node: int | None = None
+
+
+class Outcome(NamedTuple):
+    """`steps` end in the root's value. An operand is a value of the graph, or `~i` for the result of step `i`."""
+
+    steps: list[tuple[Step, list[int]]]
+    seconds: float
+
+    @property
+    def offers(self) -> list[Offer]:
+        return [step.offer for step, _ in self.steps if step.offer]
+
+
+def operand_types(graph: ArrayGraph, match: PatternMatch) -> list[ArrayType]:
+    """The types that the match's own operation is applied to."""
+    types = [graph.types[value] for value in match.operands]
+    for position, steps in enumerate(match.before):
+        for operation in steps:
+            (types[position],) = operation.result_types((types[position],))
+    return types
+
+
+def way_as_written(graph: ArrayGraph, match: PatternMatch) -> str:
+    root = graph.nodes[match.root].operation
+    return root.name if root is match.operation else FUSED
+
+
+class Contest:
+    """`region` has the ids of the nodes that the offers could replace, and the last of them is the root."""
+
+    def __init__(self, graph: ArrayGraph, region: Collection[int], offers: Sequence[Offer]) -> None:
+        self._graph = graph
+        self._egraph: EGraph[Step | LocalValueId] = EGraph()
+        self._classes: dict[LocalValueId, ClassId] = {}
+        self._types: dict[ClassId, ArrayType] = {}
+        written = {offer.match.root: offer for offer in offers if offer.way == way_as_written(graph, offer.match)}
+        for node in (graph.nodes[id] for id in sorted(region)):
+            operands = list(map(self._class_of, node.inputs))
+            self._classes[node.outputs[0]] = self._add(node.operation, operands, written.get(node.id), node.id)
+        self._root = self._classes[node.outputs[0]]
+        for offer in offers:
+            if offer.way != way_as_written(graph, offer.match):
+                self._egraph.merge(self._class_of(offer.match.results[0]), self._spell(offer))
+
+    def decide(self, known_seconds: Mapping[Offer, float]) -> Outcome:
+        """The cheapest cover, with the model's estimate for each step whose offer is not in `known_seconds`."""
+
+        def seconds(step: Step | LocalValueId) -> float:
+            if not isinstance(step, Step):
+                return 0.0
+            return known_seconds[step.offer] if step.offer and step.offer in known_seconds else cost.seconds(*step[:3])
+
+        chosen = self._egraph.extract(seconds)
+        needed = {self._egraph.find(self._root)}
+        for id in reversed(chosen):
+            needed.update(chosen[id].children if id in needed else ())
+        steps: list[tuple[Step, list[int]]] = []
+        names: dict[ClassId, int] = {}
+        for id, (step, children) in chosen.items():
+            if id in needed:
+                names[id] = ~len(steps) if isinstance(step, Step) else step
+                steps += [(step, [names[child] for child in children])] if isinstance(step, Step) else []
+        return Outcome(steps, sum(seconds(step) for step, _ in steps))
+
+    def _class_of(self, value: LocalValueId) -> ClassId:
+        if value not in self._classes:
+            self._classes[value] = self._egraph.add(value)
+            self._types[self._classes[value]] = self._graph.types[value]
+        return self._classes[value]
+
+    def _add(
+        self, operation: Operation, operands: list[ClassId], offer: Offer | None = None, node: int | None = None
+    ) -> ClassId:
+        types = tuple(self._types[id] for id in operands)
+        (result,) = operation.result_types(types)
+        id = self._egraph.add(Step(operation, types, result, offer, node), operands)
+        self._types[id] = result
+        return id
+
+    def _spell(self, offer: Offer) -> ClassId:
+        match = offer.match
+
+        def emit(operation: Operation, operands: list[ClassId]) -> ClassId:
+            return self._add(operation, operands, offer if operation.name not in ("reshape", "multiply") else None)
+
+        operands = [self._chain(self._class_of(value), steps) for value, steps in zip(match.operands, match.before)]
+        if match.kind is PatternKind.MATMUL or match.operation is None:
+            result = spell_product(offer.way, emit, operands, *[self._types[id] for id in operands])
+        else:
+            result = emit(match.operation, operands)
+        return self._chain(result, match.after)
+
+    def _chain(self, id: ClassId, steps: Sequence[Operation]) -> ClassId:
+        for operation in steps:
+            id = self._add(operation, [id])
+        return id

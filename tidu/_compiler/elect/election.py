@@ -1,0 +1,186 @@
+"""Decides which matches stand, and who computes each."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from tidu._backends.backend import Backend
+from tidu._backends.coverage import Numerics, PatternKind
+from tidu._compiler.elect import cost
+from tidu._compiler.elect.contest import Contest, Offer, Outcome, operand_types, way_as_written
+from tidu._compiler.elect.measurement import LEAST_FLOPS, Compile, Stopwatch, Trial
+from tidu._compiler.elect.products import BLAS, FUSED, OWN
+from tidu._compiler.elect.rewriting import rewritten
+from tidu._compiler.recognise.match import Path, PatternMatch
+from tidu_rules.operation import ArrayGraph, Operation
+
+PLAUSIBLE_RATIO = 2.0  # a way that is estimated to be slower than the best by more than this is not timed
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A decision that was made by measurement. `timings` has the seconds that each alternative took."""
+
+    match: PatternMatch
+    timings: dict[str, float] = field(hash=False)
+    winner: str
+
+
+@dataclass(frozen=True)
+class Election:
+    """`graph` has the winners in it. `patterns` share no node, and their ids are those of the graph that was given."""
+
+    graph: ArrayGraph
+    patterns: tuple[PatternMatch, ...]
+    choices: tuple[Choice, ...]
+
+
+def elect(
+    graph: ArrayGraph, candidates: Sequence[PatternMatch], backend: Backend | None, numerics: Numerics, compile: Compile
+) -> Election:
+    """`compile` makes a function from arrays to a list of arrays out of a core graph, for what has to be timed."""
+    if numerics is Numerics.EXACT or backend is Backend.REFERENCE:
+        return Election(graph, (), ())
+    electorate = _Electorate(backend, Stopwatch(compile))
+    for match in candidates:
+        electorate.candidates[match.path].append(match)
+        electorate.paths.update(match.path[:depth] for depth in range(len(match.path) + 1))
+    elected = _Ballot(electorate, graph, ()).hold()
+    return Election(elected, tuple(filter(electorate.patterns.__contains__, candidates)), tuple(electorate.choices))
+
+
+@dataclass
+class _Electorate:
+    """What a graph and all of its loop bodies share."""
+
+    backend: Backend | None
+    stopwatch: Stopwatch
+    candidates: defaultdict[Path, list[PatternMatch]] = field(default_factory=lambda: defaultdict(list))
+    paths: set[Path] = field(default_factory=set)  # those that lead to a candidate
+    patterns: set[PatternMatch] = field(default_factory=set)
+    choices: list[Choice] = field(default_factory=list)
+
+
+class _Ballot:
+    """The election in one graph."""
+
+    def __init__(self, electorate: _Electorate, graph: ArrayGraph, path: Path) -> None:
+        self.electorate, self.graph, self.path, self.backend = electorate, graph, path, electorate.backend
+
+    def hold(self) -> ArrayGraph:
+        graph, electorate = self.graph, self.electorate
+        ways = {match: ways for match in electorate.candidates[self.path] if (ways := self.ways(match))}
+        outcomes: dict[int, Outcome] = {}
+        winners: list[PatternMatch] = []
+        for region, matches in self.clusters([match for match in ways if match.operation]):
+            offers = [Offer(match, way) for match in matches for way in ways[match]]
+            if all(offer.way == way_as_written(graph, offer.match) for offer in offers):
+                continue
+            outcome = self.decide(region, offers)
+            winners += [offer.match for offer in outcome.offers if offer.way != FUSED]
+            if any(step.node is None for step, _ in outcome.steps):
+                outcomes[matches[0].root] = outcome
+        # Whatever else is served is computed as it was written, by fused loops. Of two that overlap the larger stands.
+        claimed: set[int] = set()
+        for match in [*winners, *sorted(ways, key=lambda match: -len(match.nodes))]:
+            if claimed.isdisjoint(match.nodes):
+                claimed.update(match.nodes)
+                electorate.patterns.add(match)
+        holders = {path[-1][0] for path in electorate.paths if path and path[:-1] == self.path}
+        return rewritten(graph, outcomes, {id: self.with_elected_bodies(id) for id in sorted(holders)})
+
+    def with_elected_bodies(self, id: int) -> Operation:
+        operation = self.graph.nodes[id].operation
+        paths = iter([(*self.path, (id, position)) for position in range(len(operation.graphs))])
+        return operation.with_graphs(lambda body: _Ballot(self.electorate, body, next(paths)).hold())
+
+    def ways(self, match: PatternMatch) -> list[str]:
+        """How the backend could compute `match`. None at all if its manifest does not cover it."""
+        backend, written = self.backend, way_as_written(self.graph, match)
+        types = operand_types(self.graph, match)
+        dtype, is_on_host = types[0].dtype, backend in (None, Backend.CPU, Backend.BLAS)
+        by_blas = is_on_host and Backend.BLAS.coverage(match.formula).admits(dtype)
+        is_served = (backend or Backend.CPU).coverage(match.formula).admits(dtype)
+        if not (is_served or by_blas):
+            return []
+        if match.operation is None:
+            return [FUSED]
+        if match.kind is not PatternKind.MATMUL:
+            taps = math.prod(cost.filter_shape(match.operation, types)[2:])
+            return [match.operation.name if taps <= cost.MOST_TAPS else written]
+        _, *sides = all_sides = cost.product_sides(*types)
+        if written == FUSED and min(sides) <= cost.THIN_SIDE and backend is not Backend.STABLEHLO:
+            return [FUSED]
+        if not is_on_host:
+            return [OWN]
+        if backend is Backend.BLAS or not is_served:
+            return [BLAS]
+        if 2 * math.prod(all_sides) < LEAST_FLOPS or min(sides) == 1 or any(type.symbolic for type in types):
+            return list(dict.fromkeys([OWN, written]))
+        return [OWN, FUSED] if backend is Backend.CPU else [OWN, BLAS, FUSED]
+
+    @cached_property
+    def uses(self) -> Counter[int]:
+        return Counter([*self.graph.outputs, *[value for node in self.graph.nodes for value in node.inputs]])
+
+    def clusters(self, matches: list[PatternMatch]) -> list[tuple[set[int], list[PatternMatch]]]:
+        """Each outermost match with those inside it. An inner one whose result is needed elsewhere stands alone."""
+        clusters: list[tuple[set[int], list[PatternMatch]]] = []
+        around: dict[int, tuple[set[int], list[PatternMatch]]] = {}
+        for match in sorted(matches, key=lambda match: -match.root):
+            cluster, result = around.get(match.root), match.results[0]
+            if cluster and cluster[1][0].root != match.root:
+                inside = sum(self.graph.nodes[id].inputs.count(result) for id in cluster[0])
+                if inside != self.uses[result]:
+                    cluster[0].discard(match.root)
+                    cluster = None
+            if cluster is None:
+                clusters.append(cluster := (set(), []))
+            cluster[0].update(match.nodes)
+            cluster[1].append(match)
+            around.update(dict.fromkeys(match.nodes, cluster))
+        return clusters[::-1]
+
+    def decide(self, region: set[int], offers: list[Offer]) -> Outcome:
+        """By the cost model, and then again by measurement if that picks a large product with close rivals."""
+        matches = {offer.match for offer in offers if offer.match.kind is PatternKind.MATMUL}
+        # A product that is written in a way that the backend does not take has to be replaced.
+        barred = {Offer(match, way_as_written(self.graph, match)) for match in matches}.difference(offers)
+        contest, known = Contest(self.graph, region, [*offers, *barred]), dict.fromkeys(barred, math.inf)
+        outcome = contest.decide(known)
+        for match in [offer.match for offer in outcome.offers if offer.match in matches]:
+            rivals = [offer for offer in offers if offer.match is match]
+            if timings := self.measure(contest, match, rivals, known, outcome.seconds):
+                self.electorate.choices.append(Choice(match, dict(timings), min(timings, key=timings.__getitem__)))
+                known |= {offer: timings.get(offer.way, math.inf) for offer in rivals}
+                known |= {
+                    offer: math.inf for offer in offers if offer.match not in matches and offer not in outcome.offers
+                }
+                outcome = contest.decide(known)
+        return outcome
+
+    def measure(
+        self, contest: Contest, match: PatternMatch, rivals: list[Offer], known: Mapping[Offer, float], best: float
+    ) -> dict[str, float]:
+        types = operand_types(self.graph, match)
+        sides = cost.product_sides(*types)
+        if 2 * math.prod(sides) < LEAST_FLOPS or any(type.symbolic for type in types):
+            return {}
+
+        def estimate(offer: Offer) -> float:
+            return contest.decide({**known, **{other: math.inf for other in rivals if other != offer}}).seconds
+
+        plausible = tuple(offer.way for offer in rivals if estimate(offer) <= PLAUSIBLE_RATIO * best)
+        trial = Trial(sides, types[0].dtype, tuple(self.transposed(match)), plausible)
+        return self.electorate.stopwatch.timings(trial, best) if len(plausible) > 1 else {}
+
+    def transposed(self, match: PatternMatch) -> Iterator[bool]:
+        """Whether each operand's rows are not the way that its memory runs."""
+        for value, steps in zip(match.operands, match.before):
+            producer = self.graph.producers.get(value)
+            last = steps[-1] if steps else producer and producer.operation
+            yield bool(last and last.name == "permute" and last.params["axes"][-1] != len(last.params["axes"]) - 1)

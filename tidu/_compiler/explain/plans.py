@@ -1,0 +1,94 @@
+"""The tables in the report on a plan."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from computegraph.listing import Tone
+from tidu._backends.compiled import PlannedKernel
+from tidu._compiler.elect import Choice
+from tidu._compiler.explain import phrases
+from tidu._compiler.explain.report import Column, Table
+from tidu._compiler.recognise import PatternMatch
+
+NUMBER = Column("#", is_number=True, tone=Tone.REMARK)
+PLACE = Column("from", wraps=True, tone=Tone.RESIDUAL)
+
+
+def place_column(only_file: str | None) -> Column:
+    return PLACE._replace(name="lines") if only_file else PLACE
+
+
+def kernel_table(kernels: Sequence[PlannedKernel]) -> Table:
+    file = phrases.only_file(kernels)
+    columns = [NUMBER, Column("kernel", wraps=True), place_column(file), Column("by"), Column("live", is_number=True)]
+    rows = [
+        (
+            str(number),
+            "| " * kernel.depth + phrases.work(kernel),
+            phrases.places(kernel.sources, file),
+            kernel.backend.value + "*" * kernel.threaded,
+            phrases.size(kernel.live_bytes),
+        )
+        for number, kernel in enumerate(kernels)
+    ]
+    notes = {
+        "A * marks a kernel that threads share.": any(kernel.threaded for kernel in kernels),
+        "A | marks one inside a loop or a branch.": any(kernel.depth for kernel in kernels),
+        phrases.PRIME_NOTE: any(source.backward for kernel in kernels for source in kernel.sources),
+    }
+    return Table(
+        f"Kernels, from {file}" if file else "Kernels",
+        columns,
+        rows,
+        " ".join(note for note, applies in notes.items() if applies),
+    )
+
+
+def declined_table(kernels: Sequence[PlannedKernel]) -> Table:
+    columns = [NUMBER, Column("kernel", wraps=True), Column("declined by"), Column("because", wraps=True)]
+    rows = [
+        (str(number), kernel.name, backend.value, reason)
+        for number, kernel in enumerate(kernels)
+        for backend, reason in kernel.declined
+    ]
+    return Table("Declined", columns, rows)
+
+
+def pattern_table(candidates: Sequence[PatternMatch], elected: Sequence[PatternMatch]) -> Table:
+    """Matches that would read alike share a row."""
+    winners = set(elected)
+    alike = Counter((match.kind, match.source, len(match.nodes), match in winners) for match in candidates)
+    columns = [Column("pattern"), PLACE, *(Column(name, is_number=True) for name in ("nodes", "matches"))]
+    rows = [
+        (kind.value, phrases.places([source]), str(nodes), str(count), "yes" if won else "no")
+        for (kind, source, nodes, won), count in alike.items()
+    ]
+    return Table("Patterns", [*columns, Column("elected")], rows)
+
+
+def choice_table(choices: Sequence[Choice]) -> Table:
+    columns = [Column("pattern"), PLACE, Column("alternative"), Column("time", is_number=True), Column("winner")]
+    rows = [
+        (
+            choice.match.kind.value,
+            phrases.places([choice.match.source]),
+            list(choice.timings),
+            [phrases.duration(seconds) for seconds in choice.timings.values()],
+            choice.winner,
+        )
+        for choice in choices
+    ]
+    return Table("Timed choices", columns, rows)
+
+
+def source_table(kernels: Sequence[PlannedKernel]) -> Table:
+    lines = sorted({source._replace(backward=False) for kernel in kernels for source in kernel.sources})
+    file = phrases.only_file(kernels)
+    rows = [(phrases.places([source], file), source.text) for source in lines if source.text]
+    return Table(
+        f"Source, in {file}" if file else "Source",
+        [PLACE._replace(name="line", wraps=False), Column("text", wraps=True)],
+        rows,
+    )

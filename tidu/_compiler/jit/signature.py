@@ -1,0 +1,116 @@
+"""What a jitted function's plan depends on in a call: static values, structure, and types."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tidu import tree
+from tidu._backends.binding import is_on_device
+from tidu._backends.templates import Kind as LeafKind
+from tidu._backends.templates import Leaf, Static
+from tidu._tracing.record.boundary import Kind, kind_of, value_of
+from tidu_rules.errors import TraceError
+from tidu_rules.operation import exact_key
+from tidu_rules.types import ArrayType
+from tidu_rules.values import type_of
+
+_LEAF_KINDS = {np.ndarray: LeafKind.ARRAY, float: LeafKind.FLOAT, int: LeafKind.INT, bool: LeafKind.BOOL}
+
+
+class Signature(NamedTuple):
+    static: tuple[tuple[int | str, Hashable], ...]
+    key_order: Hashable
+    structure: Any  # of (arguments, keywords), with None for the static ones
+    types: tuple[ArrayType, ...]
+    kinds: tuple[Kind, ...]
+
+
+class SplitArguments(NamedTuple):
+    signature: Signature
+    values: list[Any]
+    static: dict[int | str, Any]
+
+
+class StaticArguments:
+    """An argument that is named static is so whether it comes by position or by keyword."""
+
+    def __init__(self, function: Callable[..., Any], numbers: int | Iterable[int], names: str | Iterable[str]) -> None:
+        self.numbers = {numbers} if isinstance(numbers, int) else set(numbers or ())
+        self.names = {names} if isinstance(names, str) else set(names or ())
+        if not all(type(n) is int for n in self.numbers) or not all(type(n) is str for n in self.names):
+            raise TraceError("static_argnums takes integers, and static_argnames takes strings.")
+        parameters = parameters_of(function) if self.numbers or self.names else None
+        if parameters is None:
+            return
+        kinds = {parameter.kind for parameter in parameters}
+        positional = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        unknown: list[Any] = (
+            [] if inspect.Parameter.VAR_KEYWORD in kinds else sorted(self.names - {p.name for p in parameters})
+        )
+        if inspect.Parameter.VAR_POSITIONAL not in kinds:
+            unknown += [n for n in self.numbers if not -len(positional) <= n < len(positional)]
+        if unknown:
+            raise TraceError(
+                f"jit was told that the argument {unknown[0]!r} is static, but the function has no such argument."
+            )
+        self.names |= {name for position, name in enumerate(positional) if position in self.numbers}
+        self.numbers |= {position for position, name in enumerate(positional) if name in self.names}
+
+    def split(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> SplitArguments:
+        static: dict[int | str, Any] = {
+            n % len(arguments): arguments[n] for n in sorted(self.numbers) if -len(arguments) <= n < len(arguments)
+        }
+        static.update({name: keywords[name] for name in sorted(self.names & keywords.keys())})
+        for place, value in static.items():
+            try:
+                hash(value)
+            except TypeError:
+                message = f"the static argument {place!r} must be hashable, and is a {type(value).__name__}."
+                raise TraceError(f"{message} Use a tuple for a list, and do not mark arrays static.") from None
+        if static:
+            arguments = tuple(None if position in static else x for position, x in enumerate(arguments))
+            keywords = {name: None if name in static else x for name, x in keywords.items()}
+        leaves, structure = tree.flatten((arguments, keywords))
+        # Arrays are only read during the call, so they need no copy.
+        values = [
+            x if type(x) is np.ndarray or is_on_device(x) else value_of(x, "the arguments of jit") for x in leaves
+        ]
+        keys = tuple((place, exact_key(value)) for place, value in static.items()), _key_order((arguments, keywords))
+        return SplitArguments(
+            Signature(*keys, structure, tuple(map(type_of, values)), tuple(map(kind_of, leaves))), values, static
+        )
+
+
+def _key_order(data: Any) -> Hashable:
+    """A function can see the order of a dict's keys, and their types, which structures do not compare."""
+    if isinstance(data, dict):
+        return exact_key(tuple(data)), *map(_key_order, data.values())
+    return tuple(map(_key_order, data)) if isinstance(data, tuple | list) else None
+
+
+def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter] | None:
+    try:
+        return list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        return None
+
+
+def argument_templates(call: SplitArguments, arguments: tuple[Any, ...]) -> tuple[Any, ...] | None:
+    """The call's positional arguments as a native entry matches them, if it can."""
+    leaves = tree.leaves([x for position, x in enumerate(arguments) if position not in call.static])
+    kinds = [LeafKind.SCALAR if issubclass(type(x), np.generic) else _LEAF_KINDS.get(type(x)) for x in leaves]
+    if None in kinds:
+        return None
+    given, _ = tree.unflatten(call.signature.structure, [Leaf(*pair) for pair in enumerate(kinds)])  # type: ignore[arg-type]
+    templates = tuple(Static(call.static[i]) if i in call.static else x for i, x in enumerate(given))
+    return templates if is_template(templates) else None
+
+
+def is_template(data: Any) -> bool:
+    if type(data) in (tuple, list, dict):
+        return all(map(is_template, data.values() if type(data) is dict else data))
+    return data is None or type(data) in (Leaf, Static)

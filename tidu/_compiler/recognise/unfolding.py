@@ -1,0 +1,169 @@
+"""Finds the views that unfold an array into windows, and the sums that fold such windows back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from computegraph import LocalValueId
+from tidu._compiler.recognise.index import MOST_TERMS, GraphIndex
+from tidu._compiler.recognise.views import View, assembled, moved
+from tidu_rules.operation import ArrayNode, Operation
+from tidu_rules.primitives import shapes
+from tidu_rules.primitives.slices import Index, Span, indexed_shape, slice_, span_along
+
+LONGEST_CHAIN = 16
+DEEPEST_STACKING = 3
+_VIEWS = ("permute", "reshape", "slice", "windows")
+# A part, and the `embed` or `update` that says where it goes.
+_Placed = tuple[ArrayNode, LocalValueId]
+
+
+class Unfolding(NamedTuple):
+    """The value `windows` is `view` of the value `base`. For a folding, `base` is what the windows add up to."""
+
+    base: LocalValueId
+    windows: LocalValueId
+    view: View
+    nodes: tuple[int, ...]
+
+
+def unfolding_of(index: GraphIndex, value: LocalValueId, anchor: str = "windows", depth: int = 0) -> Unfolding | None:
+    """`value` as a view of the operand of its earliest `windows`, of what was stacked, or else of its `anchor`."""
+    chain: list[ArrayNode] = []
+    top = value
+    while len(chain) < LONGEST_CHAIN and (node := index.producer(top, *_VIEWS)):
+        chain.insert(0, node)
+        top = node.inputs[0]
+    names = [node.operation.name for node in chain]
+    start = None if "windows" in names or depth >= DEEPEST_STACKING else _stacked(index, top, depth + 1)
+    if start is None:
+        anchor = "windows" if "windows" in names else anchor
+        if anchor not in names:
+            return None
+        chain = chain[names.index(anchor) :]
+        top = chain[0].inputs[0]
+        start = Unfolding(top, top, View.whole(index.types[top].shape), ())
+    view = _moved_by(start.view, [node.operation for node in chain])
+    return Unfolding(start.base, value, view, (*start.nodes, *[node.id for node in chain])) if view else None
+
+
+def _moved_by(view: View | None, operations: Sequence[Operation]) -> View | None:
+    for operation in operations:
+        view = view and moved(view, operation)
+    return view
+
+
+def _stacked(index: GraphIndex, value: LocalValueId, depth: int) -> Unfolding | None:
+    """`value` as shifted slices of one array, which were concatenated or written one by one."""
+    shape, nodes = index.types[value].shape, []
+    places: list[tuple[Index, LocalValueId]] = []
+    if node := index.producer(value, "concatenate"):
+        axis, part = node.operation.params["axis"], index.types[node.inputs[0]]
+        if len(node.inputs) > MOST_TERMS or any(index.types[each] is not part for each in node.inputs):
+            return None
+        size, nodes = part.shape[axis], [node.id]
+        places = [(span_along(shape, axis, Span(i * size, size)), each) for i, each in enumerate(node.inputs)]
+    else:
+        rest = value
+        while len(places) < MOST_TERMS and (node := index.producer(rest, "update", "embed")):
+            places.append((node.operation.params["index"], node.inputs[-1]))
+            nodes.append(node.id)
+            if node.operation.name == "embed" or not index.producer(node.inputs[1], *_VIEWS):
+                break
+            rest = node.inputs[0]
+    parts: list[Unfolding] = []
+    for _, each in places:
+        found = unfolding_of(index, each, "slice", depth)
+        if found is None or (parts and found.base != parts[0].base):
+            return None
+        parts.append(found)
+        nodes += found.nodes
+    view = assembled(shape, [(place, part.view) for (place, _), part in zip(places, parts)]) if parts else None
+    return Unfolding(parts[0].base, value, view, tuple(nodes)) if view else None
+
+
+def foldings(index: GraphIndex) -> Iterator[Unfolding]:
+    """The transposes of unfoldings, latest first: chains of `overlap_add`, and sums of embedded slices."""
+    passed: set[int] = set()
+    for node in reversed(index.named("overlap_add")):
+        if node.id not in passed and (found := _transposed(index, node.outputs[0])):
+            passed.update(found.nodes)
+            yield found
+    if index.named("embed"):
+        for root, terms, nodes in index.folds("add", lambda value: index.producer(value, "embed")):
+            embeds = [index.graph.producers[term] for term in terms]
+            if found := _summed_slices(index, root, [(node, node.inputs[0]) for node in embeds], nodes):
+                yield found
+        for root in reversed(index.named("update")):
+            if root.id not in passed:
+                parts, nodes = _accumulated(index, root)
+                passed.update(nodes)
+                if parts and (found := _summed_slices(index, root, parts, nodes)):
+                    yield found
+
+
+def _accumulated(index: GraphIndex, last: ArrayNode) -> tuple[list[_Placed], tuple[int, ...]]:
+    """The parts of a sum that is written as `total[place] += part`, from zeros."""
+    parts: list[_Placed] = []
+    nodes: list[int] = []
+    node: ArrayNode | None = last
+    while node and node.operation.name == "update" and len(parts) < MOST_TERMS:
+        added = index.producer(node.inputs[1], "add")
+        old = added and index.producer(added.inputs[0], "slice")
+        if not (added and old) or (old.inputs[0], old.operation.params) != (node.inputs[0], node.operation.params):
+            break
+        parts.append((node, added.inputs[1]))
+        nodes += (node.id, added.id, old.id)
+        node = index.producer(node.inputs[0], "update", "embed")
+    is_whole = node and node.operation.name == "embed"
+    return [*parts, (node, node.inputs[0])] if node and is_whole else [], tuple(nodes)
+
+
+def _transposed(index: GraphIndex, total: LocalValueId, start: Unfolding | None = None) -> Unfolding | None:
+    """Walks back from a sum, and applies the transpose of each step to a view of it."""
+    _, value, view, nodes = start or Unfolding(total, total, View.whole(index.types[total].shape), ())
+    operations: list[Operation] = []
+    while len(operations) < LONGEST_CHAIN and (
+        node := index.producer(value, "overlap_add", "embed", "permute", "reshape")
+    ):
+        (value,), params, nodes = node.inputs, node.operation.params, (*nodes, node.id)
+        shape = index.types[value].shape
+        match node.operation.name:
+            case "overlap_add":
+                operations.append(shapes.windows.bind(axis=params["axis"], size=shape[-1]))
+            case "embed":
+                operations.append(slice_.bind(index=params["index"]))
+            case "permute":
+                operations.append(shapes.permute.bind(axes=shapes.inverse_permutation(params["axes"])))
+            case _:
+                operations.append(shapes.reshape.bind(shape=shape))
+    result = _moved_by(view, operations)
+    return Unfolding(total, value, result, nodes) if result else None
+
+
+def _summed_slices(
+    index: GraphIndex, root: ArrayNode, terms: Sequence[_Placed], nodes: tuple[int, ...]
+) -> Unfolding | None:
+    parts: list[tuple[Index, View]] = []
+    wholes = set()
+    for writer, part in terms:
+        placed = moved(View.whole(root.type.shape), slice_.bind(index=writer.operation.params["index"]))
+        fits = index.types[part].shape == indexed_shape(writer.operation.params["index"])
+        found = _transposed(index, part, Unfolding(part, part, placed, (writer.id,))) if placed and fits else None
+        taken = found and index.producer(found.windows, "slice")
+        if not (found and taken):
+            return None
+        whole, place = taken.inputs[0], taken.operation.params["index"]
+        # The transpose of writing windows one by one clears each of them after it has been read.
+        while (cleared := index.producer(whole, "update")) and _are_apart(cleared.operation.params["index"], place):
+            whole, nodes = cleared.inputs[0], (*nodes, cleared.id)
+        wholes.add(whole)
+        parts.append((place, found.view))
+        nodes += (*found.nodes, taken.id)
+    view = assembled(index.types[whole].shape, parts) if len(wholes) == 1 else None
+    return _transposed(index, root.outputs[0], Unfolding(root.outputs[0], whole, view, nodes)) if view else None
+
+
+def _are_apart(first: Index, second: Index) -> bool:
+    return any(type(a) is int and type(b) is int and a != b for a, b in zip(first, second))

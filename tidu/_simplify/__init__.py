@@ -1,5 +1,0 @@
-"""Rewrites a core graph into a cheaper one. `exact` admits only rewrites that keep every bit of the results."""
-
-from tidu._simplify.simplify import prepare_for_fusion, simplify
-
-__all__ = ["prepare_for_fusion", "simplify"]

@@ -1,0 +1,258 @@
+"""NumPy's aliasing on a pure graph.
+
+An array either owns a value, or is a view: a `Selection` of its parent. A write through any view gives the owner a
+new value, which every other view then reads.
+"""
+
+from __future__ import annotations
+
+import math
+import sys
+import weakref
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from tidu_rules.builder import next_age
+from tidu_rules.errors import TraceError
+from tidu_rules.primitives import shapes
+from tidu_rules.scope import SCOPE
+from tidu_rules.selections import Selection
+from tidu_rules.sizes import Shape
+from tidu_rules.source import user_source
+from tidu_rules.strides import dense_strides, is_dense, only_splits, reshaped_strides
+from tidu_rules.values import Handle, PrimitiveValue, Value, capture
+
+ARGUMENT = "it is an argument of a transformed function, and those are read-only. Write to x.copy() instead"
+_SCALAR = "it is a scalar. Use np.array(x) for a 0-d array that can be written to"
+_UNCERTAIN_LAYOUT = (
+    "comes from a reshape or ravel, and a memory layout decides whether that gives a view. Make it certain: call "
+    ".copy() before the reshape to get a view of that copy, or after it to get no view"
+)
+
+
+def plain_target_error() -> TraceError:
+    return TraceError(
+        "a plain NumPy array cannot hold a traced value. Change the import to `import tidu.numpy as np`, so that "
+        "np.zeros, np.array and the like make arrays that can; for an array made elsewhere, write to np.array(it)."
+    )
+
+
+@dataclass(slots=True)
+class _View:
+    parent: Storage
+    selection: Selection
+    owner: Storage
+    version: float  # the owner's, when the view's value was read
+
+
+class Storage(Handle):
+    """The mutable half of a traced array."""
+
+    _view: _View | None = None
+    _version: float = 0
+    _weak: type | None = None  # Python's own type, if this stands for a Python scalar
+    _python_bool = False  # whether it stands for one, which promotes as NumPy's does but adds as an integer
+    _locked: str | None = None  # why it cannot be written to
+    _zero_d = False  # whether, having no axes, it is an array and not a scalar
+    _c_ordered = False  # whether NumPy would certainly lay an owner out in C order
+    _possible_aliases: list[weakref.ref[Storage]] | None = None  # owners that may be the same memory to NumPy
+    _alias_reason: str | None = None
+    _exports: list[tuple[weakref.ref[np.ndarray], Storage]] | None = None  # what np.asarray made of an owner's parts
+    _square: tuple[Value, Any] | None = None  # a root's value, and a function for its square that is smooth at 0
+    _unreadable: str | None = None  # why the value is no longer certain; empty if it is borrowed
+    _borrowed = False  # whether `_value` is a plain array of the user's, which may change at any time
+
+    def __init__(self, value: Value) -> None:
+        self._value = value
+        self._age = next_age()
+
+    @classmethod
+    def _holding(cls, value: Value) -> Self:
+        return cls(value)
+
+    @classmethod
+    def _borrowing(cls, plain: np.ndarray) -> Self:
+        """Another name for a plain array. Each read sees its present entries, and known values can be written."""
+        array = cls(plain)
+        array._borrowed, array._unreadable, array._zero_d, array._c_ordered = True, "", True, plain.flags.c_contiguous
+        array._version = math.nan  # equal to no version that a view has seen
+        return array
+
+    def _read(self) -> Value:
+        view = self._view
+        if (view is None and self._unreadable is None) or (view is not None and view.version == view.owner._version):
+            return self._value
+        return self._refresh()
+
+    def _refresh(self) -> Value:
+        stale, array = [], self
+        while array._view is not None and array._view.version != array._view.owner._version:
+            stale.append((array, array._view))
+            array = array._view.parent
+        if array._unreadable:
+            raise TraceError(array._unreadable)
+        value = capture(array._value) if array._borrowed else array._value
+        for array, view in reversed(stale):
+            value = view.selection.get(value)
+            # A value from a transform further in must not outlive it here.
+            if not isinstance(value, PrimitiveValue) or value.builder.age < array._age:
+                array._value, view.version = value, view.owner._version
+        return value
+
+    @property
+    def _owner(self) -> Storage:
+        return self if self._view is None else self._view.owner
+
+    def _select(self, selection: Selection, locked: str | None = None) -> Self:
+        """A view of this array. One that NumPy makes read-only gives the reason as `locked`."""
+        part = type(self)(selection.get(self._read()))
+        if self._value.ndim or self._zero_d:
+            owner = self._owner
+            part._view = _View(self, selection, owner, owner._version)
+            locked = self._locked or locked
+        part._locked, part._zero_d = locked, True
+        return part
+
+    def _write(self, value: Value) -> None:
+        """Replaces every entry, given a value of this array's own type."""
+        self._require_writable()
+        if self._view is not None and self._write_in_place(..., value):
+            return
+        array = self
+        while (view := array._view) is not None:
+            value, array = view.selection.put(view.parent._read(), value), view.parent
+        if not array._borrowed:
+            array._value, array._unreadable = value, None
+        elif isinstance(value, PrimitiveValue):
+            raise plain_target_error()
+        else:
+            array._value[...] = value
+        array._note_write()
+
+    def _write_in_place(self, index: Any, part: Value) -> bool:
+        """Writes a known `part` into the memory of a known array, if nothing else can see that memory.
+
+        Whatever has read a value, such as a graph, a tape or another array, still refers to it or to a view of it.
+        """
+        owner = self._owner
+        if type(owner._value) is not np.ndarray or isinstance(part, PrimitiveValue) or owner._unreadable:
+            return False
+        if not (owner._borrowed and owner is self):
+            if owner._borrowed or owner._value.base is not None or not owner._value.flags.writeable:
+                return False
+            self._read()
+            array, views = self, 0
+            while array._view is not None:
+                if getattr(array._value, "base", None) is not owner._value or _references(array) != _UNSHARED:
+                    return False
+                array, views = array._view.parent, views + 1
+            if _references(owner) != _UNSHARED + views:
+                return False
+        self._value[index] = part
+        owner._note_write()
+        return True
+
+    def _note_write(self) -> None:
+        self._version += 1
+        if self._exports:
+            self._update_exports()
+        for reference in self._possible_aliases or ():
+            if (other := reference()) is not None and other is not self:
+                other._version += 1
+                other._unreadable = (
+                    f"the write at {user_source()} may have reached this array, since one of the two "
+                    f"{other._alias_reason or self._alias_reason}."
+                )
+
+    def _note_export(self, plain: np.ndarray) -> None:
+        """To NumPy `plain` would be this very array, so it must show later writes."""
+        owner = self._owner
+        if owner._locked != ARGUMENT:
+            alive = [export for export in owner._exports or () if export[0]() is not None]
+            owner._exports = [*alive, (weakref.ref(plain), self)]
+
+    def _update_exports(self) -> None:
+        exports, self._exports = self._exports or [], None
+        for reference, array in exports:
+            if (plain := reference()) is not None:
+                if isinstance(value := array._read(), PrimitiveValue):
+                    raise TraceError(
+                        "NumPy has made a plain array of the one written to here, which is still in use and cannot "
+                        "show a traced value. Give NumPy a .copy(), or use tidu.numpy.asarray."
+                    )
+                plain.flags.writeable = True
+                plain[...] = value
+                plain.flags.writeable = False
+                array._note_export(plain)
+
+    def _may_alias(self, other: Storage, reason: str) -> None:
+        """Notes that this owner may share memory with `other` in NumPy, so that a write to one spoils the other."""
+        owner = other._owner
+        aliases = owner._possible_aliases or [weakref.ref(owner)]
+        aliases[:] = [*(alias for alias in aliases if alias() is not None), weakref.ref(self)]
+        owner._possible_aliases = self._possible_aliases = aliases
+        self._alias_reason = reason
+
+    def _require_writable(self) -> None:
+        reason = self._locked or (None if self._value.ndim or self._zero_d else _SCALAR)
+        scope = SCOPE.get()
+        if reason is None and scope is not None and scope.staging and self._owner._age < scope.staging.age:
+            reason = (
+                f"it was made outside the function that {scope.staging.name} is tracing. Pass a copy in, and return it"
+            )
+        if reason is not None:
+            raise TraceError(f"cannot write to this array: {reason}.")
+
+    def _strides(self) -> Shape | None:
+        """The strides that NumPy would give this array, where they are certain."""
+        views, array = [], self
+        while array._view is not None:
+            views.append(array._view)
+            array = array._view.parent
+        shape = array._value.shape
+        strides = dense_strides(shape) if array._c_ordered or sum(n != 1 for n in shape) < 2 else None
+        for view in reversed(views):
+            strides = None if strides is None else view.selection.strides(view.parent._value.shape, strides)
+        return strides
+
+    def _reshaped(self, shape: Shape, contiguous: bool = False) -> Self:
+        """A view where NumPy's `reshape` gives one, or its `ravel` if `contiguous`, and otherwise a copy."""
+        selection, old = Selection(shapes.reshape.bind(shape=shape)), self._value.shape
+        (result,) = selection.operation.infer([self._value])
+        if self._owner._locked == ARGUMENT or (not contiguous and only_splits(old, shape)):
+            return self._select(selection)
+        strides = self._strides()
+        if strides is not None and (
+            is_dense(old, strides) if contiguous else reshaped_strides(old, strides, result.shape) is not None
+        ):
+            return self._select(selection)
+        copy = type(self)(selection.get(self._read()))
+        copy._zero_d = True
+        copy._c_ordered = strides is not None
+        if strides is None:
+            copy._may_alias(self, _UNCERTAIN_LAYOUT)
+        return copy
+
+    def _inherit_order(self, operands: Any) -> None:
+        """NumPy lays an elementwise result out as its operands are, and in C order where they disagree."""
+        shape, matrices = self._value.shape, 0
+        for x in operands:
+            if isinstance(x, Storage) and x._value.ndim > 1:
+                if x._c_ordered and x._value.shape == shape:
+                    break
+                matrices += sum(n != 1 for n in x._value.shape) > 1
+            elif getattr(x, "ndim", 0) > 1 and not isinstance(x, Storage):
+                matrices += not x.flags.c_contiguous
+        else:
+            if matrices:
+                return
+        self._c_ordered = True
+
+
+def _references(array: Storage) -> int:
+    return sys.getrefcount(array._value)
+
+
+_UNSHARED = _references(Storage(np.empty(1)))

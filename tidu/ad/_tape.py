@@ -1,0 +1,186 @@
+"""The builder of reverse mode: a list of derivatives, each with the values that it needs."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from tidu._tracing.array.operands import zeros
+from tidu._tracing.record.fragments import CompiledFragment
+from tidu._tracing.record.tracer import Tracer
+from tidu.ad._anchors import anchored
+from tidu.ad._derivative import Derivative, Pullback
+from tidu.ad._differentiator import ActiveValue, Differentiator
+from tidu.ad._masks import Mask, either
+from tidu.ad._transposition import MASKED, WHOLE, ZERO
+from tidu_rules.builder import apply
+from tidu_rules.partitions import presence
+from tidu_rules.primitives.arithmetic import add
+from tidu_rules.roles import ADJOINT
+from tidu_rules.scope import SCOPE, current_source
+from tidu_rules.source import Source
+from tidu_rules.values import PrimitiveValue, Value, type_of
+
+_ADD = add.bind()
+_ONE_WHOLE, _ONE_MASKED = (WHOLE,), (MASKED,)
+
+
+class Tape(Differentiator):
+    """Each active value has a numbered slot, for its tangent or cotangent. `None` is zero throughout."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self._entries: list[tuple[Derivative, Sequence[Value], list[int], int, Source | None]] = []
+        self._inputs: list[int] = []
+        self._outputs: list[int | None] = []
+        self._slots = 0
+
+    def add_input(self, value: Value) -> ActiveValue:
+        self.first_input = self.first_input or (value, self._slots)
+        self._inputs.append(self._slots)
+        self._slots += 1
+        return ActiveValue(self, type_of(value), value, self._inputs[-1])
+
+    def finish(self, outputs: Sequence[Value]) -> list[Value]:
+        """Marks the outputs, and returns their values."""
+        self._outputs = [value.link if self.owns(value) else None for value in outputs]
+        return [self.primal(value) for value in outputs]
+
+    def link(self, derivative: Derivative, saved: list[Value], links: list[int]) -> range:
+        slots = range(self._slots, self._slots + len(derivative.active_outputs))
+        self._slots = slots.stop
+        self._entries.append((derivative, saved, links, slots.start, None if self.plain else current_source()))
+        return slots
+
+    def call(self, callee: CompiledFragment, operands: Sequence[Value]) -> Sequence[Value]:
+        active = tuple(map(self.owns, operands))
+        derivative = callee.derived(("grad", *active), lambda: Derivative.of_compiled(callee, active))
+        if derivative is None or derivative.primal is None:
+            return super().call(callee, operands)
+        values, links = list(map(self.primal, operands)), [x.link for x in compress(operands, active)]
+        results = derivative.primal.traced(*values)
+        return self._linked(derivative, [*values, *results], results[: len(derivative.types)], links)
+
+    def push_forward(self, tangents: Sequence[Value]) -> list[Value | None]:
+        """The tangents of the outputs, given one for every input."""
+        values = dict(zip(self._inputs, tangents, strict=True))
+        with _Walk("linearize") as walk:
+            for derivative, saved, inputs, first, source in self._entries:
+                walk.scope.source = source or walk.ambient
+                values.update(enumerate(derivative.forward.traced(*saved, *[values[slot] for slot in inputs]), first))
+        return [None if slot is None else values[slot] for slot in self._outputs]
+
+    def pull_back(self, cotangents: Sequence[Value | None], consume: bool = False) -> list[Value | None]:
+        """The cotangents of the inputs. With `consume`, what the tape holds is freed as the pass goes."""
+        states: Any
+        in_use: Any
+        plain = self.plain and SCOPE.get() is None
+        add = operator.add if plain else lambda a, b: apply(_ADD, (a, b))[0]
+        totals: list[Any] = [None] * self._slots
+        masks: list[Any] = [None] * self._slots
+        entries = self._entries if consume else self._entries.copy()
+        for slot, cotangent in zip(self._outputs, cotangents, strict=True):
+            if slot is not None and cotangent is not None:
+                totals[slot] = cotangent if totals[slot] is None else add(totals[slot], cotangent)
+        with _Walk("the backward pass") as walk, np.errstate(all="ignore"):
+            while entries:
+                derivative, saved, inputs, first, source = entries.pop()
+                if derivative.is_simple:
+                    if totals[first] is None:
+                        continue
+                    incoming, mask = (totals[first],), masks[first]
+                    states, in_use = (_ONE_WHOLE, ()) if mask is None else (_ONE_MASKED, (mask,))
+                    totals[first] = masks[first] = None
+                else:
+                    states, incoming, in_use = self._take(derivative, first, totals, masks)
+                    if not incoming:
+                        continue
+                if not plain:
+                    walk.scope.source, walk.scope.role = source or walk.ambient, ADJOINT
+                pullback = derivative.pullbacks.get(states) or derivative.pullback(states)
+                fragment, captured, targets, reads_masks, mask_rules = pullback
+                if reads_masks:
+                    results = self._masked(derivative, states, saved, incoming, in_use, plain)
+                else:
+                    run = fragment.plain if plain and not captured else self._runner(pullback, plain)
+                    results = run(*saved, *incoming)
+                for target, result, rule in zip(targets, results, mask_rules):
+                    slot = inputs[target]
+                    total = totals[slot]
+                    totals[slot] = result if total is None else add(total, result)
+                    if rule is None:
+                        masks[slot] = None
+                    elif total is None or masks[slot] is not None:
+                        mask = in_use[0] if rule.is_first_mask else Mask(rule, [saved[i] for i in rule.reads], in_use)
+                        masks[slot] = mask if total is None else either(masks[slot], mask)
+        return [totals[slot] for slot in self._inputs]
+
+    def _take(self, derivative: Derivative, first: int, totals: list[Any], masks: list[Any]) -> tuple[Any, Any, Any]:
+        """Removes the cotangents of an entry's outputs. Gives their states, the nonzero ones, and their masks."""
+        slots = slice(first, first + len(derivative.active_outputs))
+        values, in_use = totals[slots], masks[slots]
+        totals[slots] = masks[slots] = [None] * len(values)
+        if derivative.has_linear_effect:  # other processes wait for it, whatever the cotangent is here
+            if not any(presence(values)):
+                values[-1] = zeros(derivative.types[derivative.active_outputs[-1]])
+            values = [None if value is None else anchored(value, self) for value in values]
+        states = tuple(ZERO if v is None else WHOLE if m is None else MASKED for v, m in zip(values, in_use))
+        return states, [value for value in values if value is not None], [mask for mask in in_use if mask is not None]
+
+    def _runner(self, pullback: Pullback, plain: bool) -> Callable[..., Sequence[Value]]:
+        if not pullback.captured:
+            return pullback.fragment.plain if plain else pullback.fragment.traced
+        captured = [self.primal(value) for value in pullback.captured]
+        return lambda *values: pullback.fragment.traced(*captured, *values)
+
+    def _masked(
+        self,
+        derivative: Derivative,
+        states: Any,
+        saved: Sequence[Value],
+        incoming: Sequence[Value],
+        in_use: Sequence[Mask],
+        plain: bool,
+    ) -> Sequence[Value]:
+        """Runs a pullback that its masks can change: by turning 0 * inf and 0 * NaN into 0, and in no other way."""
+        plain = plain and not derivative.has_linear_effect  # which must not run twice
+        whole = derivative.pullback(_ONE_WHOLE if states is _ONE_MASKED else tuple(min(s, WHOLE) for s in states))
+        if plain:
+            results = self._runner(whole, plain)(*saved, *incoming)
+            if not any(map(_has_nan, results)):
+                return results
+        masks = [mask.value() for mask in in_use]
+        if all(not isinstance(mask, PrimitiveValue) and mask.all() for mask in masks):
+            return results if plain else self._runner(whole, plain)(*saved, *incoming)
+        return self._runner(derivative.pullback(states), plain)(*saved, *incoming, *masks)
+
+
+class _Walk(Tracer):
+    """The scope of one pass over a tape. It has no values of its own."""
+
+    def __enter__(self) -> _Walk:
+        super().__enter__()
+        self.scope: Any = SCOPE.get()
+        self.ambient = self.scope.source if self.scope else None
+        return self
+
+    def __exit__(self, *details: Any) -> None:
+        del self.scope  # which refers back to this
+        super().__exit__(*details)
+
+
+def _has_nan(array: Any) -> bool:
+    total = np.vdot(array, array) if array.ndim else array
+    return bool(total != total)
+
+
+def linearize_values(
+    name: str, function: Callable[..., Sequence[Value]], primals: Sequence[Value]
+) -> tuple[list[Value], Tape]:
+    """The outputs of `function`, which takes and returns values, and its tape."""
+    with Tape(name) as tape:
+        return tape.finish(function(*[tape.add_input(value) for value in primals])), tape
