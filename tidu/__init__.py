@@ -1,7 +1,10 @@
 """grad, jvp, vjp, vmap and jit for the NumPy code that you already have."""
 
 import importlib as _importlib
+import sys as _sys
 import typing as _typing
+
+from tidu import _moved
 
 if _typing.TYPE_CHECKING:
     from tidu import ad as ad
@@ -136,6 +139,8 @@ _HOMES = {name: home for home, names in _NAMES_BY_HOME.items() for name in names
 def _load(name: str) -> _typing.Any:
     if name in _MODULES:
         return _importlib.import_module(f"tidu.{name}")
+    if name == "_in_main":  # pickles call it
+        return _importlib.import_module("tidu._tracing.record.pickling").in_main
     if name in _HOMES:
         return globals().setdefault(name, getattr(_importlib.import_module(_HOMES[name]), name))
     raise AttributeError(f"module 'tidu' has no attribute {name!r}")
@@ -143,6 +148,9 @@ def _load(name: str) -> _typing.Any:
 
 if not _typing.TYPE_CHECKING:  # a type checker that saw this would accept any misspelt name
     __getattr__ = _load
+
+
+_sys.meta_path.insert(0, _moved.OldPaths())
 
 
 def __dir__() -> list[str]:

@@ -174,8 +174,8 @@ class Primitive:
     def def_linear(self, transpose: Rule) -> Rule:
         """Declares this primitive linear in its float operands, so that it is its own JVP.
 
-        `transpose` is a function from the cotangent of the result to that of the operand (a tuple, for several), or
-        a whole transpose rule.
+        `transpose` takes a cotangent for each result, and gives that of the operand (a tuple, for several). A function
+        that cannot be called so is a whole transpose rule, as `def_transpose` takes.
         """
         require_function(transpose, self.name, "def_linear")
 
@@ -188,7 +188,7 @@ class Primitive:
             return [y if y.dtype.kind in "fc" else None for y in (results if type(results) is tuple else [results])]
 
         def rule(builder: PrimitiveBuilder, cotangents: Any, inputs: Any, /, **params: Any) -> Any:
-            if _is_transpose_rule(transpose):
+            if _is_whole_rule(transpose, len(cotangents), params):
                 return transpose(builder, cotangents, inputs, **params)
             types: Any = self._result_types(tuple(x.type for x in inputs), params)
             filled = [
@@ -261,10 +261,21 @@ def conform(array: Any, like: Any) -> Any:
     return array if array.shape == like.shape else np.broadcast_to(array, like.shape)
 
 
-def _is_transpose_rule(function: Callable[..., Any]) -> bool:
-    """Whether `function` looks like a whole transpose rule, whose first parameter is the builder."""
+def _is_whole_rule(function: Callable[..., Any], results: int, params: Params) -> bool:
+    """Whether `function` takes `(builder, cotangents, inputs)`, and not one cotangent for each result."""
     try:
-        names = list(inspect.signature(function).parameters)
+        signature = inspect.signature(function)
     except (TypeError, ValueError):
         return False
+
+    def takes(count: int) -> bool:
+        try:
+            return signature.bind(*range(count), **params) is not None
+        except TypeError:
+            return False
+
+    if results != 3:
+        return takes(3) and not takes(results)
+    # With three results both forms take three arguments. Whole rules that were released are known by their names.
+    names = list(signature.parameters)
     return len(names) >= 3 and (names[0] in ("builder", "b", "_") or names[2] == "inputs")

@@ -80,7 +80,8 @@ def put_through(selections: Sequence[Selection], whole: Value, part: Value, comb
 def _are_unique(indices: Sequence[Value], shape: Shape) -> bool:
     if all(n == 1 for n in indices[0].shape):
         return True
-    if any(isinstance(index, PrimitiveValue) or type(n) is not int for index, n in zip(indices, shape)):
+    known, lengths = [x for x in indices if not isinstance(x, PrimitiveValue)], shape[: len(indices)]
+    if len(known) < len(indices) or any(type(n) is not int for n in lengths):
         return False
-    flat = np.ravel_multi_index(tuple(indices), shape[: len(indices)], mode="wrap") if indices[0].size else indices[0]
+    flat = np.ravel_multi_index(tuple(known), lengths, mode="wrap") if known[0].size else known[0]  # type: ignore[call-overload]
     return np.unique(flat).size == flat.size

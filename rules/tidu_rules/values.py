@@ -46,7 +46,8 @@ class PrimitiveValue:
         return None
 
 
-Value: TypeAlias = Any  # PrimitiveValue | np.ndarray | np.generic, which share `shape`, `dtype` and `ndim`
+Plain: TypeAlias = np.ndarray | np.generic
+Value: TypeAlias = PrimitiveValue | Plain
 
 
 class Handle:
@@ -65,7 +66,7 @@ def type_of(value: Value) -> ArrayType:
     return value.type if isinstance(value, PrimitiveValue) else ArrayType(value.shape, value.dtype)
 
 
-def known_value(value: Value) -> Value | None:
+def known_value(value: Value | None) -> Plain | None:
     """The plain array behind `value`, derivatives aside, or `None` if it is staged or batched."""
     while isinstance(value, PrimitiveValue):
         value = value.primal()
@@ -77,7 +78,7 @@ _SHARED_FROM_BYTES = 2048
 _PLAIN_DTYPES = frozenset(np.dtype(code) for code in "?bhilqBHILQefdgFDG")
 
 
-def capture(data: Any) -> Value:
+def capture(data: Any) -> Plain:
     """A copy of plain data for tidu to keep, so that later writes to the original change nothing."""
     if type(data) is not np.ndarray:
         if isinstance(data, np.ndarray) and type(data).__name__ in ("MaskedArray", "matrix"):

@@ -238,3 +238,18 @@ def test_full_tracebacks_can_be_asked_for(monkeypatch):
     with pytest.raises(tidu.ShapeError) as caught:
         tidu.grad(lambda x: x + np.ones(2))(X)
     assert traceback.extract_tb(caught.value.__traceback__)[-1].filename != __file__
+
+
+@pytest.mark.parametrize(
+    "transpose",
+    [
+        lambda b, *, p, q: p * q * b,
+        lambda builder, p, q: p * q * builder,
+        lambda first, cts, ins, *, p, q: [p * q * cts[0]],
+        lambda *cotangents, p, q: p * q * cotangents[0],
+    ],
+)
+def test_def_linear_tells_its_two_forms_apart_by_how_they_can_be_called(transpose):
+    scale = tidu.Primitive("scale", lambda x, *, p, q: p * q * x, lambda x, *, p, q: x)
+    scale.def_linear(transpose)
+    assert tidu.grad(lambda x: scale(x, p=2.0, q=3.0))(1.0) == 6

@@ -41,7 +41,7 @@ class Core(NamedTuple):
 def core_of(function: Any) -> Core | None:
     if not isinstance(function, Transformed):
         return None
-    return Core(function) if hasattr(function, "_around") else vars(function).get("_core")  # type: ignore[arg-type]
+    return Core(function) if hasattr(function, "_around") else vars(function).get("_core")
 
 
 def transformed_whole(

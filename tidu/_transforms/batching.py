@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from itertools import compress
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, TypeGuard
 
 import numpy as np
 
@@ -51,8 +51,12 @@ class Batcher(Tracer):
         super().__init__("vmap")
         self.size = size
 
-    def owns(self, value: Value) -> bool:
+    def owns(self, value: Value) -> TypeGuard[BatchedValue]:
         return type(value) is BatchedValue and value.builder is self
+
+    def release(self, value: Value) -> Value:
+        """The whole batch of one of its own values, and any other as it is."""
+        return value.batch if self.owns(value) else value
 
     def proves_equal(self, a: Any, b: Any) -> bool:
         return provably_equal(a.batch, b.batch)
@@ -63,7 +67,7 @@ class Batcher(Tracer):
     def apply(self, operation: Operation, operands: Sequence[Value]) -> Sequence[Value]:
         types = operation.infer(operands)
         axes = [0 if self.owns(x) else None for x in operands]
-        values = [x.batch if self.owns(x) else x for x in operands]
+        values = list(map(self.release, operands))
         if operation.primitive._batch_rule is None:
             batches = each_example(operation, values, [axis is not None for axis in axes], self.size)
             return [BatchedValue(self, batch) for batch in batches]
@@ -86,7 +90,7 @@ class Batcher(Tracer):
 
         if (found := callee.derived(("vmap", batched, self.size), mapped)) is None:
             return super().call(callee, operands)
-        results = found[0].traced(*[x.batch if flag else x for x, flag in zip(operands, batched)])
+        results = found[0].traced(*map(self.release, operands))
         return [BatchedValue(self, y) if flag else y for y, flag in zip(results, found[1])]
 
 
@@ -131,7 +135,7 @@ def vmap_values(
     """Maps a function of values over the first axis of those that are `batched`. Also says which results are."""
     with Batcher(size) as batcher:
         outputs = function(*[BatchedValue(batcher, x) if flag else x for x, flag in zip(values, batched)])
-    return [x.batch if batcher.owns(x) else x for x in outputs], [batcher.owns(x) for x in outputs]
+    return list(map(batcher.release, outputs)), list(map(batcher.owns, outputs))
 
 
 def vmap_graph(

@@ -19,7 +19,8 @@ from tidu_rules.sizes import Dim
 from tidu_rules.values import Value
 
 Flat: TypeAlias = Callable[..., Sequence[Value]]  # a function from values to values
-Linearization: TypeAlias = tuple[Sequence[Value], Flat]  # outputs, and the linear function of the active tangents
+# The outputs, and the linear function of the active tangents, which gives `None` for zero.
+Linearization: TypeAlias = tuple[Sequence[Value], Callable[..., Sequence[Value | None]]]
 
 
 class FunctionCall(Primitive):

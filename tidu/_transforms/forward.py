@@ -41,7 +41,7 @@ def _jvp(fun: Callable[..., Any], has_aux: bool, primals: tuple[Any, ...], tange
     values = differentiable_values("jvp", leaves)
     directions = matching_values("tangent", tangents, structure, [type_of(value) for value in values])
     with ForwardMode("jvp") as mode:
-        arguments = [as_argument(mode.pair(*pair), kind_of(leaf)) for *pair, leaf in zip(values, directions, leaves)]
+        arguments = map(as_argument, map(mode.pair, values, directions), map(kind_of, leaves))
         result, aux = split_aux(fun(*tree.unflatten(structure, arguments)), has_aux)
         outputs, result_structure = flatten_values(result, "the result of a function under jvp")
         aux = release_aux(aux, mode)

@@ -23,7 +23,7 @@ from tidu_rules.operation import ArrayGraph, Operation
 from tidu_rules.partitions import presence, present, spread
 from tidu_rules.subgraphs import subgraph, used_inputs, with_inputs
 from tidu_rules.types import ArrayType
-from tidu_rules.values import Value
+from tidu_rules.values import PrimitiveValue, Value
 
 MakeFragment: TypeAlias = Callable[[ArrayGraph], Fragment]
 
@@ -63,7 +63,7 @@ class Pullback(NamedTuple):
     """
 
     fragment: Fragment
-    captured: tuple[Value, ...]
+    captured: tuple[PrimitiveValue, ...]
     targets: tuple[int, ...]
     reads_masks: bool
     mask_rules: tuple[MaskRule | None, ...]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import compress
-from typing import Any
+from typing import Any, TypeGuard
 
 from tidu._tracing.record.tracer import Tracer
 from tidu.ad._derivative import Derivative, is_reusable
@@ -44,7 +44,7 @@ class Differentiator(Tracer):
         """The links of an operation's active outputs, from those of its active inputs."""
         raise NotImplementedError
 
-    def owns(self, value: Value) -> bool:
+    def owns(self, value: Value) -> TypeGuard[ActiveValue]:
         return type(value) is ActiveValue and value.builder is self
 
     def primal(self, value: Value) -> Value:

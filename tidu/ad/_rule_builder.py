@@ -24,7 +24,7 @@ from tidu_rules.scope import SCOPE
 from tidu_rules.sizes import Shape
 from tidu_rules.source import definition_source
 from tidu_rules.types import ArrayType
-from tidu_rules.values import PrimitiveValue, Value
+from tidu_rules.values import PrimitiveValue, Value, type_of
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class LinearMap:
     graph: Graph[Any]
     inputs: tuple[LocalValueId | None, ...]
     outputs: tuple[LocalValueId | None, ...]
-    captured: tuple[tuple[LocalValueId, Value], ...] = ()
+    captured: tuple[tuple[LocalValueId, PrimitiveValue], ...] = ()
     # For each output, the boolean value that marks its entries in use, or `None` if all are.
     _masks: tuple[LocalValueId | None, ...] = ()
     # Nodes of the graph that this was derived from, whose results it computes too: a loop, along with its residuals.
@@ -114,11 +114,11 @@ class RuleBuilder(Recorder):
         self.linear.add(value.id)
         return value
 
-    def linear_zeros(self, type: ArrayType) -> GraphValue:
+    def linear_zeros(self, type: ArrayType) -> Value:
         """Zeros that count as a linear value, so that what is done to them belongs to the linear flow."""
         anchors = [GraphValue(self, self.graph.types[id], id) for id in self.inputs if id in self.linear][:1]
         (zeros,) = self.apply(tie.bind(), [broadcast(type.dtype.type(0), type.shape), *anchors])
-        self.linear.add(zeros.id)
+        self.linear.add(self.id_of(zeros))
         return zeros
 
     def reveal(self, value: PrimitiveValue, use: str, remedy: str) -> Value:
@@ -134,9 +134,9 @@ class RuleBuilder(Recorder):
         local = self.graph.local_id(External(graph.keys[id], graph.types[id]))
         return GraphValue(self, graph.types[id], local)
 
-    def present(self, value: PrimitiveValue | None) -> Any:
+    def present(self, value: Value | None) -> Any:
         """`value` as a rule sees it."""
-        if value is None or not isinstance(value.type, ArrayType):
+        if value is None or not isinstance(type_of(value), ArrayType):
             return value
         array = TracedArray(value)
         array._locked = "a rule's values are shared. Write to x.copy() instead"
@@ -224,9 +224,9 @@ class RuleBuilder(Recorder):
         group = linearity(zero, **operation.params) if linearity and any(zero) else None
         return group is not None and all(flag for i, flag in enumerate(zero) if i in group)
 
-    def linear_map(self, inputs: Sequence[GraphValue | None], outputs: Sequence[GraphValue | None]) -> LinearMap:
-        def ids(values: Sequence[GraphValue | None]) -> tuple[LocalValueId | None, ...]:
-            return tuple(None if value is None else value.id for value in values)
+    def linear_map(self, inputs: Sequence[Value | None], outputs: Sequence[Value | None]) -> LinearMap:
+        def ids(values: Sequence[Value | None]) -> tuple[LocalValueId | None, ...]:
+            return tuple(None if value is None else self.id_of(value) for value in values)
 
         graph = self.graph.build(id for id in ids(outputs) if id is not None)
         captured = tuple((id, value) for value, id in self.captured.items())

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -38,7 +38,7 @@ class SupportedValue(PrimitiveValue):
 class SupportTracer(Tracer):
     """Its values are tangents, so every operation that it sees is linear in them, and adds only zeros to them."""
 
-    def owns(self, value: Value) -> bool:
+    def owns(self, value: Value) -> TypeGuard[SupportedValue]:
         return type(value) is SupportedValue and value.builder is self
 
     def release(self, value: Value) -> Value:
@@ -83,7 +83,7 @@ class SupportTracer(Tracer):
     def _support(self, operation: Operation, operands: Sequence[Value], result: Value) -> Value | None:
         primitive: Any = operation.primitive
         active = tuple(map(self.owns, operands))
-        supports = [x.support for x in operands if self.owns(x)]
+        supports: list[Any] = [x.support for x in operands if self.owns(x)]
         if any(support is None for support in supports) or not isinstance(primitive, Movement | Elementwise):
             return None
         group = primitive._linearity(active, **operation.params)  # type: ignore[misc]
@@ -91,8 +91,8 @@ class SupportTracer(Tracer):
             return None
         if isinstance(primitive, Elementwise) and primitive is not where:
             return broadcast(functools.reduce(lambda a, b: apply(logical_or.bind(), (a, b))[0], supports), result.shape)
-        moved = [
-            x.support if active[i] else broadcast(np.False_, x.shape) if i in group else x
+        moved: list[Any] = [
+            x.support if self.owns(x) else broadcast(np.False_, x.shape) if i in group else x
             for i, x in enumerate(operands)
         ]
         (support,) = apply(operation, moved)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -61,11 +60,11 @@ class Tape(Differentiator):
         derivative = callee.derived(("grad", *active), lambda: Derivative.of_compiled(callee, active))
         if derivative is None or derivative.primal is None:
             return super().call(callee, operands)
-        values, links = list(map(self.primal, operands)), [x.link for x in compress(operands, active)]
+        values, links = list(map(self.primal, operands)), [x.link for x in operands if self.owns(x)]
         results = derivative.primal.traced(*values)
         return self._linked(derivative, [*values, *results], results[: len(derivative.types)], links)
 
-    def push_forward(self, tangents: Sequence[Value]) -> list[Value | None]:
+    def push_forward(self, tangents: Sequence[Any]) -> list[Value | None]:
         """The tangents of the outputs, given one for every input."""
         values = dict(zip(self._inputs, tangents, strict=True))
         with _Walk("linearize") as walk:

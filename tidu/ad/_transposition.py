@@ -20,7 +20,7 @@ from tidu_rules.scope import SCOPE
 from tidu_rules.sizes import Shape
 from tidu_rules.subgraphs import subgraph, with_more_inputs
 from tidu_rules.types import ArrayType
-from tidu_rules.values import Value
+from tidu_rules.values import PrimitiveValue, Value
 
 # What is known of a cotangent while tracing: that it is zero, that all of it is in use, or that a mask says.
 ZERO, WHOLE, MASKED = range(3)
@@ -32,7 +32,7 @@ class Transposed(NamedTuple):
     """`graph` maps `(*captured, *primal inputs, *cotangents, *masks)` to `(*cotangents, *masks)` of the inputs."""
 
     graph: ArrayGraph
-    captured: tuple[Value, ...]
+    captured: tuple[PrimitiveValue, ...]
     states: tuple[int, ...]  # of each input of the linear graph
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import pkgutil
 from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
@@ -131,7 +132,7 @@ class _Ufunc:
         return repr(self._ufunc)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return _ufunc, (self._ufunc,)
+        return pkgutil.resolve_name, (f"tidu.numpy:{self._ufunc.__name__}",)
 
 
 @functools.cache

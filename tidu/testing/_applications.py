@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,12 +14,12 @@ from tidu.testing._point import Point
 from tidu_rules.builder import apply
 from tidu_rules.operation import ArrayGraph, Operation
 from tidu_rules.primitive import Primitive
-from tidu_rules.values import Value, type_of
+from tidu_rules.values import Plain, Value, type_of
 
 
 class Application(NamedTuple):
     operation: Operation
-    operands: Sequence[Value]
+    operands: Sequence[Plain]
 
     def point(self) -> Point:
         names = [f"operand{position}" for position in range(len(self.operands))]
@@ -45,12 +45,12 @@ class _Watcher(Tracer):
                 self._enter(graph, values)
         return [_Watched(self, result) for result in results]
 
-    def _note(self, operation: Operation, values: Sequence[Value]) -> bool:
+    def _note(self, operation: Operation, values: Sequence[Any]) -> bool:
         """Keeps an application, and says whether it is the first of its kind."""
         application = Application(operation, values)
         return self.seen.setdefault((operation, *map(type_of, values)), application) is application
 
-    def _enter(self, graph: ArrayGraph, values: Sequence[Value]) -> None:
+    def _enter(self, graph: ArrayGraph, values: Sequence[Any]) -> None:
         """Runs a body on the operands if it takes them. Otherwise its nodes get entries picked from the operands."""
         if graph.input_types == tuple(map(type_of, values)):
             with contextlib.suppress(Exception):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tidu_rules.types import ArrayType
-from tidu_rules.values import Value
+from tidu_rules.values import Plain
 
 
 class Coordinates:
@@ -23,7 +23,7 @@ class Coordinates:
                 start, self.size = self.size, self.size + type.size * (2 if type.dtype.kind == "c" else 1)
                 self.spans[position] = slice(start, self.size)
 
-    def pack(self, arrays: Sequence[Value | None]) -> np.ndarray:
+    def pack(self, arrays: Sequence[Plain | None]) -> np.ndarray:
         """The vector of `arrays`, in which `None` is zero."""
         vector = np.zeros(self.size)
         for position, span in self.spans.items():

@@ -20,7 +20,7 @@ from tidu.testing._finding import Finding, mismatch_hint
 from tidu.testing._point import Point
 from tidu.testing._slopes import size_elsewhere
 from tidu_rules.errors import TraceError
-from tidu_rules.values import Value, type_of
+from tidu_rules.values import Plain, Value, type_of
 
 Axes = Sequence[int | None]
 
@@ -75,7 +75,7 @@ def _against_loop(point: Point, batched: Callable[..., Any], axes: Axes, size: i
     return None
 
 
-def _variant(x: Value, number: int) -> Value:
+def _variant(x: Any, number: int) -> Plain:
     """Another operand that is likely to be in the domain. Floats keep their signs, order, symmetries and bound."""
     if number == 0 or x.size == 0:
         return x
@@ -106,7 +106,7 @@ def lowering_fault(application: Application) -> Finding | None:
     return finding and dataclasses.replace(finding, summary="The lowering differs from impl.")
 
 
-def primal_fault(point: Point, results: Sequence[Value]) -> Finding | None:
+def primal_fault(point: Point, results: Sequence[Any]) -> Finding | None:
     """A `custom_jvp` or `custom_vjp` rule computes the function's value a second time."""
     finding = _difference(point, results, "the rule gives", "the function gives")
     return finding and dataclasses.replace(finding, summary="The value changes when it is differentiated.")
@@ -119,7 +119,7 @@ def _point_if_defined(make: Callable[[], Point]) -> Point | None:
         return None
 
 
-def _difference(point: Point, results: Sequence[Value], mine: str, reference: str) -> Finding | None:
+def _difference(point: Point, results: Sequence[Any], mine: str, reference: str) -> Finding | None:
     """The first entry of `results` that is further from the point's own than rounding can explain."""
     if [type_of(result) for result in results] != point.outputs.types:
         return None

@@ -19,7 +19,7 @@ from tidu._tracing.record.replay import as_python
 from tidu.ad._forward import jvp_values
 from tidu.ad._tape import linearize_values
 from tidu.testing._coordinates import Coordinates
-from tidu_rules.values import PrimitiveValue, Value, capture, type_of
+from tidu_rules.values import Plain, PrimitiveValue, Value, capture, type_of
 
 Positions = Sequence[int]
 
@@ -29,8 +29,8 @@ class Point:
 
     def __init__(
         self,
-        function: Callable[..., Sequence[Value]],
-        values: Sequence[Value],
+        function: Callable[..., Sequence[Any]],
+        values: Sequence[Plain],
         names: Sequence[str],
         result_name: str = "result",
         depth: int = 0,
@@ -61,11 +61,11 @@ class Point:
         sizes = self.inputs.pack([np.abs(x) * (1 + 1j if x.dtype.kind == "c" else 1) for x in self.values])
         return np.where((sizes > 0) & np.isfinite(sizes), sizes, 1.0)
 
-    def values_at(self, x: np.ndarray | None) -> Sequence[Value]:
+    def values_at(self, x: np.ndarray | None) -> Sequence[Plain]:
         return self.values if x is None else self.inputs.unpack(x, tuple(self.inputs.spans), self.values)
 
     @cached_property
-    def _plain_function(self) -> Callable[..., Sequence[Value]]:
+    def _plain_function(self) -> Callable[..., Sequence[Plain]]:
         """A derivative runs its rules anew at each call, so it is recorded once if its control flow allows that."""
         if self.depth:
             with contextlib.suppress(Exception):
@@ -87,7 +87,7 @@ class Point:
     def jvp(self, values: Sequence[Value], direction: np.ndarray, active: Positions) -> tuple[Any, Any]:
         return jvp_values(self.function, values, self.inputs.unpack(direction, active))
 
-    def vjp(self, values: Sequence[Value], active: Positions) -> tuple[Any, Callable[[Any], list[Value | None]]]:
+    def vjp(self, values: Sequence[Value], active: Positions) -> tuple[Any, Callable[[Any], list[Any]]]:
         """The results, and the function from their cotangents to those of the arguments at `active`."""
 
         def partial(*chosen: Value) -> Sequence[Value]:
@@ -163,7 +163,7 @@ def point_at(subject: Callable[..., Any], arguments: Sequence[Any], parameters: 
     ]
     positions = [position for position, leaf in enumerate(leaves) if _is_operand(leaf)]
 
-    def function(*values: Value) -> list[Value]:
+    def function(*values: Any) -> list[Value]:
         traced = any(isinstance(value, PrimitiveValue) for value in values)
         given = list(leaves)
         for position, value in zip(positions, values):

@@ -177,7 +177,7 @@ def call_numpy(function: Callable[..., Any], like: Any, arguments: tuple[Any, ..
 
     def unwrap(tree: Any) -> Any:
         if isinstance(tree, Storage):
-            value = tree._read()
+            value: Any = tree._read()
             return np.broadcast_to(value, value.shape) if value.ndim else value
         return type(tree)(map(unwrap, tree)) if type(tree) in (list, tuple) else tree
 

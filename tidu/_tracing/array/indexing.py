@@ -63,7 +63,7 @@ def normalise_entry(entry: Any) -> Any:
         return operator.index(entry)
     value = operands.as_value(entry) if is_array or hasattr(entry, "__array__") else None
     if value is not None and 0 in value.shape and type(entry) in (list, tuple):
-        return value.astype(_INT64)
+        return operands.cast(value, _INT64)
     if value is None or value.dtype.kind not in "biu":
         given = type(entry).__name__ if value is None else type_of(value)
         raise IndexError(

@@ -65,7 +65,7 @@ class Storage(Handle):
     _borrowed = False  # whether `_value` is a plain array of the user's, which may change at any time
 
     def __init__(self, value: Value) -> None:
-        self._value = value
+        self._value: Any = value  # a Value, whose kind the other fields tell
         self._age = next_age()
 
     @classmethod

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import sys
 from collections.abc import Callable, Sequence
 from types import MethodType
 from typing import Any, NamedTuple, TypeVar
@@ -13,6 +12,7 @@ import numpy as np
 from tidu import tree
 from tidu._tracing.array.storage import ARGUMENT
 from tidu._tracing.array.traced_array import TracedArray
+from tidu._tracing.record.pickling import reduced
 from tidu._tracing.record.recorder import Recording, record
 from tidu_rules.builder import escaped
 from tidu_rules.errors import Error, TraceError
@@ -90,7 +90,7 @@ def as_result(value: Value) -> Any:
     """`value` for the user to keep: a fresh writable array, a NumPy scalar, or a traced array inside a transform."""
     if isinstance(value, PrimitiveValue):
         return TracedArray(value)
-    return np.array(value, order="C") if value.ndim else value[()]
+    return np.array(value, order="C") if value.ndim else np.asarray(value)[()]
 
 
 def unflatten_results(structure: Any, values: Sequence[Value]) -> Any:
@@ -126,9 +126,9 @@ def transformed(transform: Callable[..., Any], function: Any, *options: Any) -> 
 class Transformed:
     """A transform's result. It has its function's name, docstring and signature, binds as a method, and pickles."""
 
-    def __init__(self, call: Callable[..., Any], function: Any, recipe: tuple[Any, ...]) -> None:
+    def __init__(self, call: Callable[..., Any], function: Any, recipe: tuple[Any, ...], name: str = "") -> None:
         functools.update_wrapper(self, function, updated=())
-        self._call, self._recipe = call, recipe
+        self._call, self._recipe, self._transform_name = call, recipe, name or recipe[0].__name__
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         try:
@@ -141,13 +141,9 @@ class Transformed:
         return self if instance is None else MethodType(self, instance)
 
     def __reduce__(self) -> Any:
-        # Used as a decorator, this has taken its function's name, and only this can be found under it.
-        module = sys.modules.get(getattr(self, "__module__", ""))
-        name = getattr(self, "__qualname__", "")
-        found = functools.reduce(lambda holder, part: getattr(holder, part, None), name.split("."), module)
-        return name if found is self else self._recipe
+        return reduced(self, *self._recipe)
 
     def __repr__(self) -> str:
-        transform, (function, *_) = self._recipe
+        function = self._recipe[1][0]
         inner = function if isinstance(function, Transformed) else getattr(function, "__name__", function)
-        return f"{transform.__name__}({inner})"
+        return f"{self._transform_name}({inner})"

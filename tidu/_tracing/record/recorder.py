@@ -7,6 +7,8 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from computegraph import GraphBuilder, LocalValueId
 from computegraph.operation import PRIMARY, OperationRole
 from tidu._tracing.record.tracer import Tracer
@@ -17,7 +19,7 @@ from tidu_rules.primitives.shapes import broadcast
 from tidu_rules.primitives.sources import Literal, constant
 from tidu_rules.scope import SCOPE, current_source
 from tidu_rules.types import ArrayType
-from tidu_rules.values import PrimitiveValue, Value, type_of
+from tidu_rules.values import Plain, PrimitiveValue, Value, type_of
 
 
 def _most_nodes() -> int:
@@ -40,7 +42,7 @@ class Recording(NamedTuple):
     """A closed graph. Its first inputs stand for `captured`: values of enclosing transforms that the function used."""
 
     graph: ArrayGraph
-    captured: tuple[Value, ...]
+    captured: tuple[PrimitiveValue, ...]
 
 
 class Recorder(Tracer):
@@ -75,8 +77,8 @@ class Recorder(Tracer):
             self.captured[value] = self.graph.add_input(value.type)
         return self.captured[value]
 
-    def _constant(self, value: Value) -> LocalValueId:
-        if value.ndim and value.size > 1 and 0 in value.strides:
+    def _constant(self, value: Plain) -> LocalValueId:
+        if isinstance(value, np.ndarray) and value.size > 1 and 0 in value.strides:
             distinct = value[tuple(slice(None if stride else 1) for stride in value.strides)]
             if distinct.size < value.size:
                 seed = self._constant(distinct.reshape(())[()] if distinct.size == 1 else distinct)

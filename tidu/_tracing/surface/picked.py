@@ -15,7 +15,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from tidu._tracing.array import indexing
 from tidu._tracing.array.dispatch import implements
 from tidu._tracing.array.traced_array import TracedArray, Uncounted, asarray
-from tidu_rules.builder import provably_equal
+from tidu_rules.builder import innermost_builder, provably_equal
 from tidu_rules.errors import TraceError
 from tidu_rules.sizes import element_count
 from tidu_rules.values import Value
@@ -39,7 +39,8 @@ class Picked(Uncounted, NDArrayOperatorsMixin):
 
     def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
         raise TraceError(
-            f"how many entries this mask picks is not known under {self._mask.builder.name}, so x[mask] allows only "
+            f"how many entries this mask picks is not known under {innermost_builder([self._mask]).name}, "
+            "so x[mask] allows only "
             "elementwise work, sums, means, and assignment through the same mask. Use np.where(mask, x, fill)."
         )
 

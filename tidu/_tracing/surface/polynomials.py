@@ -121,7 +121,7 @@ def roots(p: Any) -> Any:
     p = _coefficients(p)
     p = p if p.dtype.kind in "fc" else p.astype(float)
     known = known_value(p._read())
-    proper = p if known is None else p[len(p) - len(np.trim_zeros(known, "f")) :]
+    proper = p if known is None else p[len(p) - len(np.trim_zeros(np.asarray(known), "f")) :]
     if len(proper) < 2:
         return asarray(np.zeros(0))
     shift = np.eye(len(proper) - 2, len(proper) - 1, dtype=p.dtype)

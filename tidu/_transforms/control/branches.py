@@ -119,7 +119,7 @@ def _agreeing(name: str, branches: Sequence[_Branch]) -> list[Recording]:
             f"the branches of {name} must return the same structure, shapes and dtypes, but return {listing}."
         )
 
-    def converted(graph: Any, captured: tuple[Value, ...]) -> Recording:
+    def converted(graph: Any, captured: tuple[PrimitiveValue, ...]) -> Recording:
         def run(*given: Value) -> list[Value]:
             return [cast(value, type.dtype) for value, type in zip(replay(graph, given), types)]  # type: ignore[union-attr]
 

@@ -14,7 +14,7 @@ from tidu._tracing.record.tidy import trace
 from tidu_rules.errors import ShapeError
 from tidu_rules.operation import ArrayGraph
 from tidu_rules.types import ArrayType
-from tidu_rules.values import Value, type_of
+from tidu_rules.values import PrimitiveValue, Value, type_of
 
 _KINDS = "bifc"
 
@@ -23,7 +23,7 @@ class Body(NamedTuple):
     """`graph` maps `(*captured, *carry, *x)` to `(*carry, *y)`. `start` is the first carry, in its final types."""
 
     graph: ArrayGraph
-    captured: tuple[Value, ...]
+    captured: tuple[PrimitiveValue, ...]
     start: list[Value]
     kinds: list[Kind]
     carry_structure: Any

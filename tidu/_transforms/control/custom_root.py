@@ -13,16 +13,17 @@ from tidu._tracing.array.operands import cast, reshape
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.record.boundary import (
     Kind,
+    Transformed,
     as_argument,
     as_result,
     flatten_values,
     is_array,
     kind_of,
     require_callable,
-    transformed,
     unflatten_results,
     value_of,
 )
+from tidu._tracing.record.pickling import Deferred, by_public_name
 from tidu._tracing.record.recorder import Recording
 from tidu._tracing.record.replay import replay
 from tidu._tracing.record.tidy import trace
@@ -57,7 +58,6 @@ def custom_root(residual: Callable[..., Any]) -> Callable[[Solver], Solver]:
 def solver_of_root(solver: Any, residual: Callable[..., Any]) -> Any:
     require_callable(solver, "custom_root")
 
-    @transformed(solver_of_root, solver, residual)
     def solve(*arguments: Any, **keywords: Any) -> Any:
         problem = _Problem.of(solver, residual, arguments, keywords)
         solution, structure = problem.solved()
@@ -65,7 +65,7 @@ def solver_of_root(solver: Any, residual: Callable[..., Any]) -> Any:
         operation = root.bind(residual=graph, parameters=len(captured), batch_rank=0)
         return unflatten_results(structure, apply(operation, [*captured, *solution]) if captured else solution)
 
-    return solve
+    return Transformed(solve, solver, (Deferred(by_public_name(custom_root), residual), (solver,)), "custom_root")
 
 
 class _Form(NamedTuple):

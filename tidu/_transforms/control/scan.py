@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import compress
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -33,11 +33,10 @@ from tidu_rules.subgraphs import (
 from tidu_rules.types import ArrayType
 from tidu_rules.values import Value, type_of
 
-Item = TypeVar("Item")
 Step = Callable[[list[Any], list[Any]], tuple[Sequence[Any], Sequence[Any]]]
 
 
-def parts(items: Sequence[Item], constants: int, carries: int) -> tuple[list[Item], list[Item], list[Item]]:
+def parts(items: Sequence[Any], constants: int, carries: int) -> tuple[list[Any], list[Any], list[Any]]:
     return list(items[:constants]), list(items[constants : constants + carries]), list(items[constants + carries :])
 
 

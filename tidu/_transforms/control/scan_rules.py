@@ -96,7 +96,7 @@ def _(
     stacked = dict(zip([*y_ids, *extra], primal[carries - sum(in_carry) :]))
     linear_body = flows.linear_half([*fixed_ids, *compress(carry_ids, in_carry), *x_ids, *kept])
     tangents = apply_scan(
-        linear_body, fixed, list(compress(start, in_carry)), [*xs, *map(stacked.get, kept)], length, reverse
+        linear_body, fixed, list(compress(start, in_carry)), [*xs, *[stacked[id] for id in kept]], length, reverse
     )
     return merged(tangents, primal, linear_results)
 
@@ -138,7 +138,7 @@ def _(
             transposed([*fixed, *[None] * carries, *x[: len(xs)]], incoming), constants, carries
         )
         sums = [term and apply(add.bind(), (total, term.value))[0] for total, term in zip(sums, terms)]
-        sum_masks = [m if m is None else apply(logical_or.bind(), (m, t.mask))[0] for m, t in zip(sum_masks, terms)]  # type: ignore[union-attr]
+        sum_masks = [m if m is None else apply(logical_or.bind(), (m, t.mask))[0] for m, t in zip(sum_masks, terms)]
         carry, carry_masks = packed(previous)
         return [*sums, *carry, *sum_masks, *carry_masks], unzipped(to_x)
 

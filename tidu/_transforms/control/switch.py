@@ -71,11 +71,11 @@ def apply_switch(
     return apply_narrowed(switch.bind(branches=branches), [index, *captured, *operands], wanted)
 
 
-def with_common_inputs(name: str, recordings: Sequence[Recording]) -> tuple[Branches, tuple[Value, ...]]:
+def with_common_inputs(name: str, recordings: Sequence[Recording]) -> tuple[Branches, tuple[PrimitiveValue, ...]]:
     """The graphs, each made to take all that any of them captured, and those values."""
     shared = tuple(dict.fromkeys(value for recording in recordings for value in recording.captured))
 
-    def widened(graph: ArrayGraph, captured: tuple[Value, ...]) -> ArrayGraph:
+    def widened(graph: ArrayGraph, captured: tuple[PrimitiveValue, ...]) -> ArrayGraph:
         def run(*values: Value) -> list[Value]:
             inputs = dict(zip(shared, values))
             return replay(graph, [*[inputs[value] for value in captured], *values[len(shared) :]])

@@ -32,6 +32,7 @@ class CustomFunction(Transformed):
         self.fun, self.nondiff_argnums = fun, static
         self._name = getattr(fun, "__name__", type(fun).__name__)
         self._rules: tuple[Callable[..., Any], ...] = ()
+        self._definition: tuple[Any, ...] = ()  # the method that set the rules, and its arguments
         try:
             self._signature: inspect.Signature | None = inspect.signature(fun) if not hasattr(fun, "nin") else None
         except ValueError:
@@ -53,7 +54,18 @@ class CustomFunction(Transformed):
 
     def __reduce__(self) -> Any:
         reduced = super().__reduce__()
-        return reduced if isinstance(reduced, str) else (*reduced, {"_rules": self._rules})
+        return (
+            reduced
+            if isinstance(reduced, str)
+            else (*reduced, {"definition": self._definition} if self._definition else {"_rules": self._rules})
+        )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_rules" in state:  # version 1
+            self._rules = state["_rules"]
+        else:
+            method, *rules = state["definition"]
+            getattr(self, method)(*rules)
 
     def _linearize(self, invocation: Invocation, values: Sequence[Value], active: Sequence[bool]) -> Linearization:
         """By the rules. `values` are all those of `invocation`, and only arguments are `active`."""
@@ -78,7 +90,7 @@ class Invocation:
         values, self.template = split(tuple(x for x, flag in zip(arguments, self._is_static) if not flag))
         self.argument_count = len(values)
         self.closure = closed_over([function, self.static, keywords, self.template.others])
-        self._values = [*values, *[array._read() for array in self.closure]]
+        self._values: list[Any] = [*values, *[array._read() for array in self.closure]]
         self.traced = [isinstance(value, PrimitiveValue) for value in self._values]
         self.result_structure: Any = None
         self._result_types: list[Any] = []

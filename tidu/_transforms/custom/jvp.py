@@ -41,14 +41,14 @@ class custom_jvp(CustomFunction):
 
     def defjvp(self, jvp: Function) -> Function:
         """Sets `jvp(*nondiff, primals, tangents)`, which returns `(result, tangent of the result)`."""
-        self._rules = (jvp,)
+        self._rules, self._definition = (jvp,), ("defjvp", jvp)
         return jvp
 
     def defjvps(self, *jvps: Callable[..., Any] | None) -> None:
         """Sets for each argument `jvp(tangent, result, *primals)`, its term of the result's tangent, or `None`."""
         if self.nondiff_argnums:
             raise RuleError("defjvps does not go with nondiff_argnums. Use defjvp, or None for those arguments.")
-        self._rules = (functools.partial(_sum_of_terms, self, jvps),)
+        self._rules, self._definition = (functools.partial(_sum_of_terms, self, jvps),), ("defjvps", *jvps)
 
     def _linearize(self, invocation: Invocation, values: Sequence[Value], active: Sequence[bool]) -> Linearization:
         if not invocation.rules:

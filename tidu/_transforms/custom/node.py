@@ -57,7 +57,7 @@ def example_by_example(function: Flat, values: Sequence[Value], error: TraceErro
     if not isinstance(batcher, Batcher) or type(batcher.size) is not int or batcher.size == 0:
         raise error
     batched = list(map(batcher.owns, values))
-    batches = [x.batch if flag else x for x, flag in zip(values, batched)]
+    batches = list(map(batcher.release, values))
     return [BatchedValue(batcher, y) for y in loop_over_batch(function, batches, batched, batcher.size)]
 
 
@@ -101,7 +101,7 @@ class _Batched:
                 return [result for result in results if result is not None]
 
             graph, residuals = record(self.name, nonzero, [type_of(x) for x, flag in zip(examples, active) if flag])
-        saved = [x.batch if batcher.owns(x) else x for x in residuals]
+        saved = list(map(batcher.release, residuals))
         had_axis = [batched for batched, flag in zip(self.batched, active) if flag]
         flags = [*map(batcher.owns, residuals), *[True] * len(had_axis)]
 

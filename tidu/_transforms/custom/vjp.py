@@ -41,7 +41,7 @@ class custom_vjp(CustomFunction):
 
         `bwd` returns a tuple with a cotangent for each differentiable argument. `None` is zero.
         """
-        self._rules = (fwd, bwd)
+        self._rules, self._definition = (fwd, bwd), ("defvjp", fwd, bwd)
 
     def _linearize(self, invocation: Invocation, values: Sequence[Value], active: Sequence[bool]) -> Linearization:
         if not invocation.rules:

@@ -14,7 +14,7 @@ from tidu_rules.built_in import Elementwise
 from tidu_rules.operation import ArrayGraph, Operation
 from tidu_rules.primitive import Params, Primitive
 from tidu_rules.source import Source
-from tidu_rules.values import Value
+from tidu_rules.values import Plain
 
 # Telling origins apart costs one more run of an operation for each.
 _MOST_ORIGINS_TOLD_APART = 8
@@ -60,7 +60,7 @@ class Origins:
         self.reports.append(origin)
         return len(self.reports)
 
-    def from_outside(self, value: Value, source: Source | None) -> Value:
+    def from_outside(self, value: Plain, source: Source | None) -> Plain:
         """`value`, with a tag on the NaNs that have none of ours."""
         if not has_nan(value):
             return value
@@ -68,7 +68,7 @@ class Origins:
         foreign = (tags == UNTAGGED) | (tags > len(self.reports))
         return with_tags(value, np.where(foreign, self._new_tag(report(source)), tags)) if foreign.any() else value
 
-    def evaluate(self, operation: Operation, operands: Sequence[Value], source: Source | None) -> Sequence[Value]:
+    def evaluate(self, operation: Operation, operands: Sequence[Plain], source: Source | None) -> Sequence[Plain]:
         if operation.graphs:
             return operation.with_graphs(lambda graph: self._watched(graph, source)).evaluate(operands)
         results = operation.evaluate(operands)
@@ -85,7 +85,7 @@ class Origins:
                 tags[position] = np.where(new, self._new_tag(report(source, operation.name, shown)), result_tags)
         return [with_tags(result, t) if has_nan(result) else result for result, t in zip(results, tags)]
 
-    def _inherited(self, operation: Operation, operands: list[Value], results: Sequence[Value]) -> list[np.ndarray]:
+    def _inherited(self, operation: Operation, operands: list[Plain], results: Sequence[Plain]) -> list[np.ndarray]:
         """For each NaN of the results, the earliest tag among the operands' that causes it, or else `UNTAGGED`."""
         given = list(map(read_tags, operands))
         origins = sorted({int(tag) for tags in given for tag in np.unique(tags)} - {NOT_NAN})
@@ -129,7 +129,7 @@ class _Watch(Primitive):
     def __init__(self, effectful: bool) -> None:
         super().__init__("watch", self._run, lambda *types, operation, **_: operation.result_types(types), effectful)
 
-    def _run(self, *operands: Value, origins: Origins, operation: Operation, source: Source | None) -> Any:
+    def _run(self, *operands: Plain, origins: Origins, operation: Operation, source: Source | None) -> Any:
         return tuple(origins.evaluate(operation, operands, source))
 
     def _kernel(self, params: Params) -> Any:

@@ -39,7 +39,7 @@ class _Watcher(Tracer):
     def watch(self, value: Value) -> Value:
         return _WatchedValue(self, value) if value.dtype.kind in "fc" else value
 
-    def reveal(self, value: Any, use: str = "", remedy: str = "") -> Value:
+    def reveal(self, value: Any, use: str = "", remedy: str = "") -> Any:
         return value.value if type(value) is _WatchedValue else value
 
     def apply(self, operation: Operation, operands: Sequence[Value]) -> Sequence[Value]:
@@ -72,7 +72,7 @@ def why_nan(fun: Callable[Arguments, Any]) -> Callable[Arguments, NanReport | No
             for position, leaf in enumerate(leaves):
                 if is_array(leaf) and (value := value_of(leaf, "an argument")).dtype.kind in "fc":
                     leaves[position] = as_argument(
-                        watcher.watch(watcher.origins.from_outside(value, entry)), kind_of(leaf)
+                        watcher.watch(watcher.origins.from_outside(watcher.reveal(value), entry)), kind_of(leaf)
                     )
             given, named = tree.unflatten(structure, leaves)
             results = [x for x in tree.leaves(fun(*given, **named)) if type(x) is TracedArray or is_array(x)]
