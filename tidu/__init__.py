@@ -24,6 +24,8 @@ if _typing.TYPE_CHECKING:
     from tidu._compiler.jit.jitted import Jitted, jit
     from tidu._compiler.jit.plan import Plan
     from tidu._compiler.recognise import PatternMatch
+    from tidu._tracing.follow.substitutes import substitute
+    from tidu._transforms.as_is import as_is
     from tidu._transforms.batching import vmap
     from tidu._transforms.control.branches import cond, switch
     from tidu._transforms.control.checkpoint import checkpoint
@@ -78,6 +80,7 @@ __all__ = [
     "RuleError",
     "ShapeError",
     "TraceError",
+    "as_is",
     "checkpoint",
     "cond",
     "custom_jvp",
@@ -97,6 +100,7 @@ __all__ = [
     "make_graph",
     "scan",
     "stop_gradient",
+    "substitute",
     "switch",
     "tree",
     "value_and_grad",
@@ -118,6 +122,8 @@ _NAMES_BY_HOME = {
     "tidu._compiler.jit.jitted": "Jitted jit",
     "tidu._compiler.jit.plan": "Plan",
     "tidu._compiler.recognise": "PatternMatch",
+    "tidu._tracing.follow.substitutes": "substitute",
+    "tidu._transforms.as_is": "as_is",
     "tidu._transforms.batching": "vmap",
     "tidu._transforms.control.branches": "cond switch",
     "tidu._transforms.control.checkpoint": "checkpoint",

@@ -10,6 +10,7 @@ from types import ModuleType
 MOVED = {
     "tidu._plan": "tidu._compiler.jit",
     "tidu._plan.jit": "tidu._compiler.jit.jitted",
+    "tidu.numpy._vectorize": "tidu.numpy._stand_ins",
     "tidu._diagnosis": "tidu._transforms.diagnosis",
     "tidu._diagnosis.origins": "tidu._transforms.diagnosis.origins",
     "tidu._diagnosis.why_nan": "tidu._transforms.diagnosis.why_nan",

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Self
 
+from tidu_rules.scope import SCOPE
 from tidu_rules.source import Source, user_source
 
 
@@ -21,6 +22,12 @@ class Error(Exception):
         self.message = message
         self.source = source or user_source()
 
+    def _as_refusal(self) -> Self:
+        """Notes that plain Python would have gone on, so that the transform raises this even if it is caught."""
+        if (scope := SCOPE.get()) is not None:
+            scope.refusals.append(self)
+        return self
+
     def __str__(self) -> str:
         return self.message if self.source is None else located(self.message, self.source)
 
@@ -34,6 +41,23 @@ class ShapeError(Error, ValueError):
 
 class TraceError(Error, TypeError):
     """A value or a conversion that tracing cannot give."""
+
+    def __init__(self, message: str, source: Source | None = None) -> None:
+        super().__init__(message, source)
+        self._as_refusal()
+
+
+def as_python_would(message: str) -> TraceError:
+    """For a mistake that is a `TypeError` without tidu too, and that code may therefore try, and catch."""
+    error = TraceError(message)
+    forgive(error)
+    return error
+
+
+def forgive(error: BaseException | None) -> None:
+    """Undoes `_as_refusal`."""
+    if (scope := SCOPE.get()) is not None and error in scope.refusals:
+        scope.refusals.remove(error)
 
 
 class RuleError(Error):

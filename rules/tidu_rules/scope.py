@@ -16,7 +16,19 @@ if TYPE_CHECKING:
 class Scope:
     """One running transform, and what it inherits from those around it."""
 
-    __slots__ = ("builder", "captures", "lower_bounds", "outer", "role", "source", "staging")
+    __slots__ = (
+        "builder",
+        "captures",
+        "lower_bounds",
+        "outer",
+        "protected",
+        "refusals",
+        "role",
+        "run",
+        "shadows",
+        "source",
+        "staging",
+    )
 
     def __init__(self, builder: PrimitiveBuilder, outer: Scope | None) -> None:
         self.builder, self.outer = builder, outer
@@ -26,6 +38,13 @@ class Scope:
         # Copies of the plain arrays seen so far, and the least value of each named size.
         self.captures: dict[Any, Any] = outer.captures if outer else {}
         self.lower_bounds: dict[str, int] = outer.lower_bounds if outer else {}
+        # The innermost call of a user's function, and the plain arrays that traced values have been written to.
+        self.run: Any = outer.run if outer else None
+        self.shadows: dict[int, Any] = outer.shadows if outer else {}
+        # The memory, by id, of the arguments that `grad` has passed on as read-only views.
+        self.protected: set[int] = outer.protected if outer else set()
+        # Errors that plain Python would not have raised, which the user's code must therefore not catch.
+        self.refusals: list[BaseException] = outer.refusals if outer else []
         # While a graph or a tape is replayed, the role that new nodes take and the line that they descend from.
         self.role: OperationRole = outer.role if outer else PRIMARY
         self.source: Source | None = outer.source if outer else None

@@ -57,6 +57,27 @@ def _is_library_module(name: str) -> bool:
     return name.partition(".")[0] in _LIBRARIES
 
 
+_HERE = os.path.dirname(__file__)
+# In a checkout, `tidu_rules` lies one folder further down than the other two packages.
+_OWN_FOLDERS = tuple(
+    os.path.join(os.path.normpath(os.path.join(_HERE, up)), package, "")
+    for up in ("..", "../..")
+    for package in ("tidu", "tidu_rules", "computegraph")
+    if os.path.exists(os.path.join(_HERE, up, package, "py.typed"))
+)
+
+
+def is_tidus(file: str) -> bool:
+    return file.startswith(_OWN_FOLDERS)
+
+
+@functools.cache
+def is_installed(file: str) -> bool:
+    """Whether `file` belongs to the standard library or to an installed package."""
+    is_standard = file.startswith((os.path.join(os.path.dirname(os.__file__), ""), "<frozen "))
+    return is_standard or not {"site-packages", "dist-packages"}.isdisjoint(file.split(os.sep))
+
+
 def is_library_frame(frame: FrameType) -> bool:
     return _is_library_module(frame.f_globals.get("__name__", ""))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable
-from types import TracebackType
+from types import FrameType, TracebackType
 from typing import ParamSpec, TypeVar
 
 from tidu_rules.errors import Error
@@ -17,11 +17,23 @@ Result = TypeVar("Result")
 
 def drop_library_frames(error: BaseException) -> None:
     """Leaves only the user's frames in the traceback so far, unless `TIDU_FULL_TRACEBACKS` is set."""
+    _drop_frames(error, is_library_frame)
+
+
+def drop_runtime_frames(error: BaseException) -> None:
+    """Takes out the frames that stand between a converted function and what it calls."""
+    _drop_frames(error, lambda frame: frame.f_globals.get("__name__", "").startswith(_BETWEEN_CALLS))
+
+
+_BETWEEN_CALLS = ("tidu._tracing.follow.", "tidu._transforms.staging.")
+
+
+def _drop_frames(error: BaseException, is_dropped: Callable[[FrameType], bool]) -> None:
     if os.environ.get("TIDU_FULL_TRACEBACKS"):
         return
     kept, entry = [], error.__traceback__
     while entry is not None:
-        if not is_library_frame(entry.tb_frame):
+        if not is_dropped(entry.tb_frame):
             kept.append(entry)
         entry = entry.tb_next
     for old in reversed(kept):

@@ -78,8 +78,30 @@ _SHARED_FROM_BYTES = 2048
 _PLAIN_DTYPES = frozenset(np.dtype(code) for code in "?bhilqBHILQefdgFDG")
 
 
-def capture(data: Any) -> Plain:
+def memory_of(array: np.ndarray) -> np.ndarray:
+    """The array that owns the memory of `array`, as far as NumPy knows."""
+    while isinstance(base := getattr(array.base, "base", None) if _is_wrapper(array.base) else array.base, np.ndarray):
+        array = base
+    return array
+
+
+def _is_wrapper(base: object) -> bool:
+    """`as_strided` puts an object of its own between a view and its base."""
+    return base is not None and not isinstance(base, np.ndarray)
+
+
+def current(data: Any) -> Any:
+    """`data`, unless it is a plain array that traced values were written to. Then it is the traced one in its place."""
+    if type(data) is np.ndarray and (scope := SCOPE.get()) is not None and scope.shadows:
+        shadow = scope.shadows.get(id(memory_of(data)))
+        return data if shadow is None else shadow.view(data)
+    return data
+
+
+def capture(data: Any) -> Value:
     """A copy of plain data for tidu to keep, so that later writes to the original change nothing."""
+    if isinstance(shadow := current(data), Handle):
+        return shadow._read()
     if type(data) is not np.ndarray:
         if isinstance(data, np.ndarray) and type(data).__name__ in ("MaskedArray", "matrix"):
             raise TraceError(f"tidu would ignore what makes a {type(data).__name__} special. Pass a plain array.")

@@ -114,15 +114,16 @@ def test_a_plain_array_that_comes_back_beside_a_traced_one_is_still_itself(pair)
 
 @pytest.mark.filterwarnings("ignore:you are shuffling")
 @pytest.mark.parametrize("generator", [numpy.random.default_rng, numpy.random.RandomState])
-def test_shuffling_is_right_for_a_vector_and_refused_for_rows(generator):
+def test_shuffling_is_right_and_is_refused_for_rows_where_it_is_not_followed(generator):
     def f(x):
         y = x.copy()
         generator(0).shuffle(y)
         return y
 
     assert_array_equal(tidu.jit(f)(X), f(X))
+    assert_array_equal(tidu.jit(f)(numpy.outer(X, X)), f(numpy.outer(X, X)))
     with pytest.raises(tidu.TraceError, match="permutation"):
-        tidu.jit(f)(numpy.outer(X, X))
+        tidu.jit(tidu.as_is(f))(numpy.outer(X, X))
 
 
 @pytest.mark.parametrize("a", [True, 2, -0.5])

@@ -62,14 +62,9 @@ def test_both_modes_over_reverse_give_the_curvature(name):
 
 
 @every_program
-def test_with_plain_numpy_a_program_is_right_or_is_told_to_change_its_import(name):
+def test_a_program_is_right_with_plain_numpy(name):
     program = program_named(name)
-    try:
-        gradient = tidu.grad(program.unchanged)(program.point)
-    except tidu.TraceError as error:
-        assert "import tidu.numpy as np" in str(error) and f"{name}.py:" in str(error)
-    else:
-        assert gradient @ program.direction == program.slope
+    assert tidu.grad(program.unchanged)(program.point) @ program.direction == program.slope
 
 
 @every_program

@@ -8,11 +8,16 @@ from typing import Any
 import numpy as np
 
 from tidu import tree
+from tidu._tracing.array.storage import ARGUMENT
 from tidu._tracing.array.traced_array import TracedArray
-from tidu._tracing.record.boundary import as_result
+from tidu._tracing.follow.runs import run_followed
+from tidu._tracing.record.boundary import as_argument, as_result, flatten_values, kind_of
+from tidu._tracing.record.edits import Watch, carry_out
 from tidu.ad._differentiator import Differentiator
 from tidu_rules.errors import TraceError
+from tidu_rules.scope import SCOPE
 from tidu_rules.source import raising_source
+from tidu_rules.values import Value, memory_of
 
 
 def with_respect_to(
@@ -35,7 +40,7 @@ def with_respect_to(
         for position, argument in zip(positions, chosen):
             merged[position] = argument
         try:
-            return function(*merged, **{key: _read_only(value) for key, value in keywords.items()})
+            return run_followed(function, merged, {key: _read_only(value) for key, value in keywords.items()})
         except ValueError as error:
             if type(error) is ValueError and str(error).endswith("is read-only"):
                 message = "the arguments of a transformed function are read-only. Write to x.copy()."
@@ -46,11 +51,28 @@ def with_respect_to(
 
 
 def _read_only(argument: Any) -> Any:
-    if type(argument) is not np.ndarray:
+    if type(argument) is TracedArray and not argument._locked and (argument.ndim or argument._zero_d):
+        argument = argument[...]
+        argument._locked = ARGUMENT
+    if type(argument) is not np.ndarray or not argument.flags.writeable:
         return argument
+    SCOPE.get().protected.add(id(memory_of(argument)))  # type: ignore[union-attr]
     view = argument.view()
     view.flags.writeable = False
     return view
+
+
+def differentiated_call(
+    function: Callable[..., Any], primals: tuple[Any, ...], inputs: Sequence[Value], has_aux: bool, by: Differentiator
+) -> tuple[list[Value], Any, Any]:
+    """Calls `function` with `inputs` for the leaves of `primals`. Gives its result's values, structure and `aux`."""
+    leaves, structure = tree.flatten(primals)
+    arguments = tree.unflatten(structure, map(as_argument, inputs, map(kind_of, leaves)))
+    watch = Watch(arguments) if structure.num_nodes > structure.num_leaves + 1 else None
+    result, aux = split_aux(run_followed(function, arguments), has_aux)
+    if watch and (edited := watch.edits())[0]:
+        carry_out(primals, edited[0], release_aux(edited[1], by))
+    return *flatten_values(result, f"the result of a function under {by.name}"), release_aux(aux, by)
 
 
 def split_aux(result: Any, has_aux: bool) -> tuple[Any, Any]:

@@ -12,14 +12,16 @@ import numpy as np
 from tidu import tree
 from tidu._tracing.array import operands
 from tidu._tracing.record.boundary import as_argument, as_result, kind_of, value_of
+from tidu._tracing.record.edits import Watch
 from tidu._tracing.record.fragments import CompiledFragment
 from tidu._tracing.record.replay import replay
 from tidu._tracing.record.tidy import trace
 from tidu._tracing.record.tracer import Tracer
 from tidu._transforms.around_jit import Keeps, transformed_whole
 from tidu._transforms.control.scan import scan_values
+from tidu._transforms.staging.entry import run_staged
 from tidu_rules.builder import apply, provably_equal
-from tidu_rules.errors import RuleError, ShapeError
+from tidu_rules.errors import RuleError, ShapeError, TraceError
 from tidu_rules.operation import ArrayGraph, Operation
 from tidu_rules.partitions import merged, unmarked
 from tidu_rules.primitives import shapes
@@ -218,7 +220,10 @@ def vmap(
                 else:
                     leaves[position] = read_only(leaf)
             positional, named = tree.unflatten(structure, leaves)
-            result = fun(*positional, **named)
+            watch = Watch((positional, named))
+            result = run_staged(fun, positional, named, repeats=True)
+            if watch.edits()[0]:
+                raise TraceError("under vmap a function cannot assign into its arguments. Copy the dict or list first.")
             outputs, result_structure = tree.flatten(result)
             outputs = [value_of(leaf, "the result of a function under vmap") for leaf in outputs]
         for position, axis in enumerate(_axis_of_each_leaf("out_axes", out_axes, result)):

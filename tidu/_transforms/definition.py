@@ -7,10 +7,12 @@ from typing import Any
 
 from tidu import tree
 from tidu._tracing.array.traced_array import TracedArray
+from tidu._tracing.follow.runs import run_followed
 from tidu._tracing.record.boundary import Function, flatten_values, transformed, unflatten_results
 from tidu._tracing.record.recorder import Recorder, record
 from tidu._tracing.record.replay import replay
 from tidu._transforms.calls import FunctionCall, map_over_batch
+from tidu._transforms.staging.entry import run_staged
 from tidu.ad._forward import def_forward_rule, jvp_graph
 from tidu_rules.builder import apply
 from tidu_rules.operation import ArrayGraph
@@ -56,14 +58,14 @@ def definition(fun: Function) -> Function:
     def call(*arguments: Any, **keywords: Any) -> Any:
         scope = SCOPE.get()
         if scope is None or scope.staging is None:
-            return fun(*arguments, **keywords)
+            return run_followed(fun, arguments, keywords)
         given = [leaf._read() for leaf in tree.leaves((arguments, keywords)) if type(leaf) is TracedArray]
         with Recorder(name) as recorder:
             # The node's operands are the traced arguments in order, and then what the function closes over.
             for value in given:
                 if isinstance(value, PrimitiveValue):
                     recorder.id_of(value)
-            outputs, structure = flatten_values(fun(*arguments, **keywords), f"the result of {name}")
+            outputs, structure = flatten_values(run_staged(fun, arguments, keywords), f"the result of {name}")
             graph, operands = recorder.finish(outputs)
         return unflatten_results(structure, apply(primitive.bind(graph=graph), operands))
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from tidu import tree
 from tidu._tracing.array.operands import or_zeros
-from tidu._tracing.record.boundary import as_argument, flatten_values, kind_of, require_callable, unflatten_results
-from tidu._transforms.arguments import release_aux, split_aux
+from tidu._tracing.record.boundary import require_callable, unflatten_results
+from tidu._transforms.arguments import differentiated_call
 from tidu._transforms.around_jit import Keeps, core_of
 from tidu._transforms.tangents import differentiable_values, matching_values
 from tidu.ad._forward import ForwardMode
@@ -41,10 +41,8 @@ def _jvp(fun: Callable[..., Any], has_aux: bool, primals: tuple[Any, ...], tange
     values = differentiable_values("jvp", leaves)
     directions = matching_values("tangent", tangents, structure, [type_of(value) for value in values])
     with ForwardMode("jvp") as mode:
-        arguments = map(as_argument, map(mode.pair, values, directions), map(kind_of, leaves))
-        result, aux = split_aux(fun(*tree.unflatten(structure, arguments)), has_aux)
-        outputs, result_structure = flatten_values(result, "the result of a function under jvp")
-        aux = release_aux(aux, mode)
+        inputs = list(map(mode.pair, values, directions))
+        outputs, result_structure, aux = differentiated_call(fun, primals, inputs, has_aux, mode)
     outputs, slopes = mode.split(outputs)
     pair = [unflatten_results(result_structure, x) for x in (outputs, or_zeros(slopes, list(map(type_of, outputs))))]
     return (*pair, aux) if has_aux else tuple(pair)

@@ -6,9 +6,11 @@ from collections.abc import Callable
 from typing import Any, ParamSpec
 
 from tidu import tree
-from tidu._tracing.record.boundary import kind_of, record_tree, transformed, value_of
+from tidu._tracing.record.boundary import as_argument, flatten_values, kind_of, transformed, value_of
+from tidu._tracing.record.recorder import record
+from tidu._transforms.staging.entry import run_staged
 from tidu_rules.operation import ArrayGraph
-from tidu_rules.values import type_of
+from tidu_rules.values import Value, type_of
 
 Arguments = ParamSpec("Arguments")
 
@@ -25,6 +27,11 @@ def make_graph(fun: Callable[Arguments, Any]) -> Callable[Arguments, ArrayGraph]
         leaves, structure = tree.flatten((arguments, keywords))
         types = [type_of(value_of(leaf, "the arguments of make_graph")) for leaf in leaves]
         kinds = [kind_of(leaf) for leaf in leaves]
-        return record_tree("make_graph", lambda given, named: fun(*given, **named), structure, types, kinds)[0].graph
+
+        def flat(*values: Value) -> list[Value]:
+            result = run_staged(fun, *tree.unflatten(structure, map(as_argument, values, kinds)))
+            return flatten_values(result, "the result of a function under make_graph")[0]
+
+        return record("make_graph", flat, types).graph
 
     return call

@@ -10,8 +10,8 @@ from tidu import tree
 from tidu._tracing.array import operands
 from tidu._tracing.array.operands import or_zeros
 from tidu._tracing.array.traced_array import TracedArray
-from tidu._tracing.record.boundary import as_argument, as_result, flatten_values, kind_of
-from tidu._transforms.arguments import release_aux, split_aux, with_respect_to
+from tidu._tracing.record.boundary import as_result
+from tidu._transforms.arguments import differentiated_call, with_respect_to
 from tidu._transforms.around_jit import transformed_whole
 from tidu._transforms.batching import BatchedValue, Batcher, move_axis
 from tidu._transforms.forward import jvp
@@ -90,10 +90,8 @@ def jacfwd(
         values = differentiable_values("jacfwd", leaves)
         with _unit_vectors("jacfwd", list(map(type_of, values))) as (units, blocks):
             with ForwardMode("jacfwd") as mode:
-                inputs = map(as_argument, map(mode.pair, values, units), map(kind_of, leaves))
-                result, aux = split_aux(function(*tree.unflatten(structure, inputs)), has_aux)
-                outputs, result_structure = flatten_values(result, "the result of a function under jacfwd")
-                aux = release_aux(aux, mode)
+                inputs = list(map(mode.pair, values, units))
+                outputs, result_structure, aux = differentiated_call(function, primals, inputs, has_aux, mode)
             _require_kinds("jacfwd", holomorphic, values, outputs, "arguments")
             tangents = or_zeros(mode.split(outputs)[1], list(map(type_of, outputs)))
             rows = [[_rotated(block, x.ndim) for block, x in zip(blocks(t), values)] for t in tangents]

@@ -10,6 +10,7 @@ import numpy as np
 from tidu import tree
 from tidu._tracing.array.operands import or_zeros
 from tidu._tracing.array.traced_array import TracedArray
+from tidu._tracing.follow.runs import run_followed
 from tidu._tracing.record.boundary import (
     as_argument,
     as_result,
@@ -20,7 +21,7 @@ from tidu._tracing.record.boundary import (
     value_of,
 )
 from tidu._tracing.record.replay import replay
-from tidu._transforms.arguments import release_aux, split_aux, with_respect_to
+from tidu._transforms.arguments import differentiated_call, with_respect_to
 from tidu._transforms.around_jit import transformed_whole
 from tidu._transforms.tangents import differentiable_values, matching_values
 from tidu.ad._derivative import Derivative
@@ -71,12 +72,8 @@ def run_on_tape(name: str, function: Callable[..., Any], primals: tuple[Any, ...
     values = differentiable_values(name, leaves)
     with (OutermostTape if SCOPE.get() is None else Tape)(name) as tape:
         inputs = [tape.add_input(value) for value in values]
-        arguments = tree.unflatten(structure, [as_argument(x, kind_of(leaf)) for x, leaf in zip(inputs, leaves)])
-        result, aux = split_aux(function(*arguments), has_aux)
-        outputs, output_structure = flatten_values(result, f"the result of a function under {name}")
-        return Taped(
-            tape, [x.type for x in inputs], structure, tape.finish(outputs), output_structure, release_aux(aux, tape)
-        )
+        outputs, output_structure, aux = differentiated_call(function, primals, inputs, has_aux, tape)
+        return Taped(tape, [x.type for x in inputs], structure, tape.finish(outputs), output_structure, aux)
 
 
 @with_user_traceback
@@ -191,7 +188,7 @@ def linear_transpose(fun: Callable[..., Any], *primals: Any) -> Callable[[Any], 
     seen = []
 
     def flat(*values: Value) -> list[Value]:
-        result = fun(*tree.unflatten(structure, [as_argument(x, kind_of(leaf)) for x, leaf in zip(values, leaves)]))
+        result = run_followed(fun, tree.unflatten(structure, map(as_argument, values, map(kind_of, leaves))))
         outputs, output_structure = flatten_values(result, "the result of a function under linear_transpose")
         seen.append((output_structure, [type_of(output) for output in outputs]))
         return outputs

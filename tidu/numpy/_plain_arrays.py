@@ -7,20 +7,7 @@ from typing import Any
 import numpy as np
 
 from tidu._tracing.array.traced_array import TracedArray
-from tidu_rules.sizes import Size
-from tidu_rules.values import PrimitiveValue
-
-
-def is_dynamic(data: Any) -> bool:
-    """Whether nested lists hold something that NumPy alone cannot compute with."""
-    if type(data) in (list, tuple):
-        return any(map(is_dynamic, data))
-    return type(data) is Size or (type(data) is TracedArray and isinstance(data._read(), PrimitiveValue))
-
-
-def is_numeric(data: Any) -> bool:
-    """Whether `data` is a plain array that a traced one can stand for."""
-    return type(data) is np.ndarray and data.dtype.kind in "biufc" and data.dtype.isnative
+from tidu._tracing.follow.numpy_calls import is_numeric
 
 
 def adopted(result: Any, given: tuple[Any, ...], borrow: bool = False) -> Any:

@@ -12,27 +12,28 @@ from typing import Any
 import numpy as np
 
 from tidu._tracing.array import dispatch, operands
-from tidu._tracing.array.traced_array import TracedArray, Uncounted, asarray
-from tidu.numpy._index_tricks import Concatenator, Grid
-from tidu.numpy._plain_arrays import adopted, is_dynamic, is_numeric
-from tidu.numpy._vectorize import vectorize
+from tidu._tracing.array.traced_array import TracedArray, Uncounted
+from tidu._tracing.follow import numpy_objects
+from tidu._tracing.follow.calls import followed
+from tidu._tracing.follow.numpy_calls import (
+    CALLING_BACK,
+    CONVERSIONS,
+    FILLED,
+    dispatched,
+    ufunc_operands,
+    with_callbacks,
+)
+from tidu._tracing.follow.reach import is_dynamic
+from tidu.numpy._plain_arrays import adopted
 from tidu_rules.scope import SCOPE
 from tidu_rules.sizes import Size
 from tidu_rules.values import Handle
 
-_FILLED = {np.zeros, np.ones, np.empty, np.full}
 # A graph need not hold an array of equal entries, and a function of the user's may close over traced values.
 _ALWAYS_TRACED = {
-    *_FILLED,
+    *FILLED,
     *(np.zeros_like, np.ones_like, np.empty_like, np.full_like),
     *(np.fromfunction, np.apply_along_axis, np.piecewise),
-}
-_CONVERSIONS = {np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray, np.require}
-_FIRST_IS_NO_ARRAY = {
-    *(np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack, np.block, np.linalg.multi_dot),
-    *(np.select, np.lexsort, np.ravel_multi_index, np.histogramdd, np.indices, np.fromiter),
-    *_FILLED,
-    *_CONVERSIONS,
 }
 _FUNCTIONS = (FunctionType, BuiltinFunctionType, type(np.sum))
 
@@ -59,8 +60,8 @@ def _stand_in(original: Any, module: str, name: str) -> Any:
     if original is np.vectorize or original is np.ndenumerate:
         return vectorize if original is np.vectorize else ndenumerate
     if name in ("r_", "c_"):
-        return Concatenator(original)
-    return Grid(original) if name in ("mgrid", "ogrid") else original
+        return _Indexed(original, numpy_objects.concatenated)
+    return _Indexed(original, numpy_objects.grid) if name in ("mgrid", "ogrid") else original
 
 
 @functools.cache
@@ -87,18 +88,35 @@ def _call(original: Any, arguments: tuple[Any, ...], options: dict[str, Any]) ->
     if not (
         dispatch.find(original) and (type(first) is TracedArray or original in _ALWAYS_TRACED or is_dynamic(given))
     ):
-        return adopted(original(*arguments, **options), given, borrow=original in _CONVERSIONS)
-    if original not in _FIRST_IS_NO_ARRAY and (type(first) in (list, tuple) or is_numeric(first)):
-        arguments = (TracedArray._borrowing(first) if is_numeric(first) else asarray(first), *arguments[1:])
-    return dispatch.call(original, TracedArray, arguments, options)
+        return adopted(original(*arguments, **options), given, borrow=original in CONVERSIONS)
+    if original in CALLING_BACK:
+        arguments = with_callbacks(arguments, followed)
+    return dispatched(original, arguments, options, TracedArray._borrowing)
 
 
 def ndenumerate(arr: Any) -> Any:
     """`numpy.ndenumerate`, which also gives the entries of a traced array."""
-    if not operands.holds_traced(arr):
-        return np.ndenumerate(arr)
-    array = asarray(arr)
-    return ((index, array[index]) for index in np.ndindex(array.shape))
+    return numpy_objects.ndenumerate(arr) if operands.holds_traced(arr) else np.ndenumerate(arr)
+
+
+class vectorize(np.vectorize):
+    """`numpy.vectorize`, whose function may take and return traced values. It is a loop; `tidu.vmap` is not."""
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        call = np.vectorize.__call__ if SCOPE.get() is None else numpy_objects.vectorized
+        return call(self, *arguments, **keywords)
+
+
+class _Indexed:
+    """Stands in for `r_`, `mgrid` and their like."""
+
+    def __init__(self, original: Any, on_traced: Callable[[Any, Any], Any]) -> None:
+        self._original, self._on_traced = original, on_traced
+
+    def __getitem__(self, key: Any) -> Any:
+        if SCOPE.get() is None:
+            return self._original[key]
+        return self._on_traced(self._original, key) if is_dynamic(key) else adopted(self._original[key], ())
 
 
 class _Ufunc:
@@ -141,11 +159,7 @@ def _ufunc(original: np.ufunc) -> _Ufunc:
 
 
 def _call_ufunc(function: Any, /, *arguments: Any, **options: Any) -> Any:
-    for position, x in enumerate(arguments):
-        is_operand = position != 1 or isinstance(function, np.ufunc) or function.__name__ == "outer"
-        if type(x) in (list, tuple) and is_operand and operands.holds_traced(x):
-            arguments = (*arguments[:position], asarray(x), *arguments[position + 1 :])
-    result = function(*arguments, **options)
+    result = function(*ufunc_operands(function, arguments), **options)
     return result if type(result) is TracedArray else adopted(result, (*arguments, *options.values()))
 
 

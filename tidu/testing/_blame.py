@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from tidu._backends.cpu.program import Call
+from tidu._transforms.calls import FunctionCall
 from tidu.testing._applications import Application
 from tidu.testing._finding import Finding
 from tidu.testing._laws import Example, judge
@@ -32,7 +32,7 @@ def blame(law: str, finding: Finding, example: Example, subject: Callable[..., A
 def _rule_of(law: str, operation: Operation) -> Callable[..., Any] | None:
     """A custom function's last rule is its JVP rule or its backward function. Other calls have no rule of a user's."""
     primitive = operation.primitive
-    if isinstance(primitive, Call):
+    if isinstance(primitive, FunctionCall):
         return (getattr(operation.params.get("callee"), "rules", None) or [None])[-1]
     return (primitive._transpose_rule if law == "transpose" else None) or primitive._jvp_rule
 

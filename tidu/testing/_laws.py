@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tidu._backends.cpu.program import Call
+from tidu._transforms.calls import FunctionCall
 from tidu.testing._applications import Application, applications_under_test
 from tidu.testing._equivalents import batching_fault, lowering_fault, primal_fault, vmap_fault
 from tidu.testing._finding import Finding, Outcome, Verdict
@@ -140,7 +140,7 @@ def _higher_order(example: Example) -> Outcome:
 def _each_application(rule: str, fault: Callable[[Application], Finding | None], example: Example) -> Outcome:
     for application in example.applications:
         primitive = application.operation.primitive
-        if (function := getattr(primitive, rule)) is not None and not isinstance(primitive, Call):
+        if (function := getattr(primitive, rule)) is not None and not isinstance(primitive, FunctionCall):
             try:
                 finding = fault(application)
             except Exception as error:

@@ -13,6 +13,7 @@ import numpy as np
 
 from tidu import tree
 from tidu._tracing.array.operands import or_zeros
+from tidu._tracing.follow.runs import run_followed
 from tidu._tracing.record.boundary import as_argument, flatten_values
 from tidu._tracing.record.recorder import record
 from tidu._tracing.record.replay import as_python
@@ -169,9 +170,11 @@ def point_at(subject: Callable[..., Any], arguments: Sequence[Any], parameters: 
         for position, value in zip(positions, values):
             is_handle = isinstance(value, PrimitiveValue) or (traced and value.dtype.kind in "fc")
             given[position] = as_argument(value) if is_handle else value.copy()
-        return flatten_values(subject(*tree.unflatten(structure, given)), "the result of a checked function")[0]
+        result = run_followed(subject, tree.unflatten(structure, given))
+        return flatten_values(result, "the result of a checked function")[0]
 
-    return Point(function, [capture(leaves[i]) for i in positions], [names[i] for i in positions])
+    values: list[Any] = [capture(leaves[i]) for i in positions]
+    return Point(function, values, [names[i] for i in positions])
 
 
 def _is_operand(leaf: Any) -> bool:

@@ -104,7 +104,7 @@ HIDDEN = []
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, jit, mapped])
-def test_a_traced_global_is_refused_rather_than_dropped(wrap):
+def test_a_traced_global_has_the_derivative_of_the_body(wrap):
     f = tidu.custom_vjp(lambda x: HIDDEN[-1] * x)
     f.defvjp(lambda x: (f(x), None), lambda _, g: (g,))
 
@@ -112,8 +112,14 @@ def test_a_traced_global_is_refused_rather_than_dropped(wrap):
         HIDDEN.append(x * 2)
         return f(x)
 
+    assert tidu.grad(wrap(loss))(1.0) == 1 + 2
+
+
+def test_a_traced_value_that_cannot_be_found_is_refused_rather_than_dropped():
+    f = tidu.custom_vjp(lambda x: globals()["HID" + "den".upper()][-1] * x)
+    f.defvjp(lambda x: (f(x), None), lambda _, g: (g,))
     with pytest.raises(tidu.TraceError, match="Pass that value as an argument"):
-        tidu.grad(wrap(loss))(1.0)
+        tidu.grad(lambda x: HIDDEN.append(x * 2) or f(x))(1.0)
 
 
 @tidu.custom_vjp

@@ -196,7 +196,7 @@ def test_a_finished_gradient_keeps_nothing_alive():
         (lambda: tidu.grad(lambda x: 1j * x)(1.0), tidu.TraceError, "real number"),
         (lambda: tidu.grad(np.sin, 1)(1.0), tidu.TraceError, "argnums"),
         (lambda: tidu.grad(np.sin, has_aux=True)(1.0), tidu.TraceError, "pair"),
-        (lambda: tidu.grad(float)(1.0), tidu.TraceError, "would drop the derivative"),
+        (lambda: tidu.grad(tidu.as_is(float))(1.0), tidu.TraceError, "would drop the derivative"),
         (lambda: tidu.grad(lambda x: x.__setitem__(0, 1))(X), tidu.TraceError, r"copy\(\)"),
         (lambda: tidu.grad(3), tidu.TraceError, "takes a function"),
         (lambda: tidu.jvp(np.sin, X, X), tidu.TraceError, "tuples"),

@@ -85,7 +85,7 @@ def test_asarray_of_a_plain_array_is_the_same_memory(x):
     same[0, 1], column[0] = 2, 3
     same[1] += 1
     assert plain.tolist() == [[3, 2], [2, 1]]
-    with pytest.raises(tidu.TraceError, match=r"np.array\(it\)"):
+    with pytest.raises(tidu.TraceError, match="cannot hold a traced value"):
         same[0, 0] = x
 
 

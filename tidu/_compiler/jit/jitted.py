@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import os
 import threading
 import warnings
 import weakref
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
 from tidu import tree
@@ -26,9 +25,9 @@ from tidu._compiler.jit.signature import (
     is_template,
     parameters_of,
 )
-from tidu._tracing.record.boundary import Transformed, record_tree, require_callable, unflatten_results
-from tidu._tracing.record.fragments import CompiledFragment
-from tidu._tracing.record.recorder import Recording
+from tidu._compiler.jit.trace import Trace, trace_of
+from tidu._tracing.follow.bindings import quick_test
+from tidu._tracing.record.boundary import Transformed, require_callable
 from tidu._tracing.record.replay import replay
 from tidu._transforms.around_jit import Keeps
 from tidu_rules.errors import Error, ShapeError, TraceError
@@ -53,17 +52,6 @@ class CacheInfo(NamedTuple):
 
     compiles: int
     signatures: int
-
-
-@dataclass
-class _Traced:
-    recording: Recording
-    result_structure: Any
-    lower_bounds: dict[str, int]
-    signature: Signature
-    plan: Plan | None = None
-    has_entry: bool = False
-    fragment: CompiledFragment | None = None  # for calls inside other transforms
 
 
 class Jitted(Transformed, Generic[Arguments, Result]):
@@ -91,14 +79,18 @@ class Jitted(Transformed, Generic[Arguments, Result]):
         self._slow_call, self._function, self._options = self._call, function, (numerics, backend)
         self._static = StaticArguments(function, static_argnums, static_argnames)
         self._shapes = None if shapes is None else DeclaredShapes(function, shapes)
-        self._traced: dict[Signature, _Traced] = {}
+        self._traced: dict[Signature, Trace] = {}
+        self._is_fresh: Callable[[], bool] | None = None  # whether no trace is stale, for the native way in
+        self._rebound = ""  # the name whose change last made a trace stale
         self._arounds: dict[Hashable, Jitted[..., Any] | None] = {}  # its transforms; None if one cannot compile
         self._compiles = self._entries = 0
         self._locks: dict[int, threading.RLock] = {}
 
     def __call__(self, /, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         try:
-            return self._call(*arguments, **keywords) if SCOPE.get() is None else self._dispatch(arguments, keywords)
+            if SCOPE.get() is None and (self._is_fresh is None or self._is_fresh()):
+                return self._call(*arguments, **keywords)
+            return self._dispatch(arguments, keywords)
         except Error as error:
             drop_library_frames(error)
             raise
@@ -126,9 +118,20 @@ class Jitted(Transformed, Generic[Arguments, Result]):
         return CacheInfo(self._compiles + sum(fragments) + sum(arounds), len(self._traced))
 
     def clear_cache(self) -> None:
-        """Forgets every plan, so that the next call traces again and sees the closure as it is then."""
-        self._compiles = self.cache_info().compiles
-        self._call, self._traced, self._arounds, self._entries = self._slow_call, {}, {}, 0
+        """Forgets every plan, so that the next call traces again and sees the arrays in its closure as they are."""
+        self._compiles += sum(around._compiles for around in self._arounds.values() if around)
+        self._arounds = {}
+        self._keep({})
+
+    def _keep(self, traces: dict[Signature, Trace]) -> None:
+        if any(traces.get(signature) is not trace for signature, trace in self._traced.items()):
+            gone = [trace for signature, trace in self._traced.items() if traces.get(signature) is not trace]
+            self._compiles += sum(trace.fragment.compiler.compiles for trace in gone if trace.fragment)
+            self._call, self._entries = self._slow_call, 0
+            for trace in traces.values():
+                trace.has_entry = False
+        self._traced = traces
+        self._is_fresh = quick_test(binding for trace in traces.values() for binding in trace.bindings.all)
 
     def _around(self, key: Hashable, call: Callable[..., Any], keeps: Keeps) -> Callable[..., Any]:
         _, (_, numbers, names, numerics, backend, shapes) = self._recipe
@@ -171,55 +174,42 @@ class Jitted(Transformed, Generic[Arguments, Result]):
             if traced.signature != given.signature:
                 traced = self._trace(given)
             graph, captured = traced.recording
-            return unflatten_results(traced.result_structure, replay(graph, [*captured, *map(_kept, call.values)]))
+            traced.require_writable(call)
+            return traced.result(call, replay(graph, [*captured, *map(_kept, call.values)]), are_fresh=False)
+        traced.require_writable(call)
         if any(isinstance(value, PrimitiveValue) for value in call.values):
             if traced.fragment is None:
                 traced.fragment = compiled_fragment(traced.recording.graph, traced.lower_bounds, *self._options)
             values = with_sizes_as_arrays(traced.recording.graph, traced.lower_bounds, list(map(_kept, call.values)))
-            results = traced.fragment.traced(*values)[: len(traced.recording.graph.outputs)]
-            return unflatten_results(traced.result_structure, results)
+            return traced.result(call, traced.fragment.traced(*values), are_fresh=False)
         # A native entry takes time to make, which a function that is called once would not get back.
-        if traced.plan is not None and not traced.has_entry and not keywords:
+        if traced.plan is not None and not (traced.has_entry or traced.changes_arguments or keywords):
             self._add_entry(traced, call, arguments)
-        results = self._plan(traced)._compiled.run(*call.values)
-        return tree.unflatten(traced.result_structure, [result if result.ndim else result[()] for result in results])
+        return traced.result(call, self._plan(traced)._compiled.run(*call.values), are_fresh=True)
 
-    def _trace(self, call: SplitArguments) -> _Traced:
-        signature = call.signature
-        if (found := self._traced.get(signature)) and not (SCOPE.get() and self._reaches_traced_values(call)):
+    def _trace(self, call: SplitArguments) -> Trace:
+        found, scope = self._traced.get(call.signature), SCOPE.get()
+        if found is not None and not found.is_stale():
+            if self._is_fresh is not None and not self._is_fresh():
+                self._forget_stale()
             return found
-        from tidu._compiler.jit.pipeline import without_garbage_collection
-
-        bounds: dict[str, int] = {}
-        is_staged = (outer := SCOPE.get()) is not None and outer.staging is not None
-
-        def whole(given: tuple[Any, ...], named: dict[str, Any]) -> Any:
-            nonlocal bounds
-            scope: Any = SCOPE.get()
-            scope.lower_bounds = bounds = scope.lower_bounds if is_staged else bounds
-            given = tuple(call.static.get(position, x) for position, x in enumerate(given))
-            return self._function(*given, **{name: call.static.get(name, x) for name, x in named.items()})
-
-        with without_garbage_collection():
-            recorded = record_tree("jit", whole, signature.structure, signature.types, signature.kinds)
-        traced = _Traced(*recorded, bounds, signature)
+        new = trace_of(self._function, call)
         # What depends on an enclosing transform's values or sizes is good for this call alone.
-        is_nested = is_staged and any(type.symbolic for type in traced.recording.graph.types)
-        return traced if traced.recording.captured or is_nested else self._traced.setdefault(signature, traced)
+        is_staged = scope is not None and scope.staging is not None
+        if new.recording.captured or (is_staged and any(type.symbolic for type in new.recording.graph.types)):
+            return new
+        with self._lock:
+            self._forget_stale()
+            self._keep({call.signature: new} | self._traced)
+            return self._traced[call.signature]
 
-    def _reaches_traced_values(self, call: SplitArguments) -> bool:
-        """A closure that has come to hold a traced value must not stay frozen: its derivative would be lost."""
-        from tidu._transforms.custom.closures import closed_over
+    def _forget_stale(self) -> None:
+        with self._lock:
+            changes = {signature: trace.bindings.refresh() for signature, trace in self._traced.items()}
+            self._rebound = next(filter(None, changes.values()), self._rebound)
+            self._keep({signature: trace for signature, trace in self._traced.items() if not changes[signature]})
 
-        function = inspect.unwrap(self._function)
-        names, namespace = (
-            getattr(getattr(function, "__code__", None), "co_names", ()),
-            getattr(function, "__globals__", {}),
-        )
-        roots = [function, *call.static.values(), *[namespace[name] for name in names if name in namespace]]
-        return any(isinstance(array._read(), PrimitiveValue) for array in closed_over(roots))
-
-    def _plan(self, traced: _Traced) -> Plan:
+    def _plan(self, traced: Trace) -> Plan:
         if traced.plan is not None:
             return traced.plan
         from tidu._compiler.jit.pipeline import make_plan
@@ -234,14 +224,16 @@ class Jitted(Transformed, Generic[Arguments, Result]):
                     self._warn_of_recompiling()
         return traced.plan
 
-    def _add_entry(self, traced: _Traced, call: SplitArguments, arguments: tuple[Any, ...]) -> None:
+    def _add_entry(self, traced: Trace, call: SplitArguments, arguments: tuple[Any, ...]) -> None:
         with self._lock:
             if traced.has_entry or self._entries >= _MOST_NATIVE_ENTRIES:
                 return
             traced.has_entry = True
+            if any(kind.weak for kind in traced.kinds):
+                return
             kinds = [Kind.ARRAY if type.ndim else Kind.SCALAR for type in traced.recording.graph.output_types]
             try:
-                result = tree.unflatten(traced.result_structure, [Leaf(*pair) for pair in enumerate(kinds)])
+                result = tree.unflatten(traced.structure, [Leaf(*pair) for pair in enumerate(kinds)])
                 templates = argument_templates(call, arguments)
             except Exception:  # a user's node class may refuse anything but arrays; the slow way in still serves it
                 return
@@ -253,7 +245,9 @@ class Jitted(Transformed, Generic[Arguments, Result]):
         from tidu._compiler.jit.recompiling import what_changes
 
         names = [parameter.name for parameter in parameters_of(self._function) or ()]
-        message = f"{self!r} has compiled {self._compiles} times, because {what_changes(list(self._traced), names)}"
+        reason = f"{self._rebound}, which it reads from outside, keeps changing. Pass that as an argument."
+        reason = reason if self._rebound else what_changes(list(self._traced), names)
+        message = f"{self!r} has compiled {self._compiles} times, because {reason}"
         source = user_source()
         warnings.warn_explicit(message, RuntimeWarning, *(source[:2] if source else ("", 0)))
 
@@ -312,8 +306,10 @@ def jit(
 ) -> Any:
     """`fun`, compiled to native code on its first call with each combination of shapes, dtypes and static arguments.
 
-    Arrays that `fun` closes over are frozen at their values then. `shapes` has a string such as `"n 3"`, or `None`,
-    for each argument; one plan then serves every value of the named sizes. Without `fun`, this is a decorator.
+    It is traced again once a global, a variable of its closure or an attribute that it reads has been rebound, but the
+    entries of an array that it closes over are frozen. Its writes to its arguments reach the caller. `shapes` has a
+    string such as `"n 3"`, or `None`, for each argument; one plan then serves every value of the named sizes. Without
+    `fun`, this is a decorator.
 
     >>> import numpy as np
     >>> mean_square = jit(lambda x: np.mean(x**2), shapes=["n"])

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
-import gc
 import importlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from tidu._backends.backend import Backend
 from tidu._backends.compiled import Compiled
 from tidu._backends.coverage import Numerics
 from tidu._compiler.elect import elect
+from tidu._compiler.jit.collector import without_garbage_collection
 from tidu._compiler.jit.plan import Plan
 from tidu._compiler.lower.environment import Environment
 from tidu._compiler.lower.inline import inline
@@ -23,22 +22,6 @@ from tidu_rules.scope import SCOPE
 
 # Built-ins that have a lowering, but a better kernel of their own on the CPU.
 _NATIVE_ON_CPU = frozenset(["cholesky_adjoint"])
-_MANY_OBJECTS = 200_000
-
-
-@contextlib.contextmanager
-def without_garbage_collection() -> Iterator[None]:
-    """Graphs hold no cycles, and the collector's passes over them would make compiling quadratic."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            if gc.get_count()[0] > _MANY_OBJECTS and not gc.get_freeze_count():
-                gc.freeze()  # this pair files them with the oldest generation, without looking at any
-                gc.unfreeze()
-            gc.enable()
 
 
 def make_plan(graph: ArrayGraph, numerics: Numerics, backend: Backend | None, lower_bounds: Mapping[str, int]) -> Plan:

@@ -13,10 +13,11 @@ from tidu._backends.binding import is_on_device
 from tidu._backends.templates import Kind as LeafKind
 from tidu._backends.templates import Leaf, Static
 from tidu._tracing.record.boundary import Kind, kind_of, value_of
+from tidu._tracing.record.edits import key_order
 from tidu_rules.errors import TraceError
 from tidu_rules.operation import exact_key
 from tidu_rules.types import ArrayType
-from tidu_rules.values import type_of
+from tidu_rules.values import current, type_of
 
 _LEAF_KINDS = {np.ndarray: LeafKind.ARRAY, float: LeafKind.FLOAT, int: LeafKind.INT, bool: LeafKind.BOOL}
 
@@ -33,6 +34,8 @@ class SplitArguments(NamedTuple):
     signature: Signature
     values: list[Any]
     static: dict[int | str, Any]
+    given: tuple[tuple[Any, ...], dict[str, Any]]  # the arguments and keywords, with None for the static ones
+    leaves: list[Any]
 
 
 class StaticArguments:
@@ -75,21 +78,14 @@ class StaticArguments:
             arguments = tuple(None if position in static else x for position, x in enumerate(arguments))
             keywords = {name: None if name in static else x for name, x in keywords.items()}
         leaves, structure = tree.flatten((arguments, keywords))
-        # Arrays are only read during the call, so they need no copy.
+        leaves = list(map(current, leaves))
+        # Arrays are used only during the call, so they need no copy.
         values = [
             x if type(x) is np.ndarray or is_on_device(x) else value_of(x, "the arguments of jit") for x in leaves
         ]
-        keys = tuple((place, exact_key(value)) for place, value in static.items()), _key_order((arguments, keywords))
-        return SplitArguments(
-            Signature(*keys, structure, tuple(map(type_of, values)), tuple(map(kind_of, leaves))), values, static
-        )
-
-
-def _key_order(data: Any) -> Hashable:
-    """A function can see the order of a dict's keys, and their types, which structures do not compare."""
-    if isinstance(data, dict):
-        return exact_key(tuple(data)), *map(_key_order, data.values())
-    return tuple(map(_key_order, data)) if isinstance(data, tuple | list) else None
+        keys = tuple((place, exact_key(value)) for place, value in static.items()), key_order((arguments, keywords))
+        signature = Signature(*keys, structure, tuple(map(type_of, values)), tuple(map(kind_of, leaves)))
+        return SplitArguments(signature, values, static, (arguments, keywords), leaves)
 
 
 def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter] | None:
@@ -102,7 +98,7 @@ def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter] | Non
 def argument_templates(call: SplitArguments, arguments: tuple[Any, ...]) -> tuple[Any, ...] | None:
     """The call's positional arguments as a native entry matches them, if it can."""
     leaves = tree.leaves([x for position, x in enumerate(arguments) if position not in call.static])
-    kinds = [LeafKind.SCALAR if issubclass(type(x), np.generic) else _LEAF_KINDS.get(type(x)) for x in leaves]
+    kinds = [LeafKind.SCALAR if type(x) in np.sctypeDict.values() else _LEAF_KINDS.get(type(x)) for x in leaves]
     if None in kinds:
         return None
     given, _ = tree.unflatten(call.signature.structure, [Leaf(*pair) for pair in enumerate(kinds)])  # type: ignore[arg-type]

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from tidu._tracing.array.advice import no_rule
 from tidu._tracing.array.storage import Storage, plain_target_error
 from tidu_rules.errors import Error, ShapeError, TraceError, located
 from tidu_rules.values import PrimitiveValue, capture
@@ -108,6 +109,10 @@ def _call_ours(target: Any, arguments: tuple[Any, ...], options: dict[str, Any])
     return result if found.aliases else _unshared(result)
 
 
+def position_of_out(target: Any) -> int:
+    return _parameters_from_out(target)[0]
+
+
 @functools.cache
 def _parameters_from_out(target: Any) -> tuple[int, list[str]]:
     """The position at which NumPy's function takes `out`, and the names of its parameters from there on."""
@@ -123,10 +128,7 @@ class _AxisError(ShapeError, np.exceptions.AxisError):
 
 
 def unsupported(target: Any) -> TraceError:
-    return TraceError(
-        f"{_name(target)} does not work on traced arrays. Build it from functions that do, or wrap it as a "
-        "tidu.Primitive with a JVP rule."
-    )
+    return no_rule(_name(target))
 
 
 def _name(target: Any) -> str:

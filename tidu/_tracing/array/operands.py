@@ -10,7 +10,7 @@ import numpy as np
 
 from tidu_rules.builder import apply
 from tidu_rules.built_in import BUILT_INS
-from tidu_rules.errors import TraceError, located
+from tidu_rules.errors import TraceError, as_python_would, located
 from tidu_rules.operation import Operation
 from tidu_rules.primitives import arithmetic, conversion, logic, shapes, transcendental  # noqa: F401  (found by name)
 from tidu_rules.sizes import Shape, Size
@@ -55,9 +55,14 @@ def cast(value: Value, dtype: np.dtype[Any]) -> Value:
     return apply(conversion.cast.bind(dtype=dtype), (value,))[0]
 
 
+def copied(value: Value) -> Value:
+    """The same entries, in memory of their own."""
+    return apply(conversion.cast.bind(dtype=value.dtype), (value,))[0]
+
+
 def require_castable(source: np.dtype[Any], target: np.dtype[Any], casting: Any) -> None:
     if casting != "unsafe" and not np.can_cast(source, target, casting):
-        raise TraceError(f"cannot cast {source} to {target} with casting={casting!r}.")
+        raise as_python_would(f"cannot cast {source} to {target} with casting={casting!r}.")
 
 
 def reshape(value: Value, shape: Shape) -> Value:
@@ -122,6 +127,6 @@ def find_loop(ufunc: np.ufunc, kinds: tuple[Any, ...]) -> tuple[Operation, tuple
         dtypes = ufunc.resolve_dtypes((*resolved, None))[:-1]
     except TypeError as error:
         names = " and ".join(getattr(kind, "__name__", str(kind)) for kind in kinds)
-        raise TraceError(f"{ufunc.__name__} is not defined for {names}. Convert with .astype first.") from error
+        raise as_python_would(f"{ufunc.__name__} is not defined for {names}. Convert with .astype first.") from error
     loop = _LOOPS[(ufunc, *kinds)] = BUILT_INS[ufunc.__name__].bind(), dtypes
     return loop

@@ -6,14 +6,17 @@ new value, which every other view then reads.
 
 from __future__ import annotations
 
+import gc
 import math
 import sys
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
+from tidu._tracing.array.advice import why_not_followed
 from tidu_rules.builder import next_age
 from tidu_rules.errors import TraceError
 from tidu_rules.primitives import shapes
@@ -33,10 +36,7 @@ _UNCERTAIN_LAYOUT = (
 
 
 def plain_target_error() -> TraceError:
-    return TraceError(
-        "a plain NumPy array cannot hold a traced value. Change the import to `import tidu.numpy as np`, so that "
-        "np.zeros, np.array and the like make arrays that can; for an array made elsewhere, write to np.array(it)."
-    )
+    return TraceError(f"a plain NumPy array cannot hold a traced value. {why_not_followed()}")
 
 
 @dataclass(slots=True)
@@ -63,6 +63,10 @@ class Storage(Handle):
     _square: tuple[Value, Any] | None = None  # a root's value, and a function for its square that is smooth at 0
     _unreadable: str | None = None  # why the value is no longer certain; empty if it is borrowed
     _borrowed = False  # whether `_value` is a plain array of the user's, which may change at any time
+    _shadow: Callable[[], Storage] | None = None  # gives the traced array that takes writes to a borrowed one
+    _is_viewed = False
+    # Of an argument of jit, which may be written to: whether a view of it has been taken that only C order allows.
+    _assumes_c_order: bool | None = None
 
     def __init__(self, value: Value) -> None:
         self._value: Any = value  # a Value, whose kind the other fields tell
@@ -111,7 +115,7 @@ class Storage(Handle):
         if self._value.ndim or self._zero_d:
             owner = self._owner
             part._view = _View(self, selection, owner, owner._version)
-            locked = self._locked or locked
+            locked, self._is_viewed = self._locked or locked, True
         part._locked, part._zero_d = locked, True
         return part
 
@@ -125,6 +129,8 @@ class Storage(Handle):
             value, array = view.selection.put(view.parent._read(), value), view.parent
         if not array._borrowed:
             array._value, array._unreadable = value, None
+        elif array._shadow is not None:
+            array._shadow()._write(value)
         elif isinstance(value, PrimitiveValue):
             raise plain_target_error()
         else:
@@ -138,6 +144,8 @@ class Storage(Handle):
         """
         owner = self._owner
         if type(owner._value) is not np.ndarray or isinstance(part, PrimitiveValue) or owner._unreadable:
+            return False
+        if owner._shadow is not None:
             return False
         if not (owner._borrowed and owner is self):
             if owner._borrowed or owner._value.base is not None or not owner._value.flags.writeable:
@@ -180,7 +188,7 @@ class Storage(Handle):
                 if isinstance(value := array._read(), PrimitiveValue):
                     raise TraceError(
                         "NumPy has made a plain array of the one written to here, which is still in use and cannot "
-                        "show a traced value. Give NumPy a .copy(), or use tidu.numpy.asarray."
+                        "show a traced value. Give NumPy a .copy()."
                     )
                 plain.flags.writeable = True
                 plain[...] = value
@@ -205,14 +213,14 @@ class Storage(Handle):
         if reason is not None:
             raise TraceError(f"cannot write to this array: {reason}.")
 
-    def _strides(self) -> Shape | None:
+    def _strides(self, in_c_order: bool = False) -> Shape | None:
         """The strides that NumPy would give this array, where they are certain."""
         views, array = [], self
         while array._view is not None:
             views.append(array._view)
             array = array._view.parent
         shape = array._value.shape
-        strides = dense_strides(shape) if array._c_ordered or sum(n != 1 for n in shape) < 2 else None
+        strides = dense_strides(shape) if in_c_order or array._c_ordered or sum(n != 1 for n in shape) < 2 else None
         for view in reversed(views):
             strides = None if strides is None else view.selection.strides(view.parent._value.shape, strides)
         return strides
@@ -223,7 +231,10 @@ class Storage(Handle):
         (result,) = selection.operation.infer([self._value])
         if self._owner._locked == ARGUMENT or (not contiguous and only_splits(old, shape)):
             return self._select(selection)
-        strides = self._strides()
+        is_assumed = self._owner._assumes_c_order is not None
+        strides = self._strides(is_assumed)
+        if is_assumed:
+            self._owner._assumes_c_order = True
         if strides is not None and (
             is_dense(old, strides) if contiguous else reshaped_strides(old, strides, result.shape) is not None
         ):
@@ -231,9 +242,24 @@ class Storage(Handle):
         copy = type(self)(selection.get(self._read()))
         copy._zero_d = True
         copy._c_ordered = strides is not None
-        if strides is None:
+        if strides is None or is_assumed:
             copy._may_alias(self, _UNCERTAIN_LAYOUT)
         return copy
+
+    def _reshape_in_place(self, shape: Shape) -> None:
+        """`x.shape = shape`: this becomes a view of what it was, and so do the views that it had."""
+        if (self._locked == ARGUMENT or self._assumes_c_order is not None) and self._view is None:
+            raise TraceError("the shape of an argument cannot be changed in place. Use x = x.reshape(shape).")
+        former = type(self)(self._value)
+        vars(former).update(vars(self))
+        is_certain = former._strides() is not None  # if not, NumPy gives a view or fails
+        new = former._reshaped(shape) if is_certain else former._select(Selection(shapes.reshape.bind(shape=shape)))
+        if new._view is None:
+            raise AttributeError("Incompatible shape for in-place modification. Use `.reshape()` to make a copy.")
+        for view in gc.get_referrers(self) if self._is_viewed else ():  # so rare that no list of views is kept
+            if type(view) is _View:
+                view.parent, view.owner = (former if x is self else x for x in (view.parent, view.owner))
+        self.__dict__ = vars(new)
 
     def _inherit_order(self, operands: Any) -> None:
         """NumPy lays an elementwise result out as its operands are, and in C order where they disagree."""

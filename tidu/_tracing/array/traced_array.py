@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tidu._tracing.array import dispatch, indexing, operands
+from tidu._tracing.array.advice import why_not_followed
 from tidu._tracing.array.storage import Storage
 from tidu_rules.builder import escaped
-from tidu_rules.errors import TraceError
+from tidu_rules.errors import TraceError, as_python_would
 from tidu_rules.scope import SCOPE
 from tidu_rules.selections import put_through
 from tidu_rules.sizes import Shape, Size, element_count
@@ -148,6 +149,10 @@ def _refuse_shuffling(caller: FrameType) -> None:
         raise TraceError("NumPy cannot shuffle the rows of a traced array. Use x = x[rng.permutation(len(x))].")
 
 
+def _is_small_part(part: Value, whole: Value) -> bool:
+    return type(known := known_value(part)) is np.ndarray and 2 * known.size < known_value(whole).size  # type: ignore[union-attr]
+
+
 def _composed(ufunc: np.ufunc, a: Any, b: Any) -> Any:
     return dispatch.find(ufunc).function(a, b)  # type: ignore[union-attr]
 
@@ -166,7 +171,7 @@ class TracedArray(Storage):
 
     @shape.setter
     def shape(self, shape: Any) -> None:
-        raise TraceError("a traced array cannot change its shape in place. Use x = x.reshape(shape).")
+        self._reshape_in_place(self.reshape(shape).shape)
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -220,11 +225,23 @@ class TracedArray(Storage):
             if (picked := dispatch.call("masked selection", self, (self, index), {})) is None:
                 raise
             return picked
-        if self._borrowed and len(selections) == 1 and (plain := selections[0].plain_index()) is not None:
+        if (
+            self._borrowed
+            and not self._shadow
+            and len(selections) == 1
+            and (plain := selections[0].plain_index()) is not None
+        ):
             part = self._value[plain]  # which spares a copy of the whole
             return TracedArray._borrowing(part) if is_view and part.ndim else TracedArray(part)
         if is_view:
-            return functools.reduce(TracedArray._select, selections, self)
+            part = functools.reduce(TracedArray._select, selections, self)
+            if (
+                self._owner._version
+                and type(part._value) is not np.ndarray
+                and _is_small_part(part._value, self._value)
+            ):
+                part._value = operands.copied(part._value)  # or a tape would keep each version of the whole
+            return part
         value = self._read()
         for selection in selections:
             value = selection.get(value)
@@ -252,7 +269,7 @@ class TracedArray(Storage):
 
     def __len__(self) -> int:
         if not self._value.ndim:
-            raise TraceError("a scalar has no len().")
+            raise as_python_would("a scalar has no len().")
         return self._value.shape[0].__index__()
 
     def __iter__(self) -> Iterator[Any]:
@@ -302,7 +319,7 @@ class TracedArray(Storage):
 
     # Conversions
 
-    def _known(self, use: str, remedy: str, keeps_derivative: bool = False) -> Any:
+    def _known(self, use: str, remedy: str | Callable[[], str], keeps_derivative: bool = False) -> Any:
         """The plain value, for a `use` that loses the derivative unless it is constant nearby."""
         value = self._read()
         if not isinstance(value, PrimitiveValue):
@@ -311,6 +328,7 @@ class TracedArray(Storage):
             raise escaped(value)
         if keeps_derivative and (known := known_value(value)) is not None:
             return known
+        remedy = remedy if isinstance(remedy, str) else remedy()
         if known_value(value) is not None and not value.builder.only_watches:
             raise TraceError(f"{use} would drop the derivative of this {value.type}. {remedy}")
         while isinstance(primal := value.primal(), PrimitiveValue):
@@ -326,7 +344,7 @@ class TracedArray(Storage):
 
     def __hash__(self) -> int:
         if self.ndim or self._zero_d:
-            raise TraceError("an array is not hashable.")
+            raise as_python_would("an array is not hashable.")
         return hash(self._known("hashing", "Make the argument static."))
 
     def __trunc__(self) -> int:
@@ -340,21 +358,20 @@ class TracedArray(Storage):
 
     def __index__(self) -> int:
         if self.dtype.kind not in "iu" or self.ndim:
-            raise TraceError(
+            raise as_python_would(
                 f"only an integer scalar can be used as an index or a size, and this is {type_of(self._value)}."
             )
-        remedy = "Make the argument static, loop with tidu.fori_loop, or index tidu.numpy.asarray(table)."
+        remedy = "Make the argument static."
         return int(self._known("a size, a range or an index into a plain array", remedy))
 
     def __float__(self) -> float:
-        return float(self._known("float()", _SCALAR_REMEDY))
+        return float(self._known("float()", why_not_followed))
 
     def __complex__(self) -> complex:
-        return complex(self._known("complex()", _SCALAR_REMEDY))
+        return complex(self._known("complex()", why_not_followed))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        remedy = _ARRAY_REMEDY if self.dtype.kind in "fc" else f"{_INDEX_REMEDY} {_ARRAY_REMEDY}"
-        array = np.array(self._known("conversion to a plain array", remedy), dtype)
+        array = np.array(self._known("conversion to a plain array", why_not_followed), dtype)
         if not copy and array.dtype == self.dtype and (self.ndim or self._zero_d):
             if self._borrowed:
                 return self._value
@@ -377,19 +394,6 @@ class TracedArray(Storage):
         return format(self)
 
 
-_SCALAR_REMEDY = (
-    "Use NumPy's functions in place of the math module's. To store it in an array, change the import to "
-    "`import tidu.numpy as np`, and pass an array made elsewhere through np.array. "
-    "If only its value is wanted, convert tidu.stop_gradient(x) outside jit."
-)
-_INDEX_REMEDY = "To index a plain array with it, write tidu.numpy.asarray(table)[index]."
-_ARRAY_REMEDY = (
-    "Change the import to `import tidu.numpy as np`, whose array, asarray and zeros work with traced values. "
-    "A plain array's methods need the same: write np.dot(a, x) for a.dot(x). "
-    "For SciPy use tidu.special and tidu.linalg, or wrap the routine as a tidu.Primitive."
-)
-
-
 class UnsupportedAttribute(TraceError, AttributeError):
     """Lets `hasattr` answer."""
 
@@ -409,6 +413,7 @@ def _method(name: str) -> Callable[..., Any]:
             return dispatch.call(target, self, (self, *arguments), options)
         return dispatch.fall_back(_without_memory(name), getattr(np.ndarray, name), self, (self, *arguments), options)
 
+    method.__name__ = name
     return method
 
 

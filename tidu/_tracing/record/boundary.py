@@ -13,12 +13,11 @@ from tidu import tree
 from tidu._tracing.array.storage import ARGUMENT
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.record.pickling import reduced
-from tidu._tracing.record.recorder import Recording, record
+from tidu._tracing.record.python_numbers import PYTHON_TYPES
 from tidu_rules.builder import escaped
 from tidu_rules.errors import Error, TraceError
 from tidu_rules.sizes import Size
 from tidu_rules.tracebacks import drop_library_frames
-from tidu_rules.types import ArrayType
 from tidu_rules.values import PrimitiveValue, Value, capture
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -51,6 +50,8 @@ def kind_of(leaf: Any) -> Kind:
         return ARRAY
     if type(leaf) is bool:
         return Kind(python_bool=True)
+    if type(leaf) in PYTHON_TYPES:
+        return Kind(PYTHON_TYPES[type(leaf)])
     return Kind(type(leaf)) if type(leaf) in _WEAK else Kind(int) if type(leaf) is Size else ARRAY
 
 
@@ -68,7 +69,7 @@ def value_of(leaf: Any, role: str) -> Value:
             f"{role} must be arrays and numbers in tuples, lists and dicts, but holds a {type(leaf).__name__}. "
             "Close over it, mark it static, or register its class with tidu.tree.register_dataclass."
         )
-    return capture(leaf)
+    return capture(leaf.item() if type(leaf) in PYTHON_TYPES else leaf)
 
 
 def flatten_values(data: Any, role: str) -> tuple[list[Value], Any]:
@@ -77,10 +78,10 @@ def flatten_values(data: Any, role: str) -> tuple[list[Value], Any]:
     return [value_of(leaf, role) for leaf in leaves], structure
 
 
-def as_argument(value: Value, kind: Kind = ARRAY) -> TracedArray:
-    """`value` as the read-only array that a user's function is called with."""
+def as_argument(value: Value, kind: Kind = ARRAY, locked: str | None = ARGUMENT) -> TracedArray:
+    """`value` as the array that a user's function is called with, which is read-only unless it is not `locked`."""
     array = TracedArray(value)
-    array._locked = ARGUMENT
+    array._locked = locked
     if kind is not ARRAY:
         array._weak, array._zero_d, array._python_bool = kind
     return array
@@ -95,21 +96,6 @@ def as_result(value: Value) -> Any:
 
 def unflatten_results(structure: Any, values: Sequence[Value]) -> Any:
     return tree.unflatten(structure, [as_result(value) for value in values])
-
-
-def record_tree(
-    name: str, function: Callable[..., Any], structure: Any, types: Sequence[ArrayType], kinds: Sequence[Kind]
-) -> tuple[Recording, Any]:
-    """Records `function` on a tuple of arguments with `structure`. Also returns the structure of its result."""
-    structures = []
-
-    def flat(*values: Value) -> list[Value]:
-        result = function(*tree.unflatten(structure, list(map(as_argument, values, kinds))))
-        outputs, result_structure = flatten_values(result, f"the result of a function under {name}")
-        structures.append(result_structure)
-        return outputs
-
-    return record(name, flat, types), structures[0]
 
 
 def require_callable(function: Any, name: str) -> None:
@@ -139,6 +125,10 @@ class Transformed:
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
+
+    def _traced_parts(self) -> list[Any]:
+        """Where a search for traced values goes on."""
+        return [self.__wrapped__, *getattr(self, "_rules", ())]  # type: ignore[attr-defined]
 
     def __reduce__(self) -> Any:
         return reduced(self, *self._recipe)

@@ -121,6 +121,7 @@ def _in_order(a: Any, order: Any) -> Any:
 def array(
     object: Any, dtype: Any = None, *, copy: bool | None = True, order: Any = "K", subok: bool = False, ndmin: int = 0
 ) -> Any:
+    copy = None if copy is np._CopyMode.IF_NEEDED else copy  # type: ignore[comparison-overlap, unused-ignore]
     a = asarray(object)
     dtype = a.dtype if dtype is None else ArrayType((), dtype).dtype
     if copy or dtype != a.dtype or not isinstance(object, np.ndarray):
@@ -129,7 +130,7 @@ def array(
         result = new_array(operands.cast(a._read(), dtype), in_c_order)
     else:
         result = _in_order(a, order)
-    if copy is False and result._owner is not a._owner:
+    if copy in (False, np._CopyMode.NEVER) and result._owner is not a._owner:
         raise ShapeError(f"converting this {type_of(a._value)} may need a copy, and copy=False forbids one.")
     return result._reshaped((1,) * (ndmin - a.ndim) + a.shape) if ndmin > a.ndim else result
 

@@ -100,6 +100,28 @@ def setflags(a: Any, write: bool) -> None:
     a._locked = None if write else a._locked or _FROZEN
 
 
+@implements("ndarray.flags:get", aliases=True)
+class _Flags:
+    """Stands for `ndarray.flags`. A layout that depends on an argument's is taken to be C's."""
+
+    aligned, writebackifcopy = True, False
+
+    def __init__(self, a: Any) -> None:
+        self._array, self.owndata = a, a._view is None
+        self.c_contiguous = self.contiguous = a._strides() is None or is_c_contiguous(a)
+        self.f_contiguous = self.fortran = is_c_contiguous(a.T)
+        self.forc = self.c_contiguous or self.f_contiguous
+
+    writeable = property(lambda self: not self._array._locked, lambda self, write: setflags(self._array, write))
+
+    def __getitem__(self, key: str) -> bool:
+        short = {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable", "O": "owndata", "A": "aligned"}
+        return getattr(self, short.get(key, key.lower()))
+
+    def __setitem__(self, key: str, value: bool) -> None:
+        setattr(self, "writeable" if key == "W" else key.lower(), value)
+
+
 @implements("ndarray.strides:get", aliases=True)
 def strides(a: Any) -> Any:
     """Only where they also describe the plain copy that `np.asarray` makes."""

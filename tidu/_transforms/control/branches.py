@@ -26,6 +26,7 @@ from tidu._tracing.record.tidy import trace
 from tidu._transforms.control import switch_rules  # noqa: F401  (gives switch its rules)
 from tidu._transforms.control.carries import can_take
 from tidu._transforms.control.switch import apply_switch, clamped
+from tidu._transforms.staging.entry import run_staged
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.types import ArrayType
 from tidu_rules.values import PrimitiveValue, Value, type_of
@@ -87,7 +88,7 @@ def _choose(name: str, index: Value, functions: Sequence[Callable[..., Any]], op
         def flat(*given: Value) -> list[Value]:
             arrays = {i: as_argument(value, kind_of(leaves[i])) for i, value in zip(values, given)}
             arguments = tree.unflatten(structure, [arrays.get(i, leaf) for i, leaf in enumerate(leaves)])
-            results, result_structure = tree.flatten(function(*arguments))
+            results, result_structure = tree.flatten(run_staged(function, arguments))
             seen[:] = result_structure, list(map(kind_of, results))
             return [value_of(leaf, f"what a branch of {name} returns") for leaf in results]
 

@@ -15,6 +15,7 @@ from tidu._transforms.batching import read_only
 from tidu._transforms.control.calls import BodyCall
 from tidu._transforms.control.control import sample_graph
 from tidu._transforms.control.scan import apply_scan, scan_values
+from tidu._transforms.staging.entry import run_staged
 from tidu_rules.builder import apply
 from tidu_rules.built_in import BuiltIn, sample
 from tidu_rules.operation import ArrayGraph
@@ -69,7 +70,8 @@ def checkpoint(
 
         def body() -> list[Value]:
             positional, named = tree.map(read_only, (arguments, keywords))
-            outputs, structure = flatten_values(fun(*positional, **named), "the result of a function under checkpoint")
+            result = run_staged(fun, positional, named)
+            outputs, structure = flatten_values(result, "the result of a function under checkpoint")
             structures.append(structure)
             return outputs
 

@@ -28,6 +28,7 @@ from tidu._tracing.record.recorder import Recording
 from tidu._tracing.record.replay import replay
 from tidu._tracing.record.tidy import trace
 from tidu._transforms.control.root import real_entries, root
+from tidu._transforms.staging.entry import run_staged
 from tidu_rules.builder import apply
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.primitive import Primitive
@@ -109,7 +110,7 @@ class _Problem(NamedTuple):
             _takes(residual, "bind", *arguments, **named) or not _takes(residual, "bind", 0, *arguments, **named)
         )
         initial, parameters = (arguments[0], arguments[1:]) if has_initial else (None, arguments)
-        return cls(solver, lambda x: residual(x, *parameters, **named), initial, (arguments, keywords))
+        return cls(solver, lambda x: run_staged(residual, (x, *parameters), named), initial, (arguments, keywords))
 
     def residual_at(self, form: _Form) -> Recording:
         if not form.types or not all(type.inexact for type in form.types):
@@ -142,7 +143,8 @@ class _Problem(NamedTuple):
                 given[i] if i in given else x.copy() if type(x) is np.ndarray else x for i, x in enumerate(others)
             ]
             positional, named = tree.unflatten(structure, arguments)
-            found, found_structure = flatten_values(solver(*positional, **named), "what a solver returns")
+            returned = run_staged(solver, positional, named) if present is as_argument else solver(*positional, **named)
+            found, found_structure = flatten_values(returned, "what a solver returns")
             structures[:] = [found_structure]
             return (initial and initial.fitted(found, found_structure)) or found
 

@@ -26,6 +26,7 @@ from tidu._transforms.control.carries import trace_body
 from tidu._transforms.control.checkpoint import checkpointed_scan
 from tidu._transforms.control.scan import apply_scan
 from tidu._transforms.control.while_loop import apply_while
+from tidu._transforms.staging.entry import run_staged
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.sizes import Dim, Size, assume_nonnegative, provably_nonnegative
 from tidu_rules.types import ArrayType
@@ -60,7 +61,7 @@ def scan(
     steps = _length(rows, length)
 
     def step(carry: Any, x: Sequence[Value]) -> Any:
-        result = f(carry, tree.unflatten(x_structure, map(as_argument, x)))
+        result = run_staged(f, (carry, tree.unflatten(x_structure, map(as_argument, x))), repeats=True)
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise TraceError("the body of scan must return a pair, (carry, y). For no y, return (carry, None).")
         return result
@@ -99,7 +100,11 @@ def while_loop(cond_fun: Callable[[Carry], Any], body_fun: Callable[[Carry], Car
     """
     require_callable(cond_fun, "while_loop")
     require_callable(body_fun, "while_loop")
-    return _while("while_loop", cond_fun, body_fun, init_val)
+    return _while("while_loop", _repeated(cond_fun), _repeated(body_fun), init_val)
+
+
+def _repeated(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *arguments: run_staged(function, arguments, repeats=True)
 
 
 def _while(name: str, goes_on: Callable[[Any], Any], step: Callable[[Any], Any], init: Any) -> Any:
@@ -127,7 +132,7 @@ def fori_loop(
     np.int64(24)
     """
     require_callable(body_fun, "fori_loop")
-    first, last = _bound(lower), _bound(upper)
+    first, last, body_fun = _bound(lower), _bound(upper), _repeated(body_fun)
     if type(first) is int and type(last) is int and last - first <= _MOST_LISTED_INDICES:
         indices = np.arange(first, max(first, last), dtype=np.int64)
 

@@ -7,11 +7,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tidu import tree
+from tidu._tracing.follow.runs import run_followed
 from tidu._tracing.record.boundary import Transformed, flatten_values, require_callable, unflatten_results
+from tidu._tracing.record.templates import split
 from tidu._transforms.calls import Linearization, linearize_in
 from tidu._transforms.custom import node
 from tidu._transforms.custom.closures import closed_over, rebound
-from tidu._transforms.custom.templates import split
 from tidu.ad._anchors import RuleScope
 from tidu_rules.builder import apply
 from tidu_rules.errors import RuleError, TraceError
@@ -48,7 +49,7 @@ class CustomFunction(Transformed):
         invocation = Invocation(self, arguments, keywords)
         # With constant arguments the rules have nothing to say, even if the closure is traced.
         if not any(invocation.traced[: invocation.argument_count]):
-            return self.fun(*arguments, **keywords)
+            return run_followed(self.fun, arguments, keywords, is_replacement=True)
         results = node.call(invocation, invocation.take_operands())
         return unflatten_results(invocation.result_structure, results)
 
@@ -106,7 +107,8 @@ class Invocation:
     def run(self, function: Callable[..., Any], values: Sequence[Value], consume: Any, *arguments: Any) -> Any:
         """`consume(function(*arguments))`, with the closure holding its share of `values`."""
         with rebound(self.closure, values[len(values) - len(self.closure) :]), RuleScope(self.name):
-            return consume(function(*arguments, **_accepted(function, self.keywords)))
+            keywords, is_body = _accepted(function, self.keywords), function is self.function.fun
+            return consume(run_followed(function, arguments, keywords, is_replacement=is_body))
 
     def arguments(self, values: Sequence[Value]) -> list[Any]:
         """All the positional arguments, static or not."""

@@ -9,6 +9,7 @@ from typing import Any
 import computegraph
 from tidu import tree
 from tidu._tracing.array.operands import or_zeros
+from tidu._tracing.follow.calls import followed
 from tidu._tracing.record.boundary import Function
 from tidu._transforms.calls import Linearization
 from tidu._transforms.custom import node
@@ -104,5 +105,5 @@ def _sum_of_terms(function: custom_jvp, jvps: Sequence[Any], primals: Any, tange
     if len(jvps) != len(primals):
         raise RuleError(f"{function._name} has {len(primals)} arguments, and defjvps was given {len(jvps)} rules.")
     result = function(*primals, **keywords)
-    terms = [jvp(tangent, result, *primals) for jvp, tangent in zip(jvps, tangents) if jvp is not None]
+    terms = [followed(jvp)(tangent, result, *primals) for jvp, tangent in zip(jvps, tangents) if jvp is not None]
     return result, tree.map(lambda first, *others: sum(others, first), *terms) if terms else None

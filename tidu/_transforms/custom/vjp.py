@@ -8,13 +8,13 @@ from typing import Any
 from tidu import tree
 from tidu._tracing.array.operands import or_zeros, zeros
 from tidu._tracing.record.boundary import as_result
+from tidu._tracing.record.templates import Template, split
 from tidu._transforms.calls import Linearization
 from tidu._transforms.custom.closures import closed_over, rebound
 from tidu._transforms.custom.derivatives import derivative_values
 from tidu._transforms.custom.function import CustomFunction, Invocation, as_pair
 from tidu._transforms.custom.node import example_by_example
 from tidu._transforms.custom.opaque import Backward, custom_linear, try_to_record
-from tidu._transforms.custom.templates import Template, split
 from tidu_rules.builder import apply
 from tidu_rules.errors import MissingRuleError, RuleError, TraceError
 from tidu_rules.partitions import replaced

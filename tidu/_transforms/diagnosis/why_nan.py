@@ -9,6 +9,7 @@ import numpy as np
 
 from tidu import tree
 from tidu._tracing.array.traced_array import TracedArray
+from tidu._tracing.follow.runs import run_followed
 from tidu._tracing.record.boundary import as_argument, is_array, kind_of, transformed, value_of
 from tidu._tracing.record.tracer import Tracer, WatchedValue
 from tidu._transforms.custom.opaque import custom_linear
@@ -75,7 +76,7 @@ def why_nan(fun: Callable[Arguments, Any]) -> Callable[Arguments, NanReport | No
                         watcher.watch(watcher.origins.from_outside(watcher.reveal(value), entry)), kind_of(leaf)
                     )
             given, named = tree.unflatten(structure, leaves)
-            results = [x for x in tree.leaves(fun(*given, **named)) if type(x) is TracedArray or is_array(x)]
+            results = [x for x in tree.leaves(run_followed(fun, given, named)) if type(x) is TracedArray or is_array(x)]
             values = [watcher.reveal(value_of(result, "the result")) for result in results]
         tags = [read_tags(watcher.origins.from_outside(value, entry)) for value in values if has_nan(value)]
         return watcher.origins.reports[min(t[t != NOT_NAN].min() for t in tags) - 1] if tags else None

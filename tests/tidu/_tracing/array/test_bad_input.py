@@ -37,19 +37,6 @@ REFUSED = [
     (IndexError, "out of bounds", lambda x: np.take(x, [6])),
     (IndexError, "must be an integer", lambda x: x[x]),
     (TraceError, "a branch", lambda x: 1 if x[0, 0] > 0 else 0),
-    (TraceError, "math module", lambda x: math.exp(x[0, 0])),
-    (TraceError, "import tidu.numpy as np", lambda x: np.array([x, x])),
-    (TraceError, "import tidu.numpy as np", lambda x: np.asarray(x)),
-    (TraceError, "import tidu.numpy as np", lambda x: _assign(np.zeros(2), 0, x[0, 0])),
-    (TraceError, "import tidu.numpy as np", lambda x: _assign(np.zeros((2, 3)), ..., x)),
-    (TraceError, "import tidu.numpy as np", lambda x: np.exp(x, out=np.zeros((2, 3)))),
-    (TraceError, "import tidu.numpy as np", lambda x: np.add.at(np.zeros(3), [0], x[0, 0])),
-    (TraceError, "import tidu.numpy as np", lambda x: np.copyto(np.zeros((2, 3)), x)),
-    (TraceError, "import tidu.numpy as np", lambda x: tidu.numpy.fill_diagonal(np.zeros((2, 2)), x[0, 0])),
-    (TraceError, "write np.dot", lambda x: np.ones(2).dot(x)),
-    (TraceError, r"x.copy\(\)", lambda x: _assign(x.T, 0, 1)),
-    (TraceError, r"x.copy\(\)", lambda x: np.fill_diagonal(x, 0)),
-    (TraceError, r"x.copy\(\)", lambda x: x.sort()),
     (TraceError, "read-only", lambda x: _assign(x.copy().diagonal(), 0, 1)),
     (TraceError, "np.where", lambda x: x[x > 2]),
     (TraceError, "np.where", lambda x: _assign(x.copy(), x > 2, [1, 2, 3, 4])),
@@ -64,7 +51,6 @@ REFUSED = [
     (TraceError, "does not work on traced arrays", lambda x: np.frompyfunc(abs, 1, 1)(x)),
     (TraceError, "bits", lambda x: x.view(np.int64)),
     (TraceError, "no memory", lambda x: x.tobytes()),
-    (TraceError, "reshape", lambda x: setattr(x.copy(), "shape", (6,))),
 ]
 
 
@@ -77,10 +63,49 @@ def test_bad_input_is_refused_with_the_users_line(kind, words, function):
     np.testing.assert_array_equal(x, X)
 
 
+UNFOLLOWED = [
+    lambda x: math.exp(x[0, 0]),
+    lambda x: np.array([x, x]),
+    lambda x: np.asarray(x),
+    lambda x: _assign(np.zeros(2), 0, x[0, 0]),
+    lambda x: _assign(np.zeros((2, 3)), ..., x),
+    lambda x: np.exp(x, out=np.zeros((2, 3))),
+    lambda x: np.add.at(np.zeros(3), [0], x[0, 0]),
+    lambda x: np.copyto(np.zeros((2, 3)), x),
+    lambda x: tidu.numpy.fill_diagonal(np.zeros((2, 2)), x[0, 0]),
+    lambda x: np.ones(2).dot(x),
+]
+
+
+@pytest.mark.parametrize("function", UNFOLLOWED)
+def test_what_numpy_does_not_dispatch_works_if_followed_and_else_points_to_the_stand_in(function):
+    np.testing.assert_allclose(tidu.jit(lambda x: (function(x), x)[1])(X), X)
+    with pytest.raises(TraceError, match=r"(?s)import tidu.numpy as np.*test_bad_input.py:"):
+        tidu.jit(tidu.as_is(function))(X)
+
+
+@pytest.mark.parametrize(
+    "transform", [tidu.vmap, tidu.grad, lambda f: tidu.jit(tidu.grad(f)), lambda f: tidu.grad(tidu.jit(f))]
+)
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: _assign(x.T, 0, 1),
+        lambda x: np.fill_diagonal(x, 0),
+        lambda x: x.sort(),
+    ],
+)
+def test_an_argument_is_read_only_under_all_but_jit(function, transform):
+    x = np.stack([X, X]) if transform is tidu.vmap else X.copy()
+    with pytest.raises(TraceError, match=r"(?s)x.copy\(\).*test_bad_input.py:"):
+        transform(function)(x)
+    assert (x == X).all()
+
+
 @pytest.mark.parametrize("convert", [float, complex, np.float64, np.asarray, hash])
 def test_no_conversion_drops_a_derivative(convert):
     with pytest.raises(TraceError, match="would drop the derivative"):
-        tidu.grad(lambda x: x * np.real(convert(x)))(1.0)
+        tidu.grad(tidu.as_is(lambda x: x * np.real(convert(x))))(1.0)
 
 
 def test_an_array_kept_past_its_transform_cannot_be_used():

@@ -13,7 +13,8 @@ from tests.tidu._tracing.surface.structural_calls import (
     VALUE_DEPENDENT,
     as_function,
 )
-from tidu._tracing.record.boundary import ARRAY, record_tree
+from tidu._tracing.record.boundary import as_argument, flatten_values
+from tidu._tracing.record.recorder import record
 from tidu._tracing.record.replay import replay
 from tidu._tracing.surface.creation import is_c_contiguous
 from tidu_rules.operation import graph_with_sizes
@@ -92,9 +93,9 @@ def test_a_call_has_the_right_derivatives(line):
 def test_a_call_is_traced_with_symbolic_sizes(line):
     names, function = as_function(line, tidu.numpy)
     sizes = {3: Size.named("n"), 4: Size.named("p")}
-    arguments, structure = tidu.tree.flatten(tuple(ARRAYS[name] for name in names))
+    arguments = [ARRAYS[name] for name in names]
     types = [tidu.ArrayType([sizes.get(n, n) for n in x.shape], x.dtype) for x in arguments]
-    (graph, _), _ = record_tree("jit", function, structure, types, [ARRAY] * len(types))
+    graph, _ = record("jit", lambda *values: flatten_values(function(*map(as_argument, values)), "it")[0], types)
     assert_same(replay(graph_with_sizes(graph, {"n": 3, "p": 4}), arguments), in_numpy(line))
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tidu import tree
+from tidu._tracing.array.storage import ARGUMENT
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.record.boundary import Kind, as_argument, as_result, kind_of, value_of
 from tidu_rules.partitions import replaced
@@ -22,9 +23,10 @@ class Template(NamedTuple):
     kinds: tuple[Kind, ...]
     others: tuple[Any, ...]
 
-    def fill(self, values: Sequence[Value]) -> Any:
+    def fill(self, values: Sequence[Value], locked: str | None = ARGUMENT) -> Any:
         """The tree with `values`. Those that are known are plain data, which any outside code can take."""
-        return tree.unflatten(self.structure, replaced(self.numeric, list(map(_leaf, values, self.kinds)), self.others))
+        leaves = [_leaf(value, kind, locked) for value, kind in zip(values, self.kinds)]
+        return tree.unflatten(self.structure, replaced(self.numeric, leaves, self.others))
 
     def fill_tangents(self, values: Sequence[Value]) -> Any:
         """Like `fill`, with `None` for the leaves that are not numbers."""
@@ -49,7 +51,7 @@ def _is_numeric(leaf: Any) -> bool:
     return (type(leaf) is np.ndarray or isinstance(leaf, np.generic)) and leaf.dtype.kind in "biufc"
 
 
-def _leaf(value: Value, kind: Kind) -> Any:
+def _leaf(value: Value, kind: Kind, locked: str | None) -> Any:
     if isinstance(value, PrimitiveValue):
-        return as_argument(value, kind)
+        return as_argument(value, kind, locked)
     return kind.weak(value) if kind.weak else np.array(value) if kind.zero_d else as_result(value)

@@ -1,0 +1,46 @@
+"""Exceptions that the user's Python would raise, for values that are not known until the graph runs."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tidu_rules.built_in import BuiltIn, sample
+from tidu_rules.errors import Error, located
+from tidu_rules.source import Source
+
+
+@dataclass(frozen=True, eq=False)
+class Failure:
+    """The exception to raise, and the line that asked for it."""
+
+    error: BaseException
+    source: Source | None
+
+    def __repr__(self) -> str:
+        return type(self.error).__name__
+
+    def exception(self) -> BaseException:
+        """A new one each time, since an exception gathers a traceback."""
+        error = type(self.error).__new__(type(self.error), *self.error.args)
+        error.args, error.__dict__ = self.error.args, copy.copy(vars(self.error))
+        if self.source is not None and not isinstance(error, Error):
+            error.add_note(located("raised by compiled code, at", self.source))
+        return error
+
+
+def _checked(x: Any, fails: Any, *, failure: Failure) -> Any:
+    if np.any(fails):
+        raise failure.exception()
+    return x
+
+
+_SAMPLE = sample((3,), np.zeros(3, bool), failure=Failure(ValueError(), None))
+
+# Its first operand, unless any entry of its second is true. Like an index, it is checked only if its result is used.
+checked = BuiltIn("checked", _checked, lambda x, fails, *, failure: x, [_SAMPLE])
+checked.def_jvp(lambda builder, primals, outputs, tangents, *, failure: [tangents[0]])
+checked.def_batch(lambda values, axes, *, failure: ([checked(*values, failure=failure)], [axes[0]]))

@@ -1,0 +1,159 @@
+"""One recording of a jitted function: its graph, what it did to its arguments, and what it read from outside."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tidu import tree
+from tidu._compiler.jit.collector import without_garbage_collection
+from tidu._compiler.jit.signature import Signature, SplitArguments
+from tidu._tracing.array.traced_array import TracedArray
+from tidu._tracing.follow.access import set_item
+from tidu._tracing.follow.bindings import Bindings
+from tidu._tracing.follow.reach import is_dynamic
+from tidu._tracing.record.boundary import Kind, as_argument, kind_of, value_of
+from tidu._tracing.record.edits import Edit, Watch, carry_out
+from tidu._tracing.record.fragments import CompiledFragment
+from tidu._tracing.record.python_numbers import WEAK_TYPES
+from tidu._tracing.record.recorder import Recording, record
+from tidu._tracing.record.templates import Template, split
+from tidu._transforms.staging.entry import run_staged, with_unrolling_as_fallback
+from tidu_rules.errors import TraceError
+from tidu_rules.scope import SCOPE
+from tidu_rules.values import PrimitiveValue, Value
+
+if TYPE_CHECKING:
+    from tidu._compiler.jit.plan import Plan
+
+
+@dataclass
+class Trace:
+    """The graph's outputs are the result's leaves, the values of the `edits`, and the arguments that are `written`."""
+
+    recording: Recording
+    signature: Signature
+    lower_bounds: dict[str, int]
+    bindings: Bindings
+    structure: Any
+    kinds: list[Kind]
+    edits: list[Edit]
+    edited: Template
+    written: dict[int, bool]  # for each such argument, whether the writes are right only if it is in C order
+    returned: dict[int, int]  # the results that are such arguments themselves
+    plan: Plan | None = None
+    has_entry: bool = False
+    fragment: CompiledFragment | None = None  # for calls inside other transforms
+
+    @property
+    def changes_arguments(self) -> bool:
+        return bool(self.edits or self.written)
+
+    def is_stale(self) -> bool:
+        """An array that was frozen is too if it has come to hold traced values, whose derivatives would be lost."""
+        return bool(self.bindings.changed()) or (SCOPE.get() is not None and any(map(is_dynamic, self.bindings.arrays)))
+
+    def require_writable(self, call: SplitArguments) -> None:
+        """Compiled code takes each argument to have memory of its own."""
+        for position, needs_c_order in self.written.items():
+            array = call.leaves[position]
+            if type(array) is TracedArray:
+                array._require_writable()
+            elif type(array) is not np.ndarray:
+                raise TraceError(f"this function writes to an argument, which is a {type(array).__name__} here.")
+            elif not array.flags.writeable:
+                raise TraceError("this function writes to an argument that is read-only. Write to x.copy() instead.")
+            if needs_c_order and not array.flags.c_contiguous:
+                raise TraceError("this function reshapes an argument and writes to it, so it must be C-contiguous.")
+            others = [x for i, x in enumerate(call.leaves) if i != position] + self.bindings.arrays
+            if any(type(x) is type(array) and _overlap(array, x) for x in others):
+                raise TraceError(
+                    "this function writes to an argument that overlaps another, or an array that it closes over. "
+                    "Pass a copy of one of them."
+                )
+
+    def result(self, call: SplitArguments, outputs: Sequence[Any], are_fresh: bool) -> Any:
+        """Carries out the changes to the arguments, and gives the result. Outputs that `are_fresh` need no copy."""
+        count = len(self.kinds)
+        leaves = [_leaf(value, kind, are_fresh) for value, kind in zip(outputs, self.kinds)]
+        if self.changes_arguments:
+            end = count + len(self.edited.kinds)
+            for position, value in zip(self.written, outputs[end:]):
+                _store(call.leaves[position], value)
+            carry_out(call.given, self.edits, self.edited.fill(outputs[count:end], locked=None))
+            for result, position in self.returned.items():
+                leaves[result] = call.leaves[position]
+        return tree.unflatten(self.structure, leaves)
+
+
+def _overlap(a: Any, b: Any) -> bool:
+    if type(a) is TracedArray:
+        return a._owner is b._owner and bool(np.shares_memory(a, b))
+    try:
+        return np.shares_memory(a, b, max_work=10_000)  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True
+
+
+def _store(array: Any, value: Value) -> None:
+    if value is not array:  # native code writes in place
+        set_item(array, ..., TracedArray(value) if isinstance(value, PrimitiveValue) else value)
+
+
+def _leaf(value: Any, kind: Kind, is_fresh: bool) -> Any:
+    if isinstance(value, PrimitiveValue):
+        return as_argument(value, kind, locked=None)
+    if not value.ndim:
+        return WEAK_TYPES[kind.weak](value) if kind.weak else value[()]
+    return value if is_fresh else np.array(value, order="C")
+
+
+def trace_of(function: Callable[..., Any], call: SplitArguments) -> Trace:
+    outer, signature = SCOPE.get(), call.signature
+    bindings = Bindings([*call.static.values(), function])
+    found: list[Any] = []
+
+    def flat(*values: Value) -> list[Value]:
+        scope: Any = SCOPE.get()
+        if outer is None or outer.staging is None:
+            scope.lower_bounds = {}
+        arrays = list(map(_argument, values, signature.kinds))
+        arguments, keywords = tree.unflatten(signature.structure, arrays)
+        watch = Watch((arguments, keywords))
+        positional = [call.static.get(position, x) for position, x in enumerate(arguments)]
+        named = {name: call.static.get(name, x) for name, x in keywords.items()}
+        leaves, structure = tree.flatten(run_staged(function, positional, named, repeats=True))
+
+        edits, new = watch.edits()
+        edited, template = split(new)
+        written = {position: bool(x._assumes_c_order) for position, x in enumerate(arrays) if x._version}
+        places = {id(arrays[position]): position for position in written}
+        returned = {result: places[id(leaf)] for result, leaf in enumerate(leaves) if id(leaf) in places}
+        found[:] = (
+            scope.lower_bounds,
+            bindings,
+            structure,
+            list(map(kind_of, leaves)),
+            edits,
+            template,
+            written,
+            returned,
+        )
+        results = [
+            np.False_ if id(leaf) in places else value_of(leaf, "the result of a function under jit") for leaf in leaves
+        ]
+        return [*results, *edited, *[arrays[position]._read() for position in written]]
+
+    with without_garbage_collection():
+        recording = with_unrolling_as_fallback(lambda: record("jit", flat, signature.types))
+    bindings.keep_unchanged()
+    return Trace(recording, signature, *found)
+
+
+def _argument(value: Value, kind: Kind) -> TracedArray:
+    array = as_argument(value, kind, locked=None)
+    array._assumes_c_order = False
+    return array

@@ -1,0 +1,196 @@
+"""What converted code reads attributes and items from, writes them to, and iterates over."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from tidu._tracing.array.traced_array import TracedArray
+from tidu._tracing.follow.calls import call, entries_as_they_come, special_method
+from tidu._tracing.follow.numpy_calls import is_numeric
+from tidu._tracing.follow.operators import SIMPLE, Followed, call_special, can_be_followed, has_python_operators
+from tidu._tracing.follow.reach import is_dynamic, with_shadows
+from tidu._tracing.follow.shadows import borrowed, shadow_of
+from tidu_rules.caches import BoundedCache
+from tidu_rules.values import current
+
+_HAS_ACCESSORS: BoundedCache[type, bool] = BoundedCache(4096)
+_PLAIN_HOLDERS = SIMPLE | {ModuleType, list, dict, tuple, str, type}
+# These tell of the array's memory and not of its entries, so the plain array answers even when it has a shadow.
+_LAYOUT = frozenset(["shape", "ndim", "size", "dtype", "strides", "flags", "base", "itemsize", "nbytes"])
+
+
+def holder(x: Any) -> Any:
+    """What to read an attribute from."""
+    kind = type(x)
+    if kind in _PLAIN_HOLDERS:
+        return x
+    if kind is np.ndarray:
+        return x if current(x) is x else Access(x)
+    return Access(x) if kind is super or _has_accessors(kind) else x
+
+
+def indexed(x: Any, index: Any) -> tuple[Any, Any]:
+    """What to read an item from, and its index."""
+    kind = type(x)
+    if kind is TracedArray or kind is dict:
+        return x, index
+    if kind is np.ndarray:
+        x = current(x)
+        if type(index) is not int and is_numeric(x) and is_dynamic(index):
+            return borrowed(x), index
+        return x, index
+    if kind is np.flatiter and is_dynamic((x.base, index)):
+        return borrowed(x.base).flat, index
+    return (Access(x), index) if has_python_operators(kind) else (x, index)
+
+
+def target(x: Any) -> Any:
+    """What to assign an attribute or an item to, or delete it from."""
+    return x if type(x) is TracedArray else Access(x)
+
+
+def updated(x: Any) -> Any:
+    """The same for `x.name += y` and `x[index] += y`."""
+    return _Update(x)
+
+
+def iterated(x: Any) -> Any:
+    kind = type(x)
+    if kind is np.ndarray:
+        return entries_as_they_come(x)
+    if has_python_operators(kind) and can_be_followed(special_method(kind, "__iter__")):
+        x = call_special(x, "__iter__")
+        return _advanced(x) if can_be_followed(special_method(type(x), "__next__")) else x
+    return x
+
+
+def _advanced(iterator: Any) -> Any:
+    while True:
+        try:
+            item = call_special(iterator, "__next__")
+        except StopIteration:
+            return
+        yield item
+
+
+def _has_accessors(kind: type) -> bool:
+    """Whether reading an attribute may run Python code."""
+    if (known := _HAS_ACCESSORS.get(kind)) is not None:
+        return known
+    members = (member for base in kind.__mro__ for member in vars(base).values())
+    found = can_be_followed(special_method(kind, "__getattr__")) or any(map(_getter, members))
+    return _HAS_ACCESSORS.keep(kind, found and not issubclass(kind, type))
+
+
+def _getter(member: Any) -> Any:
+    """The Python function behind a descriptor."""
+    if type(member) is property or type(member) is functools.cached_property:
+        function = getattr(member, "fget", None) or getattr(member, "func", None)
+    else:
+        function = special_method(type(member), "__get__")
+    return function if can_be_followed(function) else None
+
+
+def get_attribute(x: Any, name: str) -> Any:
+    kind, holding = type(x), x
+    if kind is np.ndarray:
+        return getattr(x if name in _LAYOUT else current(x), name)
+    if kind is super:
+        classes, holding = x.__self_class__.__mro__, x.__self__
+        member = next((vars(c)[name] for c in classes[classes.index(x.__thisclass__) + 1 :] if name in vars(c)), None)
+        return (
+            call(member.fget, holding)() if type(member) is property and holding is not classes[0] else getattr(x, name)
+        )
+    if can_be_followed(special_method(kind, "__getattribute__")) or not _has_accessors(kind):
+        return getattr(x, name)
+    member = special_method(kind, name)
+    try:
+        if (getter := _getter(member)) is None or (not inspect.isdatadescriptor(member) and name in _own(x)):
+            return special_method(kind, "__getattribute__")(x, name)
+        if type(member) is functools.cached_property:
+            return vars(x).setdefault(name, call(getter, x)())
+        return call(getter, x)() if type(member) is property else call(getter, member, x, kind)()
+    except AttributeError:
+        if special_method(kind, "__getattr__") is None:
+            raise
+    return call_special(x, "__getattr__", name)
+
+
+def _own(x: Any) -> Any:
+    return object.__getattribute__(x, "__dict__") if type(x).__dictoffset__ else ()
+
+
+def set_attribute(x: Any, name: str, value: Any) -> None:
+    if type(x) is np.ndarray and name in ("real", "imag", "flat") and is_dynamic((x, value)):
+        return setattr(shadow_of(x), name, with_shadows(value))
+    if can_be_followed(special_method(type(x), "__setattr__")):
+        return call_special(x, "__setattr__", name, value)
+    member = special_method(type(x), name)
+    if type(member) is property and can_be_followed(member.fset):
+        return call(member.fset, x, value)()
+    return setattr(x, name, value)
+
+
+def set_item(x: Any, index: Any, value: Any) -> None:
+    kind = type(x)
+    if kind is np.flatiter and is_dynamic((x.base, index, value)):
+        shadow_of(x.base).flat[index] = value
+    elif is_numeric(x) and is_dynamic((x, index, value)):
+        shadow_of(x)[index] = with_shadows(value)
+    elif has_python_operators(kind) and can_be_followed(special_method(kind, "__setitem__")):
+        call_special(x, "__setitem__", index, value)
+    else:
+        x[index] = value
+
+
+_TARGET = object.__getattribute__
+
+
+class Access:
+    """Passes each access on to its object, through the functions above."""
+
+    __slots__ = ("x",)
+
+    def __init__(self, x: Any) -> None:
+        object.__setattr__(self, "x", x)
+
+    def __getattribute__(self, name: str) -> Any:
+        return get_attribute(_TARGET(self, "x"), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        set_attribute(_TARGET(self, "x"), name, value)
+
+    def __delattr__(self, name: str) -> None:
+        delattr(_TARGET(self, "x"), name)
+
+    def __getitem__(self, index: Any) -> Any:
+        x = _TARGET(self, "x")
+        return (
+            call_special(x, "__getitem__", index)
+            if can_be_followed(special_method(type(x), "__getitem__"))
+            else x[index]
+        )
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        set_item(_TARGET(self, "x"), index, value)
+
+    def __delitem__(self, index: Any) -> None:
+        del _TARGET(self, "x")[index]
+
+
+class _Update(Access):
+    """What it reads stands on the left of the operator."""
+
+    __slots__ = ()
+
+    def __getattribute__(self, name: str) -> Any:
+        return Followed(get_attribute(_TARGET(self, "x"), name))
+
+    def __getitem__(self, index: Any) -> Any:
+        x, index = indexed(_TARGET(self, "x"), index)
+        return Followed(x[index])

@@ -1,0 +1,241 @@
+"""What a function reads from outside: its closure, the globals and attributes that it names, and their entries.
+
+A graph holds the values that these had while it was recorded, so it is stale once one of them is bound to another.
+The search goes by the names in the code, through the user's helpers and methods. It does not enter libraries, nor
+watch the entries of arrays.
+"""
+
+from __future__ import annotations
+
+import dis
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tidu._tracing.array.traced_array import TracedArray
+from tidu._tracing.follow.reach import NUMBERS, names_in_code
+from tidu_rules.operation import exact_key
+from tidu_rules.source import is_installed, is_tidus
+
+# A list or dict that is longer is data, like an array: only its length is watched.
+_MOST_ENTRIES = 256
+_MOST_BINDINGS = 4096
+_MISSING = object()
+_LENGTH = object()
+_VALUES = NUMBERS | {str, bytes, type(None)}
+
+
+class Binding(NamedTuple):
+    """`value` is in the cell `holder`, or is `holder[key]`, or is the length of `holder`."""
+
+    holder: Any
+    key: Any
+    value: Any
+    name: str
+
+    def now(self) -> Any:
+        try:
+            if type(self.holder) is CellType:
+                return self.holder.cell_contents
+            if self.key is _LENGTH:
+                return len(self.holder)
+            return self.holder.get(self.key, _MISSING) if isinstance(self.holder, Mapping) else self.holder[self.key]
+        except (ValueError, IndexError):
+            return _MISSING
+
+    def holds(self) -> bool:
+        now = self.now()
+        return now is self.value or (type(now) in _VALUES and exact_key(now) == exact_key(self.value))
+
+    def put(self, value: Any) -> None:
+        if type(self.holder) is CellType:
+            self.holder.cell_contents = value
+        else:
+            self.holder[self.key] = value
+
+
+class _Slots:
+    """An object's slots, as a mapping."""
+
+    def __init__(self, owner: Any) -> None:
+        self._owner = owner
+
+    def __getitem__(self, name: str) -> Any:
+        return getattr(self._owner, name, _MISSING)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        object.__setattr__(self._owner, name, value)
+
+
+class Bindings:
+    """`arrays` are those that were met, and `others` the objects of libraries, such as random generators."""
+
+    def __init__(self, roots: Iterable[Any]) -> None:
+        self.all: list[Binding] = []
+        self.arrays: list[Any] = []
+        self.others: list[Any] = []
+        self._codes: list[CodeType] = []
+        self._names: set[str] = set()
+        self._packages: set[str] = set()  # a root's own package counts as the user's, wherever it is installed
+        self._seen: dict[Any, Any] = {}
+        self._namespaces: list[tuple[Any, Iterable[str], str]] = []
+        self._pending = [(root, "an argument") for root in roots]
+        while self._pending:
+            while self._pending and len(self.all) < _MOST_BINDINGS:
+                self._visit(*self._pending.pop())
+            self._pending.clear()
+            for holder, names, owner in self._namespaces:  # a function that was found later may name more of them
+                for name in [name for name in names if name in self._names or "getattr" in self._names]:
+                    self._bind(holder, name, f"{owner}.{name}")
+        del self._seen, self._namespaces
+
+    def _bind(self, holder: Any, key: Any, name: str) -> None:
+        if (id(holder), key) not in self._seen:
+            self._seen[id(holder), key] = holder
+            value = Binding(holder, key, None, name).now()
+            if not (
+                isinstance(value, ModuleType) and self._is_library(getattr(value, "__file__", None), value.__name__)
+            ):
+                self.all.append(Binding(holder, key, value, name))
+                self._pending.append((value, name))
+
+    def _is_library(self, file: str | None, module: str) -> bool:
+        is_own = module.partition(".")[0] in self._packages
+        return file is None or is_tidus(file) or (is_installed(file) and not is_own)
+
+    def _visit(self, item: Any, name: str) -> None:
+        kind = type(item)
+        if kind in _VALUES or id(item) in self._seen:
+            return
+        self._seen[id(item)] = item
+        if kind is TracedArray or issubclass(kind, np.ndarray):
+            self.arrays.append(item)
+        elif kind is FunctionType:
+            self._visit_function(item)
+        elif kind is MethodType:
+            self._pending += [(item.__self__, "self"), (item.__func__, name)]
+        elif kind is functools.partial:
+            self._pending += [(part, name) for part in (item.args, item.keywords, item.func)]
+        elif kind in (property, staticmethod, classmethod, functools.cached_property):
+            self._pending += [(getattr(item, part, None), name) for part in ("fget", "__func__", "func")]
+        elif hasattr(kind, "_traced_parts"):
+            self._pending += [(part, name) for part in item._traced_parts()]
+        elif issubclass(kind, tuple):
+            self._pending += [(entry, f"{name}[{i}]") for i, entry in enumerate(item[:_MOST_ENTRIES])]
+        elif issubclass(kind, list | dict | set):
+            self._bind(item, _LENGTH, f"len({name})")
+            if len(item) <= _MOST_ENTRIES and not issubclass(kind, set):
+                for key in list(item) if issubclass(kind, dict) else range(len(item)):
+                    self._bind(item, key, f"{name}[{key!r}]")
+        else:
+            self._visit_object(item, name)
+
+    def _visit_function(self, function: FunctionType) -> None:
+        code, module = function.__code__, str(function.__globals__.get("__name__"))
+        if not self._codes and module.partition(".")[0] not in ("numpy", "scipy"):
+            self._packages.add(module.partition(".")[0])
+        self._pending += [(function.__defaults__, "a default"), (function.__kwdefaults__, "a default")]
+        if self._is_library(code.co_filename, module):
+            self._pending.append((getattr(function, "__wrapped__", None), function.__name__))
+            return
+        self._codes.append(code)
+        names = names_in_code(code)
+        self._names |= names | {
+            "__init__",
+            "__post_init__",
+            "__call__",
+            "__getitem__",
+            "__iter__",
+            "__add__",
+            "__mul__",
+        }
+        for cell, name in zip(function.__closure__ or (), code.co_freevars):
+            self._bind(cell, None, name)
+        for name in names & function.__globals__.keys():
+            self._bind(function.__globals__, name, name)
+
+    def _visit_object(self, item: Any, name: str) -> None:
+        named = item if isinstance(item, type | ModuleType) else type(item)
+        module = inspect.getmodule(named)
+        file = getattr(module, "__file__", "" if getattr(module, "__name__", "") == "__main__" else None)
+        is_record = isinstance(item, SimpleNamespace) or named.__name__ == "Namespace"
+        if not is_record and module is not None and self._is_library(file, module.__name__):
+            self.others.append(item)
+            return
+        if hasattr(item, "__dict__"):
+            holder = vars(item)
+            self._namespaces.append((holder, list(holder), name))
+        if isinstance(item, type):
+            self._pending += [(base, base.__name__) for base in item.__bases__]
+        elif not isinstance(item, ModuleType):
+            slots = [slot for base in type(item).__mro__ for slot in vars(base).get("__slots__", ())]
+            self._namespaces.append((_Slots(item), slots, name))
+            self._pending.append((type(item), type(item).__name__))
+
+    def keep_unchanged(self) -> None:
+        """Leaves out what the function has itself rebound since the search, such as a count of its calls."""
+        self.all = [binding for binding in self.all if binding.holds()]
+
+    def changed(self) -> Binding | None:
+        return next((binding for binding in self.all if not binding.holds()), None)
+
+    def refresh(self) -> str:
+        """The name of a binding that has changed. If none has, equal numbers are exchanged for those now bound."""
+        if changed := self.changed():
+            return changed.name
+        self.all = [binding._replace(value=binding.now()) for binding in self.all]
+        return ""
+
+    @contextmanager
+    def as_they_were(self) -> Iterator[None]:
+        """Within the block, what the code reads and never assigns is bound as it was at the search."""
+        changed = [(each, each.now()) for each in self.all if each.key is not _LENGTH and not each.holds()]
+        stores = [
+            step for code in self._codes if changed for step in dis.get_instructions(code) if "STORE" in step.opname
+        ]
+        assigned = {step.argval for step in stores if step.opname in ("STORE_DEREF", "STORE_GLOBAL", "STORE_ATTR")}
+        assigns_items = any(step.opname == "STORE_SUBSCR" for step in stores)
+        swapped = [
+            (each, now)
+            for each, now in changed
+            if not (assigns_items if each.name.endswith("]") else each.name.rpartition(".")[2] in assigned)
+            and now is not _MISSING
+            and each.value is not _MISSING
+            and hasattr(type(each.holder), "__setitem__") != (type(each.holder) is CellType)
+        ]
+        for each, _ in swapped:
+            each.put(each.value)
+        try:
+            yield
+        finally:
+            for each, now in swapped:
+                each.put(now)
+
+
+def quick_test(bindings: Iterable[Binding]) -> Callable[[], bool] | None:
+    """A function that is true if all `bindings` hold the very same objects. It is written out: every call runs it."""
+    namespace: dict[str, Any] = {"__name__": __name__}
+    terms = []
+    for number, (holder, key, value, _) in enumerate(
+        {(id(b.holder), b.key, id(b.value)): b for b in bindings}.values()
+    ):
+        namespace |= {f"h{number}": holder, f"k{number}": key, f"v{number}": value}
+        if value is not _MISSING or type(holder) is _Slots:
+            term = (
+                "len(h#) == v#"
+                if key is _LENGTH
+                else "h#.cell_contents is v#"
+                if type(holder) is CellType
+                else "h#[k#] is v#"
+            )
+            terms.append(term.replace("#", str(number)))
+    text = f"def test():\n try:\n  return {' and '.join(terms)}\n except (LookupError, ValueError):\n  return False"
+    if not terms:
+        return None
+    exec(text, namespace)
+    return namespace.pop("test")

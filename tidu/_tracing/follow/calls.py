@@ -1,0 +1,306 @@
+"""Decides how each call in converted code is served. Every function here gives a callable that takes no arguments."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+import itertools
+import sys
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import partial
+from types import (
+    BuiltinFunctionType,
+    FunctionType,
+    MethodDescriptorType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+    WrapperDescriptorType,
+)
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tidu import tree
+from tidu._tracing.array import dispatch
+from tidu._tracing.array.advice import no_rule
+from tidu._tracing.array.traced_array import TracedArray
+from tidu._tracing.follow import numpy_calls
+from tidu._tracing.follow.reach import is_dynamic, reaches_traced, with_shadows
+from tidu._tracing.follow.substitutes import PENDING, SUBSTITUTES, Substitute
+from tidu_rules.errors import Error, TraceError
+from tidu_rules.scope import SCOPE
+from tidu_rules.source import is_installed, is_tidus
+from tidu_rules.values import current, memory_of
+
+Prepared: TypeAlias = Callable[[], Any]
+Arguments: TypeAlias = tuple[Any, ...]
+Keywords: TypeAlias = dict[str, Any]
+
+# These are compiled, and call the functions that they are given.
+_CALLING_BACK = {
+    *(map, filter, sorted, min, max, functools.reduce),
+    *(itertools.starmap, itertools.accumulate, itertools.takewhile, itertools.dropwhile, itertools.groupby),
+}
+_ITERATING = {iter, zip, enumerate}
+_SERVING: ContextVar[tuple[Substitute, ...]] = ContextVar("tidu_serving", default=())
+
+
+def call(function: Any, /, *arguments: Any, **keywords: Any) -> Prepared:
+    if id(function) in SUBSTITUTES and (served := _substituted(id(function), arguments, keywords)):
+        return served
+    return _BY_TYPE.get(type(function), _object)(function, arguments, keywords)
+
+
+def followed_without_substitute(function: Any, /, *arguments: Any, **keywords: Any) -> Prepared:
+    return _BY_TYPE.get(type(function), _object)(function, arguments, keywords)
+
+
+def followed(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, for code that is not converted to call."""
+    return lambda *arguments, **keywords: call(function, *arguments, **keywords)()
+
+
+def _substituted(key: Any, arguments: Arguments, keywords: Keywords) -> Prepared | None:
+    found = SUBSTITUTES[key]
+    if not found.applies((*arguments, *keywords.values()) if keywords else arguments):
+        return None
+    code = getattr(found.replacement, "__code__", None)
+    if code is None or is_tidus(code.co_filename):
+        return followed_without_substitute(found.replacement, *arguments, **keywords)
+    if any(found is each for each in _SERVING.get()):
+        return None
+
+    def serve() -> Any:
+        token = _SERVING.set((*_SERVING.get(), found))
+        try:
+            return call(found.replacement, *arguments, **keywords)()
+        finally:
+            _SERVING.reset(token)
+
+    return serve
+
+
+def _registers_substitutes(package: str) -> bool:
+    """Whether there were any left to register."""
+    loaders = PENDING.get(package, ())
+    for load in loaders:
+        load()
+    PENDING.pop(package, None)
+    return bool(loaders)
+
+
+def _function(function: FunctionType, arguments: Arguments, keywords: Keywords) -> Prepared:
+    scope, file = SCOPE.get(), function.__code__.co_filename
+    if scope is None or scope.run is None:
+        return partial(function, *arguments, **keywords)
+    if is_tidus(file):
+        return _as_it_is(function, arguments, keywords)
+    if is_installed(file):
+        if function.__module__ in PENDING and _registers_substitutes(function.__module__):
+            return call(function, *arguments, **keywords)
+        if getattr(np, function.__name__, None) is function and dispatch.find(function):
+            return _numpy(function, arguments, keywords)
+        if not reaches_traced((*arguments, *keywords.values(), function)):
+            if function.__module__ != "numpy":
+                arguments, keywords = (
+                    _for_compiled_code(arguments),
+                    {k: _for_compiled_code(x) for k, x in keywords.items()},
+                )
+            return partial(function, *arguments, **keywords)
+    converted = scope.run.dialect.converted(function)
+    return _as_it_is(function, arguments, keywords) if converted is None else partial(converted, *arguments, **keywords)
+
+
+def _as_it_is(function: Any, arguments: Arguments, keywords: Keywords) -> Prepared:
+    if (scope := SCOPE.get()) is not None and scope.shadows:
+        arguments, keywords = _deeply_current(arguments), _deeply_current(keywords)
+    if function is tree.map:
+        arguments = tuple(map(_followed_if_function, arguments[:1])) + arguments[1:]
+    return partial(function, *arguments, **keywords)
+
+
+def _deeply_current(data: Any) -> Any:
+    leaves, structure = tree.flatten(data)
+    shadows = list(map(current, leaves))
+    return data if all(new is old for new, old in zip(shadows, leaves)) else tree.unflatten(structure, shadows)
+
+
+def _method(method: MethodType, arguments: Arguments, keywords: Keywords) -> Prepared:
+    owner, function = method.__self__, method.__func__
+    if type(owner) is TracedArray:
+        return _numpy(method, arguments, keywords) if arguments or keywords else method
+    if (key := (id(function), id(owner))) in SUBSTITUTES and (served := _substituted(key, arguments, keywords)):
+        return served
+    return call(function, owner, *arguments, **keywords)
+
+
+def _numpy(function: Any, arguments: Arguments, keywords: Keywords) -> Prepared:
+    return numpy_calls.prepared(function, arguments, keywords, call)
+
+
+def _ufunc(ufunc: np.ufunc, arguments: Arguments, keywords: Keywords) -> Prepared:
+    if len(arguments) == 1 and type(arguments[0]) is TracedArray and not keywords and ufunc.nin == 1:
+        found = dispatch.IMPLEMENTATIONS.get(ufunc)
+        return partial(found.function if found else ufunc, arguments[0])
+    return _numpy(ufunc, arguments, keywords)
+
+
+def _builtin(function: Any, arguments: Arguments, keywords: Keywords) -> Prepared:
+    owner = function.__self__
+    if isinstance(owner, np.ndarray | np.generic | np.ufunc):
+        return _numpy(function, arguments, keywords)
+    if type(owner) in (list, dict, set):
+        return partial(function, *arguments, **keywords)
+    is_bound = owner is not None and not isinstance(owner, ModuleType)
+    return _compiled(
+        function, type(owner).__module__ if is_bound else getattr(function, "__module__", None), arguments, keywords
+    )
+
+
+def _descriptor(function: Any, arguments: Arguments, keywords: Keywords) -> Prepared:
+    """A method of a compiled class, with its object first among the arguments."""
+    if arguments and isinstance(arguments[0], function.__objclass__):
+        first = arguments[0]
+        bound = getattr(first, function.__name__) if type(first) is TracedArray else function.__get__(first)
+        return call(bound, *arguments[1:], **keywords)
+    return partial(function, *arguments, **keywords)
+
+
+def _partial(function: Any, arguments: Arguments, keywords: Keywords) -> Prepared:
+    if any(each is getattr(functools, "Placeholder", _partial) for each in function.args):
+        return _as_it_is(function, arguments, keywords)
+    return call(function.func, *function.args, *arguments, **function.keywords | keywords)
+
+
+def _object(function: Any, arguments: Arguments, keywords: Keywords) -> Prepared:
+    """A class, or an instance of a class with `__call__`."""
+    method = special_method(type(function), "__call__")
+    if type(method) is FunctionType:
+        return call(method, function, *arguments, **keywords)
+    if method is not _CONSTRUCT:
+        return _compiled(
+            function, getattr(function, "__module__", None) or type(function).__module__, arguments, keywords
+        )
+    if any(type(getattr(function, name)) is FunctionType for name in ("__new__", "__init__")):
+        return partial(_construct, function, arguments, keywords)
+    return _compiled(function, function.__module__, arguments, keywords)
+
+
+def special_method(kind: type, name: str) -> Any:
+    """What Python finds for an operator: it looks in the class, and neither in the instance nor in the metaclass."""
+    for base in kind.__mro__:
+        if name in base.__dict__:
+            return base.__dict__[name]
+    return None
+
+
+_CONSTRUCT = special_method(type, "__call__")
+
+
+def _construct(kind: Any, arguments: Arguments, keywords: Keywords) -> Any:
+    new = kind.__new__
+    if type(new) is FunctionType and new.__code__.co_filename != "<string>":  # that of a named tuple only stores
+        new = followed(new)
+    instance = new(kind) if new is object.__new__ else new(kind, *arguments, **keywords)
+    if not issubclass(type(instance), kind):
+        return instance
+    initialise = special_method(type(instance), "__init__")
+    if type(initialise) is not FunctionType:
+        if initialise is not object.__init__:
+            initialise(instance, *arguments, **keywords)
+    elif dataclasses.is_dataclass(kind) and initialise.__code__.co_filename == "<string>":
+        _initialise_dataclass(instance, initialise, arguments, keywords)
+    elif (result := call(initialise, instance, *arguments, **keywords)()) is not None:
+        raise TypeError(f"__init__() should return None, not '{type(result).__name__}'")
+    return instance
+
+
+def _initialise_dataclass(instance: Any, initialise: FunctionType, arguments: Arguments, keywords: Keywords) -> None:
+    """A generated `__init__` has no source, so it runs on a stand-in that notes the call of `__post_init__`."""
+    if "__post_init__" not in initialise.__code__.co_names:
+        return initialise(instance, *arguments, **keywords)
+    calls: list[Arguments] = []
+    stand_in = type(type(instance).__name__, (), {"__post_init__": lambda _, *given: calls.append(given)})()
+    initialise(stand_in, *arguments, **keywords)
+    store = object.__setattr__ if instance.__dataclass_params__.frozen else setattr
+    for name, value in vars(stand_in).items():
+        store(instance, name, value)
+    return call(instance.__post_init__, *calls[0])()
+
+
+def _compiled(function: Any, module: str | None, arguments: Arguments, keywords: Keywords) -> Prepared:
+    """It runs as it is, on plain arrays where the values are known."""
+    package = (module or "").partition(".")[0]
+    if package == "numpy" and not (module or "").startswith("numpy.random"):
+        return _numpy(function, arguments, keywords)
+    if module in PENDING and _registers_substitutes(module):
+        return call(function, *arguments, **keywords)
+    if package in sys.stdlib_module_names and package not in ("ctypes", "_ctypes"):
+        if inspect.isroutine(function) or type(function) is type:
+            if function in _CALLING_BACK:
+                arguments = tuple(map(_followed_if_function, arguments))
+                keywords = {name: _followed_if_function(x) for name, x in keywords.items()}
+            if function in _ITERATING:
+                arguments = tuple(map(entries_as_they_come, arguments))
+        return partial(function, *map(current, arguments), **keywords)
+    arguments, keywords = _for_compiled_code(arguments), {k: _for_compiled_code(x) for k, x in keywords.items()}
+    if not reaches_traced((*arguments, *keywords.values())):
+        return partial(function, *arguments, **keywords)
+    return partial(_on_traced_values, function, module, arguments, keywords)
+
+
+def _followed_if_function(argument: Any) -> Any:
+    return followed(argument) if callable(argument) else argument
+
+
+def entries_as_they_come(data: Any) -> Any:
+    """NumPy's iterator would go on reading the memory of a vector, after the loop has written traced values to it."""
+    if type(data) is np.ndarray and data.ndim == 1 and data.flags.writeable:
+        return (current(data)[i] for i in range(len(data)))
+    return data
+
+
+def _for_compiled_code(data: Any) -> Any:
+    """Known values as plain arrays. An argument is made writable again, since Cython asks that even to read it."""
+    if type(data) is tuple:
+        return tuple(map(_for_compiled_code, data))
+    data = with_shadows(data)
+    if type(data) is TracedArray and not is_dynamic(data):
+        return np.asarray(data) if data.ndim or data._zero_d else data._read()
+    is_locked = type(data) is np.ndarray and not data.flags.writeable and 0 not in data.strides
+    if is_locked and (scope := SCOPE.get()) is not None and id(memory_of(data)) in scope.protected:
+        data = data.view()
+        data.flags.writeable = True
+    return data
+
+
+def _on_traced_values(function: Any, module: str | None, arguments: Arguments, keywords: Keywords) -> Any:
+    """Compiled code may handle any object, as a container does. If it fails instead, the traced values are why."""
+    try:
+        return function(*arguments, **keywords)
+    except (TypeError, ValueError, AttributeError, BufferError, _ctypes_error()) as error:
+        if isinstance(error, Error) and not isinstance(error, TraceError):
+            raise
+        name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None) or repr(function)
+        raise no_rule(f"{module}.{name}" if module else name) from None
+
+
+def _ctypes_error() -> type[Exception]:
+    return getattr(sys.modules.get("ctypes"), "ArgumentError", TypeError)
+
+
+_BY_TYPE: dict[type, Callable[[Any, Arguments, Keywords], Prepared]] = {
+    FunctionType: _function,
+    MethodType: _method,
+    np.ufunc: _ufunc,
+    type(np.sum): _numpy,
+    BuiltinFunctionType: _builtin,
+    MethodWrapperType: _builtin,
+    MethodDescriptorType: _descriptor,
+    WrapperDescriptorType: _descriptor,
+    partial: _partial,
+    staticmethod: lambda function, arguments, keywords: call(function.__func__, *arguments, **keywords),
+}

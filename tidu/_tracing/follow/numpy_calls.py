@@ -1,0 +1,132 @@
+"""Calls of NumPy's functions, and of the methods of arrays, with the traced values that NumPy would not dispatch on."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tidu._tracing.array import dispatch, operands
+from tidu._tracing.array.advice import no_rule
+from tidu._tracing.array.traced_array import TracedArray, Uncounted, asarray
+from tidu._tracing.follow.reach import is_dynamic, reaches_traced, with_shadows
+from tidu._tracing.follow.shadows import borrowed, shadow_of
+from tidu_rules.scope import SCOPE
+
+FILLED = {np.zeros, np.ones, np.empty, np.full}
+CONVERSIONS = {np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray, np.require}
+CALLING_BACK = {np.fromfunction, np.apply_along_axis, np.apply_over_axes, np.piecewise}
+FIRST_IS_NO_ARRAY = {
+    *(np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack, np.block, np.linalg.multi_dot),
+    *(np.select, np.lexsort, np.ravel_multi_index, np.histogramdd, np.indices, np.fromiter),
+    *FILLED,
+    *CONVERSIONS,
+}
+# By name, for functions and methods alike: those that write to their first argument.
+_WRITERS = {"copyto", "put", "place", "putmask", "put_along_axis", "fill_diagonal", "at", "fill"}
+_WRITING_METHODS = {"sort", "partition", "__setitem__", "resize"}
+
+
+def prepared(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], call: Any) -> Callable[[], Any]:
+    """`call` prepares a call of Python code."""
+    scope, owner = SCOPE.get(), getattr(function, "__self__", None)
+    if scope is None or scope.run is None:
+        return partial(function, *arguments, **keywords)
+    is_method = isinstance(owner, np.ndarray | np.generic | TracedArray)
+    if not is_method and function is np.fromiter and arguments:
+        count = arguments[2] if len(arguments) > 2 else keywords.get("count", -1)
+        arguments = (list(itertools.islice(arguments[0], None if count < 0 else count)), *arguments[1:])
+    given = (owner, *arguments, *keywords.values()) if keywords or is_method else arguments
+    calls_back = not is_method and function in CALLING_BACK and reaches_traced(given)
+    if not (calls_back or is_dynamic(given)):
+        return _plain(function, arguments, keywords)
+    if any(isinstance(x, Uncounted) for x in given):
+        return partial(function, *arguments, **keywords)
+
+    targets = _targets(function, owner if is_method else None, arguments, keywords)
+    for target in targets:
+        shadow_of(target)
+    if scope.shadows:
+        owner, arguments = with_shadows(owner), with_shadows(arguments)
+        keywords = {name: with_shadows(value) for name, value in keywords.items()}
+    if calls_back:
+        arguments = with_callbacks(arguments, lambda f: lambda *given, **named: call(f, *given, **named)())
+    if is_method:
+        is_traced = type(getattr(function, "__self__", None)) is TracedArray
+        return partial(function if is_traced else getattr(as_traced(owner), function.__name__), *arguments, **keywords)
+    if isinstance(function, np.ufunc) or isinstance(owner, np.ufunc):
+        return partial(function, *ufunc_operands(function, arguments), **keywords)
+    if dispatch.find(function):
+        return partial(dispatched, function, arguments, keywords)
+    if isinstance(function, type) and issubclass(function, np.generic) and len(arguments) == 1:
+        return lambda: TracedArray(operands.cast(operands.as_value(arguments[0]), np.dtype(function)))
+    if inspect.isfunction(python := getattr(function, "_implementation", None)):
+        return call(python, *arguments, **keywords)
+    raise no_rule(f"{function.__module__}.{function.__name__}")
+
+
+def _plain(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Callable[[], Any]:
+    if function is np.ndarray and len(arguments) <= 2 and keywords.keys() <= {"shape", "dtype", "order"}:
+        function = np.zeros
+    elif function is np.empty or function is np.empty_like:
+        return partial(_zeroed, function, arguments, keywords)
+    return partial(function, *arguments, **keywords)
+
+
+def _zeroed(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """What is uninitialised would become a large constant, with NaNs in it, once a traced value is written to it."""
+    array = function(*arguments, **keywords)
+    if type(array) is np.ndarray and array.dtype.kind in "biufc":
+        array.fill(0)
+    return array
+
+
+def _targets(function: Any, owner: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> list[np.ndarray]:
+    """The plain arrays that the call writes to."""
+    name, out = function.__name__, keywords.get("out")
+    found = list(out) if type(out) is tuple else [out]
+    if name in _WRITERS or (owner is not None and name in _WRITING_METHODS):
+        found += [owner] if owner is not None else arguments[:1] or list(keywords.values())[:1]
+    if isinstance(function, np.ufunc):
+        found += arguments[function.nin :]
+    elif owner is None and not isinstance(getattr(function, "__self__", None), np.ufunc):
+        found += arguments[dispatch.position_of_out(function) :][:1]
+    return [x for x in found if type(x) is np.ndarray]
+
+
+def as_traced(data: Any) -> Any:
+    return borrowed(data) if is_numeric(data) else asarray(data)
+
+
+def is_numeric(data: Any) -> bool:
+    """Whether `data` is a plain array that a traced one can stand for."""
+    return type(data) is np.ndarray and data.dtype.kind in "biufc" and data.dtype.isnative
+
+
+def with_callbacks(data: Any, change: Callable[[Any], Any]) -> Any:
+    if type(data) in (list, tuple):
+        return type(data)(with_callbacks(item, change) for item in data)
+    return change(data) if callable(data) else data
+
+
+def ufunc_operands(function: Any, arguments: tuple[Any, ...]) -> list[Any]:
+    """A list of traced values is an array, except where a ufunc's method takes axes or indices."""
+    every = isinstance(function, np.ufunc) or function.__name__ == "outer"
+    return [
+        asarray(x) if type(x) in (list, tuple) and (every or position != 1) and operands.holds_traced(x) else x
+        for position, x in enumerate(arguments)
+    ]
+
+
+def dispatched(
+    function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], borrow: Callable[[Any], Any] = borrowed
+) -> Any:
+    """tidu's own version of `function`, whose first argument is an array."""
+    first: Any = arguments[0] if arguments else None
+    if function not in FIRST_IS_NO_ARRAY and (type(first) in (list, tuple) or is_numeric(first)):
+        arguments = (borrow(first) if is_numeric(first) else asarray(first), *arguments[1:])
+    return dispatch.call(function, TracedArray, arguments, keywords)

@@ -1,0 +1,147 @@
+"""What converted code applies its operators to. Usually that is the operands themselves."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from tidu._tracing.array.traced_array import TracedArray, asarray
+from tidu._tracing.follow.calls import call, special_method
+from tidu._tracing.follow.reach import NUMBERS, is_dynamic, with_shadows
+from tidu._tracing.follow.shadows import shadow_of
+from tidu_rules.caches import BoundedCache
+from tidu_rules.source import is_tidus
+from tidu_rules.values import current, known_value
+
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
+_BITWISE = ("lshift", "rshift", "and", "or", "xor")
+_MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
+BINARY = (*_ARITHMETIC, *_BITWISE)
+
+SIMPLE = NUMBERS | {TracedArray}
+# Their `+` and `*` are tried only after the other operand's, and raise rather than decline.
+_SEQUENCES = (list, tuple, str, bytes, bytearray)
+_IN_PYTHON: BoundedCache[type, bool] = BoundedCache(4096)
+
+
+def has_python_operators(kind: type) -> bool:
+    """Whether a class has special methods that can be followed."""
+    if (known := _IN_PYTHON.get(kind)) is not None:
+        return known
+    methods = (method for base in kind.__mro__ for name, method in vars(base).items() if name.startswith("__"))
+    return _IN_PYTHON.keep(kind, any(map(can_be_followed, methods)))
+
+
+def can_be_followed(function: Any) -> bool:
+    return type(function) is FunctionType and not is_tidus(function.__code__.co_filename)
+
+
+def operands(a: Any, b: Any) -> tuple[Any, Any]:
+    if type(a) in SIMPLE and type(b) in SIMPLE:
+        return a, b
+    a, b = current(a), current(b)
+    if has_python_operators(type(a)) or has_python_operators(type(b)):
+        return Followed(a), b
+    if isinstance(a, np.ndarray) and type(b) in (list, tuple) and is_dynamic(b):
+        return a, asarray(b)
+    if isinstance(b, np.ndarray) and type(a) in (list, tuple) and is_dynamic(a):
+        return asarray(a), b
+    return (_Format(a), b) if type(a) is str and is_dynamic(b) else (a, b)
+
+
+def updating(a: Any, b: Any) -> tuple[Any, Any]:
+    """The operands of `a += b` and its like."""
+    if type(a) in SIMPLE and type(b) in SIMPLE:
+        return a, b
+    return (Followed(a), b) if type(a) is np.ndarray else operands(a, b)
+
+
+def operand(x: Any) -> Any:
+    """The operand of a unary operator."""
+    return x if type(x) in SIMPLE else Followed(x) if has_python_operators(type(x)) else current(x)
+
+
+class _Format(str):
+    """`%` prints a value that is known, as an f-string does."""
+
+    def __mod__(self, values: Any) -> str:
+        def shown(x: Any) -> Any:
+            return x if type(x) is not TracedArray or (known := known_value(x._read())) is None else known
+
+        values = with_shadows(values)
+        return str(self) % (tuple(map(shown, values)) if type(values) is tuple else shown(values))
+
+
+class Followed:
+    """Stands on the left of an operator, and does what Python would, with the methods of both sides followed."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def call_special(x: Any, name: str, *arguments: Any) -> Any:
+    """`NotImplemented` if the class of `x` has no such method."""
+    method = special_method(type(x), name)
+    if method is None:
+        return NotImplemented
+    if type(method) is FunctionType:
+        return call(method, x, *arguments)()
+    return (method.__get__(x, type(x)) if hasattr(method, "__get__") else method)(*arguments)
+
+
+def _binary(name: str, reflected: str) -> Callable[[Followed, Any], Any]:
+    def apply(self: Followed, b: Any) -> Any:
+        a, is_comparison = self.value, name.strip("_") in _MIRRORED
+        attempts = [(a, name, b), (b, reflected, a)][: 1 + (is_comparison or type(a) is not type(b))]
+        overrides = is_comparison or special_method(type(b), reflected) is not special_method(type(a), reflected)
+        if type(a) is not type(b) and issubclass(type(b), type(a)) and overrides:
+            attempts.reverse()
+        for x, method, y in attempts:
+            is_late = isinstance(x, _SEQUENCES) and method.strip("_") in ("add", "mul", "rmul")
+            if is_late and not can_be_followed(special_method(type(x), method)):
+                continue
+            if (result := call_special(x, method, y)) is not NotImplemented:
+                return result
+        return getattr(operator, name)(a, b)  # a sequence's turn, identity, or Python's own error
+
+    return apply
+
+
+def _in_place(name: str) -> Callable[[Followed, Any], Any]:
+    method = f"__i{name}__"
+
+    def apply(self: Followed, b: Any) -> Any:
+        a = self.value
+        if type(a) is np.ndarray and is_dynamic((a, b)):
+            getattr(operator, method)(*operands(shadow_of(a), b))
+            return a
+        own = special_method(type(a), method)
+        if own is not None and not can_be_followed(own):
+            return getattr(operator, method)(a, current(b))
+        result = call_special(a, method, b)
+        return getattr(operator, f"__{name}__")(*operands(a, b)) if result is NotImplemented else result
+
+    return apply
+
+
+def _unary(method: str) -> Callable[[Followed], Any]:
+    def apply(self: Followed) -> Any:
+        result = call_special(self.value, method)
+        return getattr(operator, method)(self.value) if result is NotImplemented else result
+
+    return apply
+
+
+for _name in BINARY:
+    setattr(Followed, f"__{_name}__", _binary(f"__{_name}__", f"__r{_name}__"))
+    setattr(Followed, f"__i{_name}__", _in_place(_name))
+for _name, _mirror in _MIRRORED.items():
+    setattr(Followed, f"__{_name}__", _binary(f"__{_name}__", f"__{_mirror}__"))
+for _name in ("__neg__", "__pos__", "__invert__", "__abs__"):
+    setattr(Followed, _name, _unary(_name))

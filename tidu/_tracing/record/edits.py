@@ -1,0 +1,83 @@
+"""Assignments into the lists, dicts and dataclasses among a function's arguments.
+
+A transform gives the function copies of these, so it must carry such assignments over to the caller's own.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+from collections import deque
+from collections.abc import Hashable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tidu import tree
+from tidu._tracing.array.traced_array import TracedArray
+from tidu_rules.operation import exact_key
+
+
+class Edit(NamedTuple):
+    """The new entries of one container. Each of its `keys` takes the old entry that `kept` names, or a new value."""
+
+    container: int  # its position in `_containers`
+    keys: tuple[Any, ...]
+    kept: dict[Any, Any]
+
+
+class Watch:
+    """Of a tree of arguments, from before the function runs."""
+
+    def __init__(self, arguments: Any) -> None:
+        self._before = [(container, _entries(container)) for container in _containers(arguments)]
+
+    def edits(self) -> tuple[list[Edit], list[Any]]:
+        """What has changed, and the new values in order."""
+        edits, values = [], []
+        for position, (container, old) in enumerate(self._before):
+            new = _entries(container)
+            if list(new) != list(old) or not all(map(operator.is_, new.values(), old.values())):
+                homes = {id(value): key for key, value in old.items()}
+                edits.append(Edit(position, tuple(new), {k: homes[id(x)] for k, x in new.items() if id(x) in homes}))
+                values += [x for x in new.values() if id(x) not in homes]
+        return edits, values
+
+
+def carry_out(arguments: Any, edits: list[Edit], values: list[Any]) -> None:
+    """Makes the same changes to the tree `arguments`."""
+    containers, new = list(_containers(arguments)), iter(values)
+    for position, keys, kept in edits:
+        container, old = containers[position], _entries(containers[position])
+        entries = {key: old[kept[key]] if key in kept else next(new) for key in keys}
+        if isinstance(container, list):
+            container[:] = entries.values()
+        elif isinstance(container, dict):
+            container.clear()
+            container.update(entries)
+        else:
+            for key, value in entries.items():
+                object.__setattr__(container, key, value)
+
+
+def key_order(arguments: Any) -> Hashable:
+    """A function can see the order of a dict's keys, and their types, which structures do not compare."""
+    return tuple(exact_key(tuple(each)) for each in _containers(arguments) if isinstance(each, dict))
+
+
+def _containers(data: Any) -> Iterator[Any]:
+    pending = [data]
+    for item in pending:
+        if type(item) is np.ndarray or type(item) is TracedArray:
+            continue
+        if isinstance(item, tuple | deque):
+            pending += item
+        elif isinstance(item, list | dict) or (dataclasses.is_dataclass(item) and not tree.structure(item).is_leaf()):
+            yield item
+            pending += _entries(item).values()
+
+
+def _entries(container: Any) -> dict[Any, Any]:
+    if isinstance(container, list | dict):
+        return dict(enumerate(container) if isinstance(container, list) else container)
+    return {field.name: getattr(container, field.name) for field in dataclasses.fields(container) if field.init}
