@@ -31,7 +31,7 @@ def assign_offsets(intervals: Sequence[Interval]) -> tuple[list[int], int]:
 
 
 def assign_cells(intervals: Sequence[Interval]) -> list[int]:
-    """A cell for each interval, for sizes that are only guesses. A cell is as large as its largest tenant.
+    """A cell for each interval, for sizes that are only guesses. A cell is as large as the largest block in it.
 
     >>> assign_cells([Interval(0, 1, 64), Interval(1, 2, 640), Interval(3, 3, 600)])
     [0, 1, 1]

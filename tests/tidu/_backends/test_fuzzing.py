@@ -7,7 +7,7 @@ from tests.tidu._backends import fuzzing
 from tests.tidu._backends.cpu.routines.guarded_memory import FOREIGN, NARROW, WIDE
 from tidu._backends.cpu import compile as cpu
 from tidu._backends.cpu.llvm.object_code import compile_object
-from tidu._backends.cpu.program import Call
+from tidu._backends.cpu.program import KernelCall
 
 
 @pytest.mark.parametrize("first", range(0, 200, 25))
@@ -25,7 +25,7 @@ def test_other_vector_widths_and_thread_counts_agree_too(monkeypatch, target, th
 
 def calls_in(steps):
     for step in steps:
-        if isinstance(step, Call):
+        if isinstance(step, KernelCall):
             yield step
         for body in (getattr(step, "body", ()), getattr(step, "test", ()), *getattr(step, "branches", ())):
             yield from calls_in(body)

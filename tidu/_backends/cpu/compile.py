@@ -14,7 +14,7 @@ from tidu._backends.cpu.llvm.target import Target, host_target
 from tidu._backends.cpu.program import Program
 from tidu._backends.cpu.runtime.executable import Executable
 from tidu._backends.cpu.runtime.liveness import live_bytes_by_label
-from tidu._backends.cpu.schedule import Label, Scheduler
+from tidu._backends.cpu.schedule import GraphScheduler, Label, Scheduler
 from tidu._backends.memory import Address, Buffer
 from tidu._backends.threads import thread_count
 from tidu_rules.operation import ArrayGraph, ArrayNode
@@ -29,7 +29,7 @@ def schedule_graph(
         tuple((Buffer(t.nbytes), t) for t in types) for types in (graph.input_types, graph.output_types)
     )
     inputs, outputs = ([Address(buffer) for buffer, _ in side] for side in (arguments, results))
-    steps = scheduler.draft(graph).steps(inputs, outputs)
+    steps = GraphScheduler(scheduler, graph).steps(inputs, outputs)
     typical = {name: TYPICAL_SIZE for type in graph.input_types for n in type.shape for name in names_in(n)}
     nanoseconds = math.inf if typical else scheduler.nanoseconds
     return Program(

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from tidu._backends.cpu.dealing import new_register
 from tidu._backends.cpu.program import Copy, For, Let, Read, Region, Step, Switch, While
+from tidu._backends.cpu.tiling import new_register
 from tidu._backends.memory import Address, Array, Buffer
 from tidu_rules.operation import ArrayGraph
 from tidu_rules.sizes import Dim, Size
 
 if TYPE_CHECKING:
-    from tidu._backends.cpu.schedule import Draft
+    from tidu._backends.cpu.schedule import GraphScheduler
 
-Drafter = Callable[[ArrayGraph], "Draft"]
+SchedulerFor = Callable[[ArrayGraph], "GraphScheduler"]
 Arrays = Sequence[Array]
 
 
@@ -29,7 +29,7 @@ def _shifted(address: Address, nbytes: Dim) -> Address:
 class _Carries:
     """Where a loop keeps its carries: in place where the body allows, and otherwise in two halves that swap roles."""
 
-    def __init__(self, body: Draft, first_input: int, initial: Arrays, results: Arrays) -> None:
+    def __init__(self, body: GraphScheduler, first_input: int, initial: Arrays, results: Arrays) -> None:
         side = Size.named(new_register("side"))
         self.current: list[Address] = []
         self.following: list[Address] = []
@@ -50,9 +50,9 @@ class _Carries:
         self.swap: list[Step] = [Let(str(side), 1 - side)] if self.after else []
 
 
-def scan(draft: Drafter, params: Mapping[str, Any], inputs: Arrays, outputs: Arrays) -> list[Step]:
+def scan(scheduler_for: SchedulerFor, params: Mapping[str, Any], inputs: Arrays, outputs: Arrays) -> list[Step]:
     fixed, count, length, graph = params["constants"], params["carries"], params["length"], params["body"]
-    body, trip = draft(graph), Size.named(new_register("trip"))
+    body, trip = scheduler_for(graph), Size.named(new_register("trip"))
     carries = _Carries(body, fixed, inputs[fixed : fixed + count], outputs[:count])
     row = length - 1 - trip if params["reverse"] else trip
     xs = [
@@ -63,9 +63,9 @@ def scan(draft: Drafter, params: Mapping[str, Any], inputs: Arrays, outputs: Arr
     return [*carries.before, *body.preamble, For(str(trip), 0, length, 1, (*steps, *carries.swap)), *carries.after]
 
 
-def while_loop(draft: Drafter, params: Mapping[str, Any], inputs: Arrays, outputs: Arrays) -> list[Step]:
+def while_loop(scheduler_for: SchedulerFor, params: Mapping[str, Any], inputs: Arrays, outputs: Arrays) -> list[Step]:
     fixed, register, flag = params["constants"], new_register("continue"), Array.dense(params["test"].output_types[0])
-    test, body = draft(params["test"]), draft(params["body"])
+    test, body = scheduler_for(params["test"]), scheduler_for(params["body"])
     carries = _Carries(body, fixed, inputs[fixed:], outputs)
     state = [*_addresses(inputs[:fixed]), *carries.current]
     testing = (*test.steps(state, [flag.address]), Read(register, flag.address, flag.dtype))
@@ -73,18 +73,18 @@ def while_loop(draft: Drafter, params: Mapping[str, Any], inputs: Arrays, output
     return [*carries.before, *body.preamble, While(testing, register, stepping), *carries.after]
 
 
-def switch(draft: Drafter, params: Mapping[str, Any], inputs: Arrays, outputs: Arrays) -> list[Step]:
+def switch(scheduler_for: SchedulerFor, params: Mapping[str, Any], inputs: Arrays, outputs: Arrays) -> list[Step]:
     register = new_register("branch")
     branches = tuple(
-        tuple(draft(graph).steps(_addresses(inputs[1:]), _addresses(outputs))) for graph in params["branches"]
+        tuple(scheduler_for(graph).steps(_addresses(inputs[1:]), _addresses(outputs))) for graph in params["branches"]
     )
     return [Read(register, inputs[0].address, inputs[0].dtype), Switch(Size.named(register), branches)]
 
 
-def with_size(draft: Drafter, params: Mapping[str, Any], inputs: Arrays, outputs: Arrays) -> list[Step]:
-    steps = draft(params["body"]).steps(_addresses(inputs[1:]), _addresses(outputs))
+def with_size(scheduler_for: SchedulerFor, params: Mapping[str, Any], inputs: Arrays, outputs: Arrays) -> list[Step]:
+    steps = scheduler_for(params["body"]).steps(_addresses(inputs[1:]), _addresses(outputs))
     return [Read(params["name"], inputs[0].address, inputs[0].dtype), Region(tuple(steps))]
 
 
-def barrier(draft: Drafter, params: Mapping[str, Any], inputs: Arrays, outputs: Arrays) -> list[Step]:
+def barrier(scheduler_for: SchedulerFor, params: Mapping[str, Any], inputs: Arrays, outputs: Arrays) -> list[Step]:
     return [Copy(result.address, operand.address, result.type.nbytes) for operand, result in zip(inputs, outputs)]

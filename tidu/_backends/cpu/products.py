@@ -1,4 +1,4 @@
-"""Wraps a routine's tasks as work. Of a product it also tells which rows each item keeps to, so it can join a team."""
+"""Wraps a routine's tasks as work. Of a product it also tells which rows each item keeps to, for tiling."""
 
 from __future__ import annotations
 
@@ -7,26 +7,28 @@ from typing import TYPE_CHECKING
 
 from tidu._backends.cpu.program import Timed
 from tidu._backends.cpu.routines.task import Request, Task
-from tidu._backends.cpu.work import TaskWork, Touch, Work
+from tidu._backends.cpu.work import Access, TaskWork, Work
 from tidu._backends.loops.nest import Opaque, View
 
 if TYPE_CHECKING:
-    from tidu._backends.cpu.schedule import Draft
+    from tidu._backends.cpu.schedule import GraphScheduler
 
 # What a further part costs if it has to read and pack the operand that all parts share.
 _NANOSECONDS_A_SHARED_BYTE = 0.06
 
 
-def product_work(draft: Draft, label: int, item: Opaque, request: Request, tasks: list[Task]) -> list[Work]:
+def product_work(
+    scheduler: GraphScheduler, label: int, item: Opaque, request: Request, tasks: list[Task]
+) -> list[Work]:
     name, source = item.node.operation.name, item.node.source
     shares, cut_cost = [1] * (len(item.inputs) + len(item.outputs)), 0.0
     if name == "matmul" and tasks:
         from tidu._backends.cpu.routines.matmul import matmul, pack_right, row_items
 
         (a, b), (c,), packed = item.inputs, item.outputs, None
-        if b.slot in draft.invariant:
+        if b.slot in scheduler.invariant:
             packing, packed = pack_right(request)
-            draft.preamble += [Timed(label, tuple(TaskWork(label, task, source, []).whole())) for task in packing]
+            scheduler.preamble += [Timed(label, tuple(TaskWork(label, task, source, []).whole())) for task in packing]
             tasks = matmul(request, packed)  # type: ignore[assignment]
         rows, items = row_items(request, packed), tasks[0].items
         is_shared = all(stride == 0 for stride in b.strides[:-2])
@@ -45,11 +47,11 @@ def product_work(draft: Draft, label: int, item: Opaque, request: Request, tasks
     ):
         shares = [_shares(item.inputs[0], 1), 1, _shares(item.outputs[0], 1)]
     views = [*[(view, False) for view in item.inputs], *[(view, True) for view in item.outputs]]
-    touches = [Touch(view.slot, writes, count) for (view, writes), count in zip(views, shares)]
-    if len(tasks) > 1:  # they share workspace that no touch shows, so each must conflict with the next
-        touches = [Touch(touch.slot, touch.writes) for touch in touches]
+    accesses = [Access(view.slot, writes, count) for (view, writes), count in zip(views, shares)]
+    if len(tasks) > 1:  # they share workspace that no access shows, so each must conflict with the next
+        accesses = [Access(access.slot, access.writes) for access in accesses]
     points = sum(view.type.size for view, _ in views)
-    return [TaskWork(label, task, source, touches, points, cut_cost) for task in tasks]
+    return [TaskWork(label, task, source, accesses, points, cut_cost) for task in tasks]
 
 
 def _shares(view: View, axes: int) -> int:

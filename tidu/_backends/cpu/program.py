@@ -21,7 +21,7 @@ Word: TypeAlias = Dim | Address
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class KernelCall:
     """Runs a kernel on 64-bit words. If it returns nonzero, the program stops and raises `failure()`."""
 
     kernel: Kernel
@@ -124,7 +124,7 @@ class Timed:
     body: tuple[Step, ...]
 
 
-Step: TypeAlias = Call | HostCall | Copy | Let | Read | For | While | Switch | Parallel | Region | Timed
+Step: TypeAlias = KernelCall | HostCall | Copy | Let | Read | For | While | Switch | Parallel | Region | Timed
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,12 @@ import numpy as np
 from tidu._backends.backend import Backend
 from tidu._backends.coverage import Numerics
 from tidu._backends.cpu import control, serving
-from tidu._backends.cpu.dealing import Dealer
 from tidu._backends.cpu.llvm.target import Target
 from tidu._backends.cpu.products import product_work
 from tidu._backends.cpu.program import HostCall, Step, Timed
 from tidu._backends.cpu.routines.task import Request
-from tidu._backends.cpu.work import NestWork, Work, brief_call
+from tidu._backends.cpu.tiling import Tiler
+from tidu._backends.cpu.work import NestWork, Work, serial_call
 from tidu._backends.families import is_loop_operation
 from tidu._backends.loops.fusion import fuse
 from tidu._backends.loops.nest import Nest, Opaque, Slot, Write
@@ -57,14 +57,11 @@ class Scheduler:
     threaded: set[int] = field(default_factory=set)
     nanoseconds: float = 0.0
 
-    def draft(self, graph: ArrayGraph, depth: int = 0) -> Draft:
-        return Draft(self, graph, depth)
 
+class GraphScheduler:
+    """Schedules one graph, in two phases, so that a loop can `share` its carries before it gives them addresses."""
 
-class Draft:
-    """A graph whose inputs and outputs have no addresses yet."""
-
-    def __init__(self, scheduler: Scheduler, graph: ArrayGraph, depth: int) -> None:
+    def __init__(self, scheduler: Scheduler, graph: ArrayGraph, depth: int = 0) -> None:
         self.scheduler, self.graph, self.depth = scheduler, graph, depth
         known: dict[Any, Operands] = {}
 
@@ -96,7 +93,7 @@ class Draft:
                 and len(items) > _MANY_KERNELS
                 and estimate(math.prod(item.extents)) <= _FEW_POINTS
             ):
-                call = brief_call(item, scheduler.target)
+                call = serial_call(item, scheduler.target)
                 sequence.append([Timed(self.label(_name_of(item), Backend.CPU, item.nodes), (call,))])
                 outside.update([word.buffer for word in call.arguments if isinstance(word, Address)])
                 scheduler.nanoseconds += _FEW_POINTS
@@ -114,7 +111,7 @@ class Draft:
                 sequence.append(served)
                 outside.update(view.slot.address.buffer for view in (*item.inputs, *item.outputs))
         scheduler.nanoseconds += sum(work.nanoseconds for work in sequence if isinstance(work, Work))
-        return Dealer(scheduler.threads, self.depth > 0, scheduler.threaded).steps(sequence, outside)
+        return Tiler(scheduler.threads, self.depth > 0, scheduler.threaded).steps(sequence, outside)
 
     def label(self, name: str, backend: Backend, nodes: Sequence[ArrayNode], declined: str | None = None) -> int:
         self.scheduler.labels.append(
@@ -129,7 +126,10 @@ class Draft:
         if name in serving.CONTROL and node.operation.primitive._built_in:
             scheduler.nanoseconds += 0 if name == "barrier" else math.inf
             return getattr(control, name)(
-                functools.partial(scheduler.draft, depth=self.depth + 1), node.operation.params, inputs, outputs
+                functools.partial(GraphScheduler, scheduler, depth=self.depth + 1),
+                node.operation.params,
+                inputs,
+                outputs,
             )
         if is_loop_operation(node):
             found: Any = serving.why_not_fused(self.graph, node, scheduler.numerics)

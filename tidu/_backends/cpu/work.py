@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tidu._backends.cpu.llvm.target import Target
 from tidu._backends.cpu.nests.kernel import nest_kernel
 from tidu._backends.cpu.nests.shaping import nanoseconds_per_point, native_lanes, ordered_loops, vector_lanes
-from tidu._backends.cpu.program import Call, Step
+from tidu._backends.cpu.program import KernelCall, Step
 from tidu._backends.cpu.routines.task import BEGIN, END, Task
 from tidu._backends.loops.expressions import Affine, Expr, Expressions
 from tidu._backends.loops.listing import Loop, expressions_of, list_nest
@@ -25,7 +25,7 @@ _CACHE_LINE = 64
 _MOST_TERMS_A_PART = 2048
 
 
-class Touch(NamedTuple):
+class Access(NamedTuple):
     """An access to a slot. Cut into any divisor of `shares` equal parts, each part of the work keeps to its own part
     of the slot. So one share promises nothing.
     """
@@ -56,7 +56,7 @@ class Work:
     items: Dim  # how many independent pieces there are
     points: Dim  # the time is proportional to this
     nanoseconds: float
-    touches: list[Touch] = field(default_factory=list)
+    accesses: list[Access] = field(default_factory=list)
     cut_cost: float = 0.0  # nanoseconds that each further part adds
     least_parts: int = 1  # with fewer, one running total would take too many terms
     most_parts: int = 1 << 30
@@ -76,11 +76,11 @@ class TaskWork(Work):
         label: int,
         task: Task,
         source: Source | None,
-        touches: list[Touch],
+        accesses: list[Access],
         points: Dim = 1,
         cut_cost: float = 0.0,
     ) -> None:
-        super().__init__(label, task.items, points, task.nanoseconds, touches, cut_cost)
+        super().__init__(label, task.items, points, task.nanoseconds, accesses, cut_cost)
         self._task, failure = task, task.failure
         self._failure = failure and (lambda: failure[0](located(failure[1], source)))
 
@@ -92,7 +92,7 @@ class TaskWork(Work):
             else substitute(word, bounds)
             for word in self._task.arguments
         )
-        return [Call(self._task.kernel, words, self._failure)]
+        return [KernelCall(self._task.kernel, words, self._failure)]
 
     def whole(self) -> list[Step]:
         return self._call(0, self.items)
@@ -101,12 +101,12 @@ class TaskWork(Work):
         return self._call(part.begin, part.end), []
 
 
-def brief_call(nest: Nest, target: Target) -> Call:
-    """A nest that is too small to be worth a thread or a place in a team, with none of the analysis for either."""
+def serial_call(nest: Nest, target: Target) -> KernelCall:
+    """A nest that is too small to be worth threads or tiles, with none of the analysis for either."""
     expressions = expressions_of(nest)
     listing, arguments, checks = list_nest(nest, expressions, ordered_loops(nest, expressions, target))
     lanes = native_lanes(expressions, target) if nest.extents else 1
-    return Call(nest_kernel(listing, lanes), arguments, _failure_of(checks))
+    return KernelCall(nest_kernel(listing, lanes), arguments, _failure_of(checks))
 
 
 class NestWork(Work):
@@ -121,9 +121,9 @@ class NestWork(Work):
         self._lanes = vector_lanes(nest, expressions, target) if nest.extents else 1
         points = element_count(nest.extents)
         super().__init__(label, 1, points, estimate(points) * nanoseconds_per_point(nest, expressions, target))
-        accesses = [(e.data, False, None if e.args else e.affine) for e in expressions if e.op == "load"]
-        accesses += [(s.slot, True, None if s.dynamic else s.target) for s in nest.statements]
-        self.touches = [Touch(slot, writes, self._shares(slot, affine)) for slot, writes, affine in accesses]
+        places = [(e.data, False, None if e.args else e.affine) for e in expressions if e.op == "load"]
+        places += [(s.slot, True, None if s.dynamic else s.target) for s in nest.statements]
+        self.accesses = [Access(slot, writes, self._shares(slot, affine)) for slot, writes, affine in places]
         if self._loops and all(s.kind is not Write.SCATTER or self._is_apart(s) for s in nest.statements):
             self.items, self.granule = self._loops[0].extent, self._lanes if len(self._loops) == 1 else 1
             self.cut_cost = 20 + sum(
@@ -174,9 +174,9 @@ class NestWork(Work):
         listing, arguments, checks = list_nest(nest, self._expressions, self._loops, self._generic)
         failure = _failure_of(checks)
         if part is None:
-            return [Call(nest_kernel(listing, self._lanes), arguments, failure)]
+            return [KernelCall(nest_kernel(listing, self._lanes), arguments, failure)]
         kernel = nest_kernel(listing, self._lanes, len(arguments), part.multiple % self.granule == 0)
-        return [Call(kernel, (*arguments, part.begin, part.end), failure)]
+        return [KernelCall(kernel, (*arguments, part.begin, part.end), failure)]
 
     def whole(self) -> list[Step]:
         return self._call(self._nest, None)

@@ -106,11 +106,12 @@ def _point(listing: Listing) -> Iterator[str]:
     conditions, needed = _conditions(listing)
     yield from conditions
     checks = 0
-    for number, (op, dtype, args, data, place, _) in enumerate(listing.lines):
+    for number, line in enumerate(listing.lines):
+        op, dtype, args, place = line.op, line.dtype, line.args, line.place
         operands = [f"v{arg}" for arg in args]
         match op:
             case "constant" | "nothing":
-                value = literal(data if op == "constant" else dtype.type(0))
+                value = literal(line.data if op == "constant" else dtype.type(0))
             case "position":
                 value = _position(place)
             case "load":

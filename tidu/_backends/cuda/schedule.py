@@ -49,7 +49,7 @@ class Program:
 def schedule(graph: ArrayGraph) -> Program:
     arguments, results = ([Buffer(type.nbytes) for type in types] for types in (graph.input_types, graph.output_types))
     program = Program(arguments, results)
-    program.steps = _Draft(program, graph, 0).steps(list(map(Address, arguments)), list(map(Address, results)))
+    program.steps = _GraphScheduler(program, graph, 0).steps(list(map(Address, arguments)), list(map(Address, results)))
     return program
 
 
@@ -87,8 +87,8 @@ def _copies(targets: Sequence[Array], sources: Sequence[Array]) -> list[Step]:
     return [Copy(a.address, b.address, a.type.nbytes) for a, b in pairs if a.address != b.address and a.type.size]
 
 
-class _Draft:
-    """A graph whose inputs and outputs have no addresses yet."""
+class _GraphScheduler:
+    """Schedules one graph, in two phases, so that a loop can place its carries before it gives them addresses."""
 
     def __init__(self, program: Program, graph: ArrayGraph, depth: int) -> None:
         self.program, self.graph, self.depth = program, graph, depth
@@ -157,8 +157,8 @@ class _Draft:
         seconds = len(arrays) * TRANSFER_LATENCY_SECONDS + nbytes / TRANSFER_BYTES_PER_SECOND
         return self._label(name, Backend.CUDA, [node], transfer_bytes=nbytes, transfer_seconds=seconds)
 
-    def _inner(self, graph: ArrayGraph) -> _Draft:
-        return _Draft(self.program, graph, self.depth + 1)
+    def _inner(self, graph: ArrayGraph) -> _GraphScheduler:
+        return _GraphScheduler(self.program, graph, self.depth + 1)
 
     def _following(self, first_input: int, carries: Sequence[Array]) -> list[Array]:
         """Where this body writes its next carries: in place if it allows that."""
@@ -184,18 +184,18 @@ class _Draft:
             [_shifted(x.address, Size.named(counter) * (x.type.nbytes // length)) for x in stacks]
             for stacks in (inputs[constants + carries :], outputs[carries:])
         )
-        draft = self._inner(body)
-        following = draft._following(constants, state)
-        steps = draft.steps([*_addresses(inputs[:constants] + state), *xs], [*_addresses(following), *ys])
+        inner = self._inner(body)
+        following = inner._following(constants, state)
+        steps = inner.steps([*_addresses(inputs[:constants] + state), *xs], [*_addresses(following), *ys])
         return [*start, Repeat(counter, range(length)[:: -1 if reverse else 1], steps + _copies(state, following))]
 
     def _while_loop(
         self, inputs: list[Array], outputs: list[Array], *, test: ArrayGraph, body: ArrayGraph, constants: int
     ) -> list[Step]:
         flag, state = Array.dense(test.output_types[0]), _addresses(inputs[:constants] + outputs)
-        testing, draft = self._inner(test).steps(state, [flag.address]), self._inner(body)
-        following = draft._following(constants, outputs)
-        stepping = draft.steps(state, _addresses(following)) + _copies(outputs, following)
+        testing, inner = self._inner(test).steps(state, [flag.address]), self._inner(body)
+        following = inner._following(constants, outputs)
+        stepping = inner.steps(state, _addresses(following)) + _copies(outputs, following)
         return [*_copies(outputs, inputs[constants:]), *testing, While(flag, stepping + testing)]
 
 

@@ -93,7 +93,7 @@ def _ordered_writes(nest: Nest) -> list[Nest]:
     turn = make.position(Affine(0, dense_strides(nest.extents)))
 
     def if_last(statement: Statement) -> Statement:
-        winner = make.make("load", INT64, statement.roots[1:], winners, statement.target)
+        winner = make.make("load", INT64, (statement.dynamic,) if statement.dynamic else (), winners, statement.target)
         is_last = make.make("equal", np.dtype(bool), (winner, turn))
         return statement._replace(value=make.make("provided", statement.value.dtype, (statement.value, is_last)))
 

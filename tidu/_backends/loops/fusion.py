@@ -179,12 +179,11 @@ def _merge(group: _Group) -> Nest:
                 data = data.home
                 found = None if args else stored.get((data, affine))
             done[expr] = found or expressions.make(op, expr.dtype, args, data, affine)
-        for kind, slot, target, value, combine, dynamic in nest.statements:
-            statements.append(
-                Statement(kind, slot.home, refine(target), done[value], combine, dynamic and done[dynamic])
-            )
-            if kind is Write.ASSIGN:
-                stored[slot.home, statements[-1].target] = done[value]
+        for s in nest.statements:
+            home, target, value = s.slot.home, refine(s.target), done[s.value]
+            statements.append(Statement(s.kind, home, target, value, s.combine, s.dynamic and done[s.dynamic]))
+            if s.kind is Write.ASSIGN:
+                stored[home, target] = value
     # Of the assignments to one place only the last matters, unless a scatter reads it in between.
     scattered = {s.slot for s in statements if s.kind is not Write.ASSIGN}
     last = {(s.slot, s.target): s for s in statements}

@@ -71,8 +71,8 @@ class Listing(NamedTuple):
 
 @functools.lru_cache(1024)
 def _fingerprint(listing: Listing, constants: bytes) -> str:
-    lines = [(op, dtype.char, args, op == "guard" and data, place) for op, dtype, args, data, place, _ in listing.lines]
-    stores = [(store.kind.name, *store[1:]) for store in listing.stores]
+    lines = [(x.op, x.dtype.char, x.args, x.op == "guard" and x.data, x.place) for x in listing.lines]
+    stores = [(x.kind.name, x.place, x.value, x.combine, x.dynamic, x.deferred) for x in listing.stores]
     return hashlib.blake2b(repr((listing.extents, lines, stores, constants)).encode(), digest_size=16).hexdigest()
 
 
@@ -152,9 +152,9 @@ def list_nest(nest: Nest, expressions: Sequence[Expr], loops: Sequence[Loop], ge
             Line(expr.op, expr.dtype, args, expr.data if expr.op in ("constant", "guard") else None, where, varies)
         )
     read = set(pointers)
-    stores = [
-        Store(kind, place(target, slot.home), numbers[value], combine, dynamic and numbers[dynamic], slot.home in read)  # type: ignore[arg-type]
-        for kind, slot, target, value, combine, dynamic in nest.statements
-    ]
+    stores = []
+    for s in nest.statements:
+        home, dynamic = s.slot.home, None if s.dynamic is None else numbers[s.dynamic]
+        stores.append(Store(s.kind, place(s.target, home), numbers[s.value], s.combine, dynamic, home in read))
     listing = Listing(tuple(number(loop.extent) for loop in loops), tuple(lines), tuple(stores))
     return Listed(listing, tuple(arguments), tuple(dict.fromkeys(e.data for e in expressions if e.op == "checked")))

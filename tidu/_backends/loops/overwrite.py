@@ -87,9 +87,10 @@ def borrow_outputs(items: Sequence[Item]) -> None:
         if not isinstance(item, Nest) or estimate(element_count(item.extents)) < _LEAST_POINTS_TO_BORROW:
             continue
         loads, written = loads_of(item), _written(item)
-        for kind, output, target, *_ in item.statements:
+        for statement in item.statements:
+            output, target = statement.slot, statement.target
             is_new = first_use[output] == time and all(load.data.home is not output for load in loads)
-            if not (kind is Write.ASSIGN and output.pinned and is_new and written.count(output) == 1):
+            if not (statement.kind is Write.ASSIGN and output.pinned and is_new and written.count(output) == 1):
                 continue
             for old in dict.fromkeys(load.data for load in loads):
                 is_alike = (old.type.dtype, old.type.size) == (output.type.dtype, output.type.size)

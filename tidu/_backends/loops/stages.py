@@ -155,7 +155,7 @@ class _Builder:
             and source
             and (
                 (source.is_whole and target.is_whole)
-                or (source[1:] == target[1:] and source.is_permutation and target.is_permutation)
+                or (source._replace(slot=target.slot) == target and source.is_permutation and target.is_permutation)
             )
         ):
             nest.copies = source.slot

@@ -11,8 +11,8 @@ from functools import cached_property
 from tidu._backends.backend import Backend
 from tidu._backends.coverage import Numerics, PatternKind
 from tidu._compiler.elect import cost
-from tidu._compiler.elect.contest import Contest, Offer, Outcome, operand_types, way_as_written
-from tidu._compiler.elect.measurement import LEAST_FLOPS, Compile, Stopwatch, Trial
+from tidu._compiler.elect.alternatives import Alternatives, Cover, Offer, operand_types, way_as_written
+from tidu._compiler.elect.measurement import LEAST_FLOPS, Autotuner, Compile, Trial
 from tidu._compiler.elect.products import BLAS, FUSED, OWN
 from tidu._compiler.elect.rewriting import rewritten
 from tidu._compiler.recognise.match import Path, PatternMatch
@@ -45,58 +45,58 @@ def elect(
     """`compile` makes a function from arrays to a list of arrays out of a core graph, for what has to be timed."""
     if numerics is Numerics.EXACT or backend is Backend.REFERENCE:
         return Election(graph, (), ())
-    electorate = _Electorate(backend, Stopwatch(compile))
+    state = _ElectionState(backend, Autotuner(compile))
     for match in candidates:
-        electorate.candidates[match.path].append(match)
-        electorate.paths.update(match.path[:depth] for depth in range(len(match.path) + 1))
-    elected = _Ballot(electorate, graph, ()).hold()
-    return Election(elected, tuple(filter(electorate.patterns.__contains__, candidates)), tuple(electorate.choices))
+        state.candidates[match.path].append(match)
+        state.paths.update(match.path[:depth] for depth in range(len(match.path) + 1))
+    elected = _GraphElection(state, graph, ()).run()
+    return Election(elected, tuple(filter(state.patterns.__contains__, candidates)), tuple(state.choices))
 
 
 @dataclass
-class _Electorate:
+class _ElectionState:
     """What a graph and all of its loop bodies share."""
 
     backend: Backend | None
-    stopwatch: Stopwatch
+    autotuner: Autotuner
     candidates: defaultdict[Path, list[PatternMatch]] = field(default_factory=lambda: defaultdict(list))
     paths: set[Path] = field(default_factory=set)  # those that lead to a candidate
     patterns: set[PatternMatch] = field(default_factory=set)
     choices: list[Choice] = field(default_factory=list)
 
 
-class _Ballot:
+class _GraphElection:
     """The election in one graph."""
 
-    def __init__(self, electorate: _Electorate, graph: ArrayGraph, path: Path) -> None:
-        self.electorate, self.graph, self.path, self.backend = electorate, graph, path, electorate.backend
+    def __init__(self, state: _ElectionState, graph: ArrayGraph, path: Path) -> None:
+        self.state, self.graph, self.path, self.backend = state, graph, path, state.backend
 
-    def hold(self) -> ArrayGraph:
-        graph, electorate = self.graph, self.electorate
-        ways = {match: ways for match in electorate.candidates[self.path] if (ways := self.ways(match))}
-        outcomes: dict[int, Outcome] = {}
+    def run(self) -> ArrayGraph:
+        graph, state = self.graph, self.state
+        ways = {match: ways for match in state.candidates[self.path] if (ways := self.ways(match))}
+        covers: dict[int, Cover] = {}
         winners: list[PatternMatch] = []
         for region, matches in self.clusters([match for match in ways if match.operation]):
             offers = [Offer(match, way) for match in matches for way in ways[match]]
             if all(offer.way == way_as_written(graph, offer.match) for offer in offers):
                 continue
-            outcome = self.decide(region, offers)
-            winners += [offer.match for offer in outcome.offers if offer.way != FUSED]
-            if any(step.node is None for step, _ in outcome.steps):
-                outcomes[matches[0].root] = outcome
+            cover = self.decide(region, offers)
+            winners += [offer.match for offer in cover.offers if offer.way != FUSED]
+            if any(term.node is None for term, _ in cover.terms):
+                covers[matches[0].root] = cover
         # Whatever else is served is computed as it was written, by fused loops. Of two that overlap the larger stands.
         claimed: set[int] = set()
         for match in [*winners, *sorted(ways, key=lambda match: -len(match.nodes))]:
             if claimed.isdisjoint(match.nodes):
                 claimed.update(match.nodes)
-                electorate.patterns.add(match)
-        holders = {path[-1][0] for path in electorate.paths if path and path[:-1] == self.path}
-        return rewritten(graph, outcomes, {id: self.with_elected_bodies(id) for id in sorted(holders)})
+                state.patterns.add(match)
+        holders = {path[-1][0] for path in state.paths if path and path[:-1] == self.path}
+        return rewritten(graph, covers, {id: self.with_elected_bodies(id) for id in sorted(holders)})
 
     def with_elected_bodies(self, id: int) -> Operation:
         operation = self.graph.nodes[id].operation
         paths = iter([(*self.path, (id, position)) for position in range(len(operation.graphs))])
-        return operation.with_graphs(lambda body: _Ballot(self.electorate, body, next(paths)).hold())
+        return operation.with_graphs(lambda body: _GraphElection(self.state, body, next(paths)).run())
 
     def ways(self, match: PatternMatch) -> list[str]:
         """How the backend could compute `match`. None at all if its manifest does not cover it."""
@@ -145,26 +145,31 @@ class _Ballot:
             around.update(dict.fromkeys(match.nodes, cluster))
         return clusters[::-1]
 
-    def decide(self, region: set[int], offers: list[Offer]) -> Outcome:
-        """By the cost model, and then again by measurement if that picks a large product with close rivals."""
+    def decide(self, region: set[int], offers: list[Offer]) -> Cover:
+        """By the cost model, and then again by measurement if that picks a large product with close competitors."""
         matches = {offer.match for offer in offers if offer.match.kind is PatternKind.MATMUL}
         # A product that is written in a way that the backend does not take has to be replaced.
         barred = {Offer(match, way_as_written(self.graph, match)) for match in matches}.difference(offers)
-        contest, known = Contest(self.graph, region, [*offers, *barred]), dict.fromkeys(barred, math.inf)
-        outcome = contest.decide(known)
-        for match in [offer.match for offer in outcome.offers if offer.match in matches]:
-            rivals = [offer for offer in offers if offer.match is match]
-            if timings := self.measure(contest, match, rivals, known, outcome.seconds):
-                self.electorate.choices.append(Choice(match, dict(timings), min(timings, key=timings.__getitem__)))
-                known |= {offer: timings.get(offer.way, math.inf) for offer in rivals}
+        alternatives, known = Alternatives(self.graph, region, [*offers, *barred]), dict.fromkeys(barred, math.inf)
+        cover = alternatives.decide(known)
+        for match in [offer.match for offer in cover.offers if offer.match in matches]:
+            competing = [offer for offer in offers if offer.match is match]
+            if timings := self.measure(alternatives, match, competing, known, cover.seconds):
+                self.state.choices.append(Choice(match, dict(timings), min(timings, key=timings.__getitem__)))
+                known |= {offer: timings.get(offer.way, math.inf) for offer in competing}
                 known |= {
-                    offer: math.inf for offer in offers if offer.match not in matches and offer not in outcome.offers
+                    offer: math.inf for offer in offers if offer.match not in matches and offer not in cover.offers
                 }
-                outcome = contest.decide(known)
-        return outcome
+                cover = alternatives.decide(known)
+        return cover
 
     def measure(
-        self, contest: Contest, match: PatternMatch, rivals: list[Offer], known: Mapping[Offer, float], best: float
+        self,
+        alternatives: Alternatives,
+        match: PatternMatch,
+        competing: list[Offer],
+        known: Mapping[Offer, float],
+        best: float,
     ) -> dict[str, float]:
         types = operand_types(self.graph, match)
         sides = cost.product_sides(*types)
@@ -172,11 +177,11 @@ class _Ballot:
             return {}
 
         def estimate(offer: Offer) -> float:
-            return contest.decide({**known, **{other: math.inf for other in rivals if other != offer}}).seconds
+            return alternatives.decide({**known, **{other: math.inf for other in competing if other != offer}}).seconds
 
-        plausible = tuple(offer.way for offer in rivals if estimate(offer) <= PLAUSIBLE_RATIO * best)
+        plausible = tuple(offer.way for offer in competing if estimate(offer) <= PLAUSIBLE_RATIO * best)
         trial = Trial(sides, types[0].dtype, tuple(self.transposed(match)), plausible)
-        return self.electorate.stopwatch.timings(trial, best) if len(plausible) > 1 else {}
+        return self.state.autotuner.timings(trial, best) if len(plausible) > 1 else {}
 
     def transposed(self, match: PatternMatch) -> Iterator[bool]:
         """Whether each operand's rows are not the way that its memory runs."""

@@ -72,8 +72,8 @@ class Trial:
         return builder.build([spell_product(way, emit, operands, left, right)])
 
 
-class Stopwatch:
-    """Holds one plan's trials, within one plan's allowance of time."""
+class Autotuner:
+    """Runs one plan's trials, within one plan's allowance of time."""
 
     def __init__(self, compile: Compile) -> None:
         self._compile = compile

@@ -31,19 +31,19 @@ def read(subject: str, names: Collection[str]) -> dict[str, float] | None:
 
 def write(subject: str, timings: Mapping[str, float]) -> None:
     path = _path(subject)
-    folder, draft = os.path.dirname(path), f"{path}.{os.urandom(8).hex()}"
+    folder, temporary = os.path.dirname(path), f"{path}.{os.urandom(8).hex()}"
     try:
         os.makedirs(folder, mode=0o700, exist_ok=True)
         records = [entry for entry in os.scandir(folder) if entry.name.startswith("timing_")]
         if len(records) >= MOST_FILES:
             for entry in sorted(records, key=lambda entry: entry.stat().st_mtime)[: MOST_FILES // 2]:
                 os.unlink(entry.path)
-        with open(draft, "x", encoding="ascii") as file:
+        with open(temporary, "x", encoding="ascii") as file:
             json.dump(timings, file)
-        os.replace(draft, path)
+        os.replace(temporary, path)
     except OSError:
         with contextlib.suppress(OSError):
-            os.unlink(draft)
+            os.unlink(temporary)
 
 
 def _path(subject: str) -> str:

@@ -17,7 +17,7 @@ from tidu_rules.types import ArrayType
 DEEPEST_DEFINITION = 40
 
 
-class _Call(Primitive):
+class _DefinitionCall(Primitive):
     """Applies the definition `body`. It exists only between lowering and inlining, so it has no rules."""
 
     _built_in = True
@@ -26,7 +26,7 @@ class _Call(Primitive):
         return lambda *operands: tuple(replay(params["body"], operands))
 
 
-call = _Call("call", replay, lambda *types, name, body: body.output_types)
+call = _DefinitionCall("call", replay, lambda *types, name, body: body.output_types)
 
 Signature = tuple[Operation, tuple[ArrayType, ...]]
 # A built-in's lowering reads no closure, so its definition serves every plan.

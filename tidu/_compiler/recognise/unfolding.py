@@ -122,7 +122,8 @@ def _accumulated(index: GraphIndex, last: ArrayNode) -> tuple[list[_Placed], tup
 
 def _transposed(index: GraphIndex, total: LocalValueId, start: Unfolding | None = None) -> Unfolding | None:
     """Walks back from a sum, and applies the transpose of each step to a view of it."""
-    _, value, view, nodes = start or Unfolding(total, total, View.whole(index.types[total].shape), ())
+    start = start or Unfolding(total, total, View.whole(index.types[total].shape), ())
+    value, nodes = start.windows, start.nodes
     operations: list[Operation] = []
     while len(operations) < LONGEST_CHAIN and (
         node := index.producer(value, "overlap_add", "embed", "permute", "reshape")
@@ -138,7 +139,7 @@ def _transposed(index: GraphIndex, total: LocalValueId, start: Unfolding | None 
                 operations.append(shapes.permute.bind(axes=shapes.inverse_permutation(params["axes"])))
             case _:
                 operations.append(shapes.reshape.bind(shape=shape))
-    result = _moved_by(view, operations)
+    result = _moved_by(start.view, operations)
     return Unfolding(total, value, result, nodes) if result else None
 
 

@@ -86,7 +86,7 @@ def _sliced(view: View, index: Index) -> View | None:
     offset, axes = list(view.offset), []
     for digits, entry in zip(view.axes, index):
         span = entry if isinstance(entry, Span) else Span(entry, 1)
-        if span[:2] != (0, math.prod(digit.size for digit in digits)):
+        if (span.start, span.size) != (0, math.prod(digit.size for digit in digits)):
             if len(digits) != 1 or span.step < 0:
                 return None
             _, axis, step = digits[0]

@@ -1,4 +1,4 @@
-"""How plans are dealt out to threads, how precise their sums are, and who serves what."""
+"""How plans are divided among threads, how precise their sums are, and who serves what."""
 
 import math
 

@@ -94,25 +94,25 @@ def read(folder: str, symbol: str) -> ObjectFile | None:
 def write(folder: str, compiled: ObjectFile) -> None:
     content = json.dumps([compiled.defines, compiled.needs]).encode() + b"\n" + compiled.code
     entry = hashlib.sha256(content).digest() + content
-    draft = os.path.join(folder, f"{_PREFIX}{os.urandom(8).hex()}.draft")
+    temporary = os.path.join(folder, f"{_PREFIX}{os.urandom(8).hex()}.temporary")
     *others, last = (os.path.join(folder, symbol) for symbol in compiled.defines)
     try:
         _make_room(folder, len(entry) // _BLOCK_BYTES + len(compiled.defines))
-        _create(draft, entry)
+        _create(temporary, entry)
         for path in others:
             try:
-                os.link(draft, path)
+                os.link(temporary, path)
             except FileExistsError:
                 os.unlink(path)
-                os.link(draft, path)
+                os.link(temporary, path)
             except OSError:  # the file system has no hard links
                 _make_room(folder, len(entry) // _BLOCK_BYTES)
-                os.replace(draft, path)
-                _create(draft, entry)
-        os.replace(draft, last)
+                os.replace(temporary, path)
+                _create(temporary, entry)
+        os.replace(temporary, last)
     except OSError:
         with contextlib.suppress(OSError):
-            os.unlink(draft)
+            os.unlink(temporary)
 
 
 def _open_private(path: str, flags: int) -> int:

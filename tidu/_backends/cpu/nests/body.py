@@ -171,8 +171,8 @@ class Point:
         """Writes one store, or several that between them fill consecutive elements."""
         place, dtype, values = stores[0].place, self.lines[stores[0].value].dtype, [self.full(s.value) for s in stores]
         if len(stores) > 1 and self.lanes > 1 and not isinstance(values[0], Complex):
-            woven = interleaved(self.f, [real_only(value) for value in values])
-            elements.store(self.f, dtype, woven, self.pointer(place), self.position(place))
+            merged = interleaved(self.f, [real_only(value) for value in values])
+            elements.store(self.f, dtype, merged, self.pointer(place), self.position(place))
             return
         for store, value in zip(stores, values):
             elements.store(
@@ -194,7 +194,7 @@ class Point:
             elements.store(f, dtype, new, self.pointer(place), where, stride)
 
 
-def weave(stores: list[Store]) -> list[list[Store]]:
+def interleaved_groups(stores: list[Store]) -> list[list[Store]]:
     """`stores` in order, with those that fill the gaps in one another's strides side by side."""
     places = {store.place: store for store in stores if store.kind is Write.ASSIGN}
     groups = []

@@ -8,7 +8,7 @@ from typing import Any
 from tidu._backends.cpu.llvm.builder import I64, Function
 from tidu._backends.cpu.llvm.kernel import Kernel
 from tidu._backends.cpu.llvm.target import Target
-from tidu._backends.cpu.nests.body import Integer, Point, plus, weave
+from tidu._backends.cpu.nests.body import Integer, Point, interleaved_groups, plus
 from tidu._backends.cpu.nests.reductions import BLOCK_TERMS, Reduction
 from tidu._backends.loops.listing import Listing, Parameter
 from tidu._backends.loops.nest import Write
@@ -39,7 +39,7 @@ class _Writer:
             self.starts[0], self.stops[0] = top.number(Parameter(bounds)), top.number(Parameter(bounds + 1))
         lines, stores = listing.lines, listing.stores
         self.places = [line.place for line in lines if line.place] + [store.place for store in stores]
-        self.stores = weave(sorted(stores, key=lambda store: store.deferred))
+        self.stores = interleaved_groups(sorted(stores, key=lambda store: store.deferred))
         self.unguarded = self._reachable(lambda line: () if line.op == "guard" else line.args)
         self.edges = [lines[n] for n in self._reachable(self._usual_arguments) if self._is_edge(lines[n])]
         # The length of the last, short vector of the innermost loop, if it is known.

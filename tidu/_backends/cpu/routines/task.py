@@ -18,7 +18,7 @@ BEGIN, END = Size.named("%begin"), Size.named("%end")
 
 @dataclass(frozen=True)
 class Task:
-    """A kernel over `items` independent pieces of work, which the scheduler may deal out to threads in ranges.
+    """A kernel over `items` independent pieces of work, which the scheduler may divide among threads in ranges.
 
     Workspace is a new `Buffer` among the arguments; a private one if each thread needs its own.
     """

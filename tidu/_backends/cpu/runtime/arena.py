@@ -118,11 +118,11 @@ def _pack(
     for buffer, cell in zip(symbolic, assign_cells(intervals)):
         cells[cell].append(buffer)
     end: Dim = constant_bytes
-    for cell, tenants in cells.items():
-        offsets.update(dict.fromkeys(tenants, end))
+    for cell, buffers in cells.items():
+        offsets.update(dict.fromkeys(buffers, end))
         name = f"{prefix}{cell}"
         largest: Dim = 0
-        for nbytes in dict.fromkeys(buffer.nbytes for buffer in tenants):
+        for nbytes in dict.fromkeys(buffer.nbytes for buffer in buffers):
             sizing.append(Let(name, largest, "max", nbytes))
             largest = Size.named(name)
         sizing.append(Let(name, end + largest + (STAGGER + ALIGNMENT - 1), "//", ALIGNMENT))

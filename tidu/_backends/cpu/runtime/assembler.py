@@ -11,10 +11,10 @@ import numpy as np
 
 from tidu._backends.cpu.llvm.kernel import Kernel
 from tidu._backends.cpu.program import (
-    Call,
     Copy,
     For,
     HostCall,
+    KernelCall,
     Let,
     Parallel,
     Program,
@@ -160,7 +160,7 @@ class _Assembler:
     def _steps(self, out: Section, steps: Sequence[Step]) -> None:
         for step in steps:
             match step:
-                case Call():
+                case KernelCall():
                     status = self._status(step.failure or _unexplained)
                     self._call(out, step.kernel, self._operands(out, step.arguments), status)
                 case Let():

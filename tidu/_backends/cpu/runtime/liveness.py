@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tidu._backends.cpu.program import (
-    Call,
     Copy,
     For,
     HostCall,
+    KernelCall,
     Let,
     Parallel,
     Program,
@@ -126,7 +126,7 @@ class _Walk:
         if scope.is_parallel and isinstance(step, HostCall | Region | Parallel):
             raise ValueError(f"a Parallel may not hold a {type(step).__name__}")
         match step:
-            case Call():
+            case KernelCall():
                 self._mention(step.arguments, scope)
             case Copy():
                 self._mention((step.target, step.source), scope)

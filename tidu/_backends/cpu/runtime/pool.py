@@ -1,4 +1,4 @@
-"""The one pool of native threads, and the kernel that deals a `Parallel` out to it.
+"""The one pool of native threads, and the kernel that shares a `Parallel` among them.
 
 The caller describes a job and opens its *gate*. A worker that sees the gate open enters, claims parts until none is
 left, and leaves. When the caller runs out of parts it shuts the gate and waits for those inside, so a worker that is

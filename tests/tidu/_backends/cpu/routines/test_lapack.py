@@ -11,7 +11,7 @@ import threadpoolctl
 
 from tests.tidu._backends.cpu.routines.guarded_memory import FOREIGN, HOST, GuardedMemory, dense, strided
 from tidu._backends.cpu.llvm import machine_code
-from tidu._backends.cpu.program import Call, Let, Parallel, Program
+from tidu._backends.cpu.program import KernelCall, Let, Parallel, Program
 from tidu._backends.cpu.routines.lapack import ROUTINES, symbols
 from tidu._backends.cpu.routines.task import Request
 from tidu._backends.cpu.runtime.executable import Executable
@@ -60,7 +60,7 @@ def agrees(name, *values, named=None, **params):
 def on_threads(name, *values, **params):
     inputs, outputs, (task,) = offered(name, [ArrayType(x.shape, x.dtype) for x in values], params)
     item, failure = Size.named("item"), task.failure and (lambda: task.failure[0](task.failure[1]))
-    body = Let("%begin", item), Let("%end", item + 1), Call(task.kernel, task.arguments, failure)
+    body = Let("%begin", item), Let("%end", item + 1), KernelCall(task.kernel, task.arguments, failure)
     arguments, results = (tuple((x.address.buffer, x.type) for x in arrays) for arrays in (inputs, outputs))
     return Executable(Program(arguments, results, (), (Parallel("item", task.items, body),), 1e9), HOST, 2).run(*values)
 

@@ -5,7 +5,7 @@ import pytest
 
 from tests.tidu._backends.cpu.routines.guarded_memory import HOST, dense, request
 from tests.tidu._backends.cpu.routines.test_convolution import jobs, layer, reference, same
-from tidu._backends.cpu.program import Call, Let, Parallel, Program
+from tidu._backends.cpu.program import KernelCall, Let, Parallel, Program
 from tidu._backends.cpu.routines.matmul import matmul
 from tidu._backends.cpu.runtime.executable import Executable
 from tidu_rules.sizes import Size
@@ -14,7 +14,9 @@ from tidu_rules.sizes import Size
 def run(routine, inputs, output, values, **params):
     item = Size.named("item")
     steps = tuple(
-        Parallel("item", task.items, (Let("%begin", item), Let("%end", item + 1), Call(task.kernel, task.arguments)))
+        Parallel(
+            "item", task.items, (Let("%begin", item), Let("%end", item + 1), KernelCall(task.kernel, task.arguments))
+        )
         for task in routine(request(inputs, output, **params))
     )
     arguments, results = (tuple((x.address.buffer, x.type) for x in arrays) for arrays in (inputs, [output]))

@@ -5,7 +5,7 @@ import numpy as np
 from tidu._backends.cpu.llvm.builder import F64, I64
 from tidu._backends.cpu.llvm.kernel import Kernel
 from tidu._backends.cpu.llvm.target import host_target
-from tidu._backends.cpu.program import Call, Let, Parallel, Program
+from tidu._backends.cpu.program import KernelCall, Let, Parallel, Program
 from tidu._backends.cpu.runtime.executable import Executable
 from tidu._backends.cpu.runtime.native import Words, call
 from tidu._backends.memory import Address, Buffer
@@ -77,8 +77,8 @@ def twice_in_parallel(threads, parts=7):
     body = (
         Let("begin", i * chunk),
         Let("count", chunk, "min", n - begin),
-        Call(double_plus_one, (scratch, Address(x[0], 8 * begin), count)),
-        Call(double_plus_one, (Address(y[0], 8 * begin), scratch, count)),
+        KernelCall(double_plus_one, (scratch, Address(x[0], 8 * begin), count)),
+        KernelCall(double_plus_one, (Address(y[0], 8 * begin), scratch, count)),
     )
     steps = [Let("chunk", n + parts - 1, "//", parts), Parallel("i", parts, body)]
     return build([x], [y], steps, threads, nanoseconds=np.inf)
@@ -87,5 +87,5 @@ def twice_in_parallel(threads, parts=7):
 def meeting(threads):
     """Ends only if that many threads run at once, and gives their ids."""
     ids, count = array((threads,), np.int64), Address(Buffer(8))
-    body = Call(store_thread, (Address(ids[0], 8 * i),)), Call(meet, (count, threads))
-    return build([], [ids], [Call(store, (count, 0)), Parallel("i", threads, body)], threads, nanoseconds=np.inf)
+    body = KernelCall(store_thread, (Address(ids[0], 8 * i),)), KernelCall(meet, (count, threads))
+    return build([], [ids], [KernelCall(store, (count, 0)), Parallel("i", threads, body)], threads, nanoseconds=np.inf)

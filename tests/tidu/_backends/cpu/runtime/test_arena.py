@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 
 from tests.tidu._backends.cpu.runtime.programs import array, build, i, n, store
-from tidu._backends.cpu.program import Call, For, Parallel, Program, Region, While
+from tidu._backends.cpu.program import For, KernelCall, Parallel, Program, Region, While
 from tidu._backends.cpu.runtime.liveness import analyse
 from tidu._backends.memory import Address, Buffer
 from tidu._backends.offsets import Interval, assign_cells, assign_offsets
 
 
 def touch(*buffers):
-    return Call(store, (*map(Address, buffers), 0))
+    return KernelCall(store, (*map(Address, buffers), 0))
 
 
 def overlap(a, b):
@@ -75,7 +75,7 @@ def test_buffers_are_aligned_apart_and_staggered(size):
     out = array((6,), np.int64)
     sizes = [3, 8192, 8192, 8 * n, n * n + 1, n]
     addresses = [Address(Buffer(nbytes, private=k == 5)) for k, nbytes in enumerate(sizes)]
-    steps = [Call(store, (Address(out[0], 8 * k), a, *addresses)) for k, a in enumerate(addresses)]
+    steps = [KernelCall(store, (Address(out[0], 8 * k), a, *addresses)) for k, a in enumerate(addresses)]
     (starts,) = build([array((n,))], [out], steps).run(np.zeros(size))
     spans = sorted(zip(starts, starts + np.array([3, 8192, 8192, 8 * size, size * size + 1, size])))
     assert not (starts % 64).any() and (starts[1] - starts[2]) % 4096

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from tests.tidu._backends.cpu.runtime.programs import array, build, fail_if_equal, m, n, twice_in_parallel
-from tidu._backends.cpu.program import Call, Copy, HostCall
+from tidu._backends.cpu.program import Copy, HostCall, KernelCall
 from tidu._backends.memory import Address
 from tidu._backends.templates import Kind, Leaf, Static
 
@@ -157,7 +157,7 @@ def test_an_entry_keeps_its_plan_alive_and_can_be_collected_in_a_cycle():
 
 def test_many_calls_leak_nothing():
     entry, arguments, wrong = nested_entry(), good(), MISMATCHES["int for bool"]
-    failing = build([array((n,))], [array((n,))], [Call(fail_if_equal, (n, 1), IndexError)])
+    failing = build([array((n,))], [array((n,))], [KernelCall(fail_if_equal, (n, 1), IndexError)])
     failing = failing.entry((Leaf(0),), Leaf(0), refuse)
     large = np.ones(10_000)
     watched = TOKEN, arguments[0]["w"][0], wrong[0]["w"][0], np.dtype(float), np.dtype(complex), refuse

@@ -19,7 +19,19 @@ from tests.tidu._backends.cpu.runtime.programs import (
     store,
     twice_in_parallel,
 )
-from tidu._backends.cpu.program import Call, Copy, For, HostCall, Let, Parallel, Read, Region, Switch, Timed, While
+from tidu._backends.cpu.program import (
+    Copy,
+    For,
+    HostCall,
+    KernelCall,
+    Let,
+    Parallel,
+    Read,
+    Region,
+    Switch,
+    Timed,
+    While,
+)
 from tidu._backends.cpu.runtime import recycling
 from tidu._backends.memory import Address, Array, Buffer
 from tidu_rules.errors import RuleError, ShapeError
@@ -32,7 +44,10 @@ INT64 = np.dtype(np.int64)
 def total_of(steps_for, *arguments, threads=1):
     """Runs the steps that `steps_for(add)` gives, where `add(x)` is a step that adds to the total."""
     out = array((), np.int64)
-    steps = [Call(store, (Address(out[0]), 0)), *steps_for(lambda x: Call(accumulate, (Address(out[0]), x)))]
+    steps = [
+        KernelCall(store, (Address(out[0]), 0)),
+        *steps_for(lambda x: KernelCall(accumulate, (Address(out[0]), x))),
+    ]
     return build(arguments, [out], steps, threads)
 
 
@@ -105,7 +120,7 @@ def test_constants_and_empty_buffers_are_copied():
 
 def test_any_layout_gives_the_same_answer():
     x, y = array((3, 4)), array((3, 4))
-    executable = build([x], [y], [Call(double_plus_one, (Address(y[0]), Address(x[0]), 12))])
+    executable = build([x], [y], [KernelCall(double_plus_one, (Address(y[0]), Address(x[0]), 12))])
     plain = np.arange(12.0).reshape(3, 4)
     unaligned = np.frombuffer(b"." + plain.tobytes(), offset=1).reshape(3, 4)
     for given in plain, np.asfortranarray(plain), plain.astype(">f8"), unaligned, np.repeat(plain, 2, 1)[:, ::2]:
@@ -135,7 +150,7 @@ def test_another_dtype_is_refused():
 
 @pytest.mark.parametrize("loop", [lambda body: For("i", 0, 50, 1, body), lambda body: Parallel("i", 50, body)])
 def test_a_failing_kernel_raises_its_error_and_leaves_the_plan_usable(loop):
-    step = Call(fail_if_equal, (i, n), lambda: IndexError("out of range"))
+    step = KernelCall(fail_if_equal, (i, n), lambda: IndexError("out of range"))
     executable = total_of(lambda add: [loop((step, add(1)))], array((n,)), threads=2)
     with pytest.raises(IndexError, match="out of range"):
         executable.run(np.zeros(40))
@@ -147,7 +162,7 @@ def test_a_region_allocates_by_a_size_that_is_read(private):
     x, tape = array((), np.int64), Buffer(8 * m, private)
 
     def steps(add):
-        fill = For("i", 0, m, 1, (Call(store, (Address(tape, 8 * i), i)),))
+        fill = For("i", 0, m, 1, (KernelCall(store, (Address(tape, 8 * i), i)),))
         drain = For("i", 0, m, 1, (Read("j", Address(tape, 8 * i), INT64), add(j)))
         body = (Parallel("part", 3, (fill, drain)),) if private else (fill, drain)
         return [Read("m", Address(x[0]), INT64), Region(body)]
@@ -161,7 +176,7 @@ def test_a_region_allocates_by_a_size_that_is_read(private):
 
 
 def test_an_arena_whose_size_overflows_is_a_memory_error():
-    executable = build([array((0, n))], [], [Call(store, (Address(Buffer(8 * n * n + 8)), 0))])
+    executable = build([array((0, n))], [], [KernelCall(store, (Address(Buffer(8 * n * n + 8)), 0))])
     with pytest.raises(MemoryError):
         executable.run(np.zeros((0, 2**32)))
 
@@ -171,7 +186,7 @@ def host_program(function):
     reversed_twice = Array(Address(kept.buffer, 8 * n - 8), y[1], (0, -1))
     first_row = Array(Address(y[0]), x[1], (1,))
     steps = [
-        Call(double_plus_one, (kept, Address(x[0]), n)),
+        KernelCall(double_plus_one, (kept, Address(x[0]), n)),
         HostCall(function, (reversed_twice,), (first_row,)),
         Copy(Address(y[0], 8 * n), kept, 8 * n),
     ]
@@ -229,7 +244,7 @@ def test_a_long_program_runs_in_a_small_arena():
     links = [Address(Buffer(8)) for _ in range(20_000)]
     out = array((), np.int64)
     copies = [Copy(target, source, 8) for source, target in zip(links, [*links[1:], Address(out[0])])]
-    executable = build([], [out], [Call(store, (links[0], 42)), *copies])
+    executable = build([], [out], [KernelCall(store, (links[0], 42)), *copies])
     assert executable.run() == [42] and executable.peak_bytes == 128
 
 

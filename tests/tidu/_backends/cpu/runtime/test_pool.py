@@ -6,7 +6,7 @@ import pytest
 
 from tests.tidu._backends.cpu.runtime.processes import run_python
 from tests.tidu._backends.cpu.runtime.programs import accumulate, array, build, i, n, twice_in_parallel
-from tidu._backends.cpu.program import Call, Copy, For, Parallel
+from tidu._backends.cpu.program import Copy, For, KernelCall, Parallel
 from tidu._backends.memory import Address
 from tidu._backends.templates import Leaf
 
@@ -16,7 +16,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("threads", [1, 2, 5])
 def test_every_part_runs_once_in_each_of_many_jobs(threads):
     x, y = array((n,), np.int64), array((n,), np.int64)
-    job = Parallel("i", n, (Call(accumulate, (Address(y[0], 8 * i), i + 1)),))
+    job = Parallel("i", n, (KernelCall(accumulate, (Address(y[0], 8 * i), i + 1)),))
     executable = build([x], [y], [Copy(Address(y[0]), Address(x[0]), 8 * n), For("j", 0, 3000, 1, (job,))], threads)
     for parts in 0, 1, 2, 3, 64:
         assert executable.run(np.zeros(parts, np.int64))[0].tolist() == [3000 * (k + 1) for k in range(parts)]
@@ -80,14 +80,14 @@ def test_ctrl_c_stops_a_loop_that_never_ends():
         signal.signal(signal.SIGINT, signal.default_int_handler)
         flag, count = np.zeros(1, np.int64), Address(Buffer(8))
         x = array((1,), np.int64)
-        forever = While((Let("go", 1), Call(store, (Address(x[0]), 1))), "go", ())
-        on_the_worker = Parallel("i", 2, (Call(meet, (count, 2)), Switch(i, ((), (forever,)))))
+        forever = While((Let("go", 1), KernelCall(store, (Address(x[0]), 1))), "go", ())
+        on_the_worker = Parallel("i", 2, (KernelCall(meet, (count, 2)), Switch(i, ((), (forever,)))))
         def interrupt():
             while not flag[0]:
                 os.sched_yield()
             os.kill(os.getpid(), signal.SIGINT)
         for step in forever, For("j", 0, 2**62, 1, forever.test), Parallel("i", 2, (forever,)), on_the_worker:
-            executable = build([x], [], [Call(store, (count, 0)), step], threads=2, nanoseconds=np.inf)
+            executable = build([x], [], [KernelCall(store, (count, 0)), step], threads=2, nanoseconds=np.inf)
             for run in executable.run, executable.entry((Leaf(0),), None, print):
                 flag[0] = 0
                 threading.Thread(target=interrupt).start()
@@ -107,7 +107,7 @@ def test_regions_and_arenas_are_freed_even_after_failures():
             return int(open("/proc/self/statm").read().split()[0]) // 256
         def fail():
             tape, big = Address(Buffer(2**26 * i)), Address(Buffer(2**26))
-            body = Region((Call(store, (tape, big)), Call(fail_if_equal, (i, 2), KeyError)))
+            body = Region((KernelCall(store, (tape, big)), KernelCall(fail_if_equal, (i, 2), KeyError)))
             executable = build([], [], [For("i", 1, 3, 1, (body,))])
             try:
                 executable.run()

@@ -22,8 +22,8 @@ class Offer(NamedTuple):
     way: str
 
 
-class Step(NamedTuple):
-    """An operation at its types. `offer` marks the step that does an offer's work, and `node` one that was written."""
+class Term(NamedTuple):
+    """An operation at its types. `offer` marks the term that does an offer's work, and `node` one that was written."""
 
     operation: Operation
     operands: tuple[ArrayType, ...]
@@ -32,15 +32,15 @@ class Step(NamedTuple):
     node: int | None = None
 
 
-class Outcome(NamedTuple):
-    """`steps` end in the root's value. An operand is a value of the graph, or `~i` for the result of step `i`."""
+class Cover(NamedTuple):
+    """`terms` end in the root's value. An operand is a value of the graph, or `~i` for the result of term `i`."""
 
-    steps: list[tuple[Step, list[int]]]
+    terms: list[tuple[Term, list[int]]]
     seconds: float
 
     @property
     def offers(self) -> list[Offer]:
-        return [step.offer for step, _ in self.steps if step.offer]
+        return [term.offer for term, _ in self.terms if term.offer]
 
 
 def operand_types(graph: ArrayGraph, match: PatternMatch) -> list[ArrayType]:
@@ -57,12 +57,12 @@ def way_as_written(graph: ArrayGraph, match: PatternMatch) -> str:
     return root.name if root is match.operation else FUSED
 
 
-class Contest:
+class Alternatives:
     """`region` has the ids of the nodes that the offers could replace, and the last of them is the root."""
 
     def __init__(self, graph: ArrayGraph, region: Collection[int], offers: Sequence[Offer]) -> None:
         self._graph = graph
-        self._egraph: EGraph[Step | LocalValueId] = EGraph()
+        self._egraph: EGraph[Term | LocalValueId] = EGraph()
         self._classes: dict[LocalValueId, ClassId] = {}
         self._types: dict[ClassId, ArrayType] = {}
         written = {offer.match.root: offer for offer in offers if offer.way == way_as_written(graph, offer.match)}
@@ -74,25 +74,29 @@ class Contest:
             if offer.way != way_as_written(graph, offer.match):
                 self._egraph.merge(self._class_of(offer.match.results[0]), self._spell(offer))
 
-    def decide(self, known_seconds: Mapping[Offer, float]) -> Outcome:
-        """The cheapest cover, with the model's estimate for each step whose offer is not in `known_seconds`."""
+    def decide(self, known_seconds: Mapping[Offer, float]) -> Cover:
+        """The cheapest cover, with the model's estimate for each term whose offer is not in `known_seconds`."""
 
-        def seconds(step: Step | LocalValueId) -> float:
-            if not isinstance(step, Step):
+        def seconds(term: Term | LocalValueId) -> float:
+            if not isinstance(term, Term):
                 return 0.0
-            return known_seconds[step.offer] if step.offer and step.offer in known_seconds else cost.seconds(*step[:3])
+            return (
+                known_seconds[term.offer]
+                if term.offer and term.offer in known_seconds
+                else cost.seconds(term.operation, term.operands, term.result)
+            )
 
         chosen = self._egraph.extract(seconds)
         needed = {self._egraph.find(self._root)}
         for id in reversed(chosen):
             needed.update(chosen[id].children if id in needed else ())
-        steps: list[tuple[Step, list[int]]] = []
+        terms: list[tuple[Term, list[int]]] = []
         names: dict[ClassId, int] = {}
-        for id, (step, children) in chosen.items():
+        for id, (term, children) in chosen.items():
             if id in needed:
-                names[id] = ~len(steps) if isinstance(step, Step) else step
-                steps += [(step, [names[child] for child in children])] if isinstance(step, Step) else []
-        return Outcome(steps, sum(seconds(step) for step, _ in steps))
+                names[id] = ~len(terms) if isinstance(term, Term) else term
+                terms += [(term, [names[child] for child in children])] if isinstance(term, Term) else []
+        return Cover(terms, sum(seconds(term) for term, _ in terms))
 
     def _class_of(self, value: LocalValueId) -> ClassId:
         if value not in self._classes:
@@ -105,7 +109,7 @@ class Contest:
     ) -> ClassId:
         types = tuple(self._types[id] for id in operands)
         (result,) = operation.result_types(types)
-        id = self._egraph.add(Step(operation, types, result, offer, node), operands)
+        id = self._egraph.add(Term(operation, types, result, offer, node), operands)
         self._types[id] = result
         return id
 
