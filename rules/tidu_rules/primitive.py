@@ -13,6 +13,7 @@ from tidu_rules.builder import PrimitiveBuilder, apply
 from tidu_rules.caches import BoundedCache
 from tidu_rules.contracts import call_outside_code, check_results, explaining_none, missing_rule, require_function
 from tidu_rules.errors import Error, RuleError, TraceError
+from tidu_rules.facts import Facts
 from tidu_rules.operation import Operation, exact_key
 from tidu_rules.sizes import Size
 from tidu_rules.source import definition_source
@@ -39,6 +40,7 @@ class Primitive:
 
     # A built-in's functions are trusted and read no closures, so what they give is cached and not checked.
     _built_in = False
+    _facts = Facts()
 
     def __init__(self, name: str, impl: Callable[..., Any], infer: Callable[..., Any], effectful: bool = False) -> None:
         if not (isinstance(name, str) and callable(impl) and callable(infer)):
