@@ -12,6 +12,8 @@ from numpy.typing import DTypeLike
 
 from tidu_rules.builder import PrimitiveBuilder
 from tidu_rules.errors import TraceError
+from tidu_rules.facts import Facts, Structure
+from tidu_rules.operation import Operation
 from tidu_rules.primitive import Params, Primitive, Rule, conform
 from tidu_rules.sizes import Shape
 from tidu_rules.types import ArrayType, broadcast_shapes
@@ -38,7 +40,10 @@ def sample(*inputs: Any, low: float = -3.0, high: float = 3.0, kinds: str = "fc"
 
 
 class BuiltIn(Primitive):
-    """A primitive of tidu's own. Its operands already have the right dtypes, and its `impl` may return a view."""
+    """A primitive of tidu's own. Its operands already have the right dtypes, and its `impl` may return a view.
+
+    Further keywords are its `Facts`.
+    """
 
     _built_in = True
 
@@ -49,9 +54,10 @@ class BuiltIn(Primitive):
         infer: Callable[..., Any],
         samples: Sequence[Sample],
         effectful: bool = False,
+        **facts: Any,
     ) -> None:
         super().__init__(name, impl, infer, effectful)
-        self.samples = samples
+        self.samples, self._facts = samples, Facts(**facts)
         self._linearity = lambda active, **params: None
         BUILT_INS[name] = self
 
@@ -97,8 +103,16 @@ class Movement(BuiltIn):
     some unused even when all of its result is used.
     """
 
-    def __init__(self, *arguments: Any, linear: Sequence[int] = (0,), discards: bool = False) -> None:
-        super().__init__(*arguments)
+    def __init__(
+        self,
+        *arguments: Any,
+        linear: Sequence[int] = (0,),
+        discards: bool = False,
+        may_fail: bool = False,
+        **facts: Any,
+    ) -> None:
+        cost = 0 if facts.get("structure") is Structure.VIEW else 1
+        super().__init__(*arguments, may_fail=may_fail, harmless=not may_fail, **{"cost": cost, **facts})
         self.discards = discards
         self.linear_in(linear)
 
@@ -125,6 +139,8 @@ class Elementwise(BuiltIn):
         *samples: Sample,
         impl: Callable[..., Any] | None = None,
         dtype: Callable[..., DTypeLike] | None = None,
+        may_fail: bool = False,
+        **facts: Any,
     ) -> None:
         name = ufunc if isinstance(ufunc, str) else ufunc.__name__
         self.ufunc = None if isinstance(ufunc, str) else ufunc
@@ -135,7 +151,8 @@ class Elementwise(BuiltIn):
             result = dtype(*dtypes, **params) if dtype else self.loop_dtypes(*dtypes)[-1] if self.ufunc else dtypes[0]
             return ArrayType(broadcast_shapes(name, *types), result)
 
-        super().__init__(name, impl or self.ufunc, infer, samples)  # type: ignore[arg-type]
+        facts |= {"structure": Structure.ELEMENTWISE, "may_fail": may_fail}
+        super().__init__(name, impl or self.ufunc, infer, samples, **facts)  # type: ignore[arg-type]
         self.def_batch(self._batch)
 
     def loop_dtypes(self, *dtypes: Any) -> tuple[np.dtype[Any], ...]:
@@ -175,6 +192,25 @@ class Elementwise(BuiltIn):
 
     def _operand_masks(self, mask: Any, cotangent: Any, inputs: Any) -> list[Any]:
         return [mask] * len(inputs)
+
+
+class SpecialFunction(Elementwise):
+    """A ufunc of `scipy.special`, under its own name. A backend can tell one by its class, without importing SciPy."""
+
+
+def combiner(operation: Operation) -> Elementwise | None:
+    """What merges the entries that meet in one entry of the result, if any do.
+
+    A primitive that can merge in several ways has the name of the ufunc as its parameter `combine`.
+    """
+    name = operation.params.get("combine", "set") if operation.primitive._built_in else "set"
+    return operation.primitive._facts.combine if name == "set" else combiner_named(name)
+
+
+def combiner_named(name: str) -> Elementwise:
+    primitive = BUILT_INS[name]
+    assert isinstance(primitive, Elementwise)
+    return primitive
 
 
 def sum_to(array: Any, shape: Shape) -> Any:

@@ -246,13 +246,3 @@ def _undecided(question: str) -> ShapeError:
         f"cannot tell whether {question} for every size. Make that size static, or compare with a ufunc, as in "
         "np.greater(n, 2), and branch with tidu.cond."
     )
-
-
-TYPICAL_SIZE = 512
-
-
-def estimate(dim: Dim, typical: int = TYPICAL_SIZE) -> int:
-    """What `dim` is taken to be in choices that affect only speed: each named size counts as `typical`."""
-    if isinstance(dim, int):
-        return dim
-    return sum(factor * typical ** len(names) for names, factor in terms_of(dim))

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from tidu._backends.backend import Backend
 from tidu_rules.operation import ArrayNode
 from tidu_rules.source import Source
+
+Declined: TypeAlias = tuple[tuple[Backend, str], ...]  # each with its reason
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,7 @@ class PlannedKernel:
     name: str
     backend: Backend
     nodes: tuple[ArrayNode, ...]
-    declined: tuple[tuple[Backend, str], ...] = ()
+    declined: Declined = ()
     threaded: bool = False
     depth: int = 0  # how many loops and branches it is inside
     live_bytes: int = 0  # of temporaries, while it runs
@@ -28,6 +30,12 @@ class PlannedKernel:
     @property
     def sources(self) -> tuple[Source, ...]:
         return tuple(dict.fromkeys(node.source for node in self.nodes if node.source))
+
+
+def name_of(node: ArrayNode) -> str:
+    """What a plan calls the work of `node`. A user's primitive that is left in a plan is a call to its `impl`."""
+    operation = node.operation
+    return operation.name if operation.primitive._built_in or operation.graphs else f"{operation.name}.impl"
 
 
 class Compiled:

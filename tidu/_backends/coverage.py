@@ -41,7 +41,16 @@ class PatternKind(enum.Enum):
 
     @property
     def formula(self) -> Formula:
-        return Formula.GEMM if self is PatternKind.MATMUL else Formula.__members__.get(self.name, Formula.REDUCE)
+        return _FORMULAS.get(self, Formula.REDUCE)
+
+
+_FORMULAS = {
+    PatternKind.MATMUL: Formula.GEMM,
+    PatternKind.WINDOW_PRODUCT: Formula.WINDOW_PRODUCT,
+    PatternKind.REDUCE_WINDOW: Formula.REDUCE_WINDOW,
+    PatternKind.BATCH_NORM_TRAINING: Formula.BATCH_NORM_TRAINING,
+    PatternKind.BATCH_NORM_INFERENCE: Formula.BATCH_NORM_INFERENCE,
+}
 
 
 class Fidelity(enum.Enum):
@@ -123,10 +132,16 @@ class Coverage:
 
 @dataclass(frozen=True)
 class Manifest:
-    """All that one backend declares. A formula that is not among its `cells` is not served."""
+    """All that one backend declares. A formula that is not among its `cells` is not served.
 
+    `routines` is the cell for work that has no formula: sorting, running totals, factorisations, Fourier transforms.
+    Their errors depend on the data, so it states no envelope.
+    """
+
+    summary: str
     dispatch: Dispatch
     cells: Mapping[Formula, Coverage] = field(hash=False)
+    routines: Coverage = Coverage()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "cells", MappingProxyType(dict(self.cells)))

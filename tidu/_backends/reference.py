@@ -9,7 +9,7 @@ import contextlib
 import functools
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,13 +17,18 @@ import numpy as np
 import computegraph
 from tidu._backends.backend import Backend
 from tidu._backends.binding import bind
-from tidu._backends.compiled import Compiled, PlannedKernel
-from tidu._backends.families import is_loop_operation
+from tidu._backends.compiled import Compiled, PlannedKernel, name_of
 from tidu._tracing.record.replay import compiled_graph
+from tidu._transforms.control.scan import scan
+from tidu._transforms.control.switch import switch
+from tidu._transforms.control.while_loop import while_loop
+from tidu._transforms.control.with_size import with_size
 from tidu_rules.builder import PrimitiveBuilder
+from tidu_rules.costs import estimate
+from tidu_rules.facts import facts_of
 from tidu_rules.operation import ArrayGraph, ArrayNode
+from tidu_rules.primitive import Primitive
 from tidu_rules.scope import SCOPE, Scope
-from tidu_rules.sizes import estimate
 
 
 class _OneBlasThread:
@@ -59,14 +64,14 @@ _one_blas_thread = _OneBlasThread()
 
 def run_node(node: ArrayNode, operands: Sequence[Any], sizes: Mapping[str, int]) -> Sequence[Any]:
     """The results of one node of a core graph. Errors name the node's line."""
-    operation = node.operation
-    if operation.graphs and operation.name in _CONTROL:
-        return _CONTROL[operation.name](node, list(operands), sizes)
+    operation, facts = node.operation, facts_of(node)
+    if operation.primitive in _CONTROL:
+        return _CONTROL[operation.primitive](node, list(operands), sizes)
     operation = operation.with_sizes(sizes) if sizes else operation
     operands = [np.asarray(x, order="C") if x.ndim else x[()] for x in operands]
     scope = Scope(PrimitiveBuilder("the reference backend"), None)
     scope.source, token = node.source, SCOPE.set(scope)
-    may_use_blas = operation.primitive._built_in and not (is_loop_operation(node) or operation.name.endswith("fft"))
+    may_use_blas = operation.primitive._built_in and facts.calls_blas and not facts.fusible
     try:
         with np.errstate(all="ignore"), _one_blas_thread() if may_use_blas else contextlib.nullcontext():
             return operation.evaluate(operands)
@@ -109,7 +114,12 @@ def _with_size(node: ArrayNode, operands: list[Any], sizes: Mapping[str, int]) -
     return run_graph(params["body"], operands[1:], {**sizes, params["name"]: int(operands[0])})
 
 
-_CONTROL = {"scan": _scan, "while_loop": _while_loop, "switch": _switch, "with_size": _with_size}
+_CONTROL: Mapping[Primitive, Callable[[ArrayNode, list[Any], Mapping[str, int]], list[Any]]] = {
+    scan: _scan,
+    while_loop: _while_loop,
+    switch: _switch,
+    with_size: _with_size,
+}
 
 
 class Reference(Compiled):
@@ -127,7 +137,7 @@ class Reference(Compiled):
         for node, _, writes, releases in compiled_graph(self._graph).instructions:
             held.update({slot: estimate(type.nbytes) for slot, type in zip(writes, node.types)})
             live += sum(held[slot] for slot in writes)
-            kernels.append(PlannedKernel(node.operation.name, Backend.REFERENCE, (node,), live_bytes=live))
+            kernels.append(PlannedKernel(name_of(node), Backend.REFERENCE, (node,), live_bytes=live))
             live -= sum(held.pop(slot, 0) for slot in releases)
         return kernels
 

@@ -20,14 +20,6 @@ from tidu._backends.threads import thread_count
 from tidu._compiler.explain import phrases
 from tidu._compiler.explain.report import Column, Report, Table
 
-_REMARKS = {
-    Backend.REFERENCE: "NumPy, one operation at a time",
-    Backend.CPU: "fused native code, through LLVM",
-    Backend.BLAS: "SciPy's BLAS and LAPACK",
-    Backend.CUDA: "through CuPy; untested on hardware",
-    Backend.STABLEHLO: "run by XLA, through jaxlib",
-}
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """It takes none."""
@@ -40,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
         Console(stderr=True).print(Text(str(error)))
         return 1
     versions = [f"{name} {importlib.metadata.version(name)}" for name in ("numpy", "scipy", "llvmlite")]
-    backends = [(backend.value, backend.dispatch.value, _REMARKS[backend]) for backend in Backend]
+    backends = [(backend.value, backend.dispatch.value, backend.manifest.summary) for backend in Backend]
     cells = [(formula.value, *[_cell(backend.coverage(formula)) for backend in Backend]) for formula in Formula]
     legend = "exact: the reference's bits. a+bn: within that many ulp, for a sum of n terms. "
     legend += "i, f, c: it admits integers and booleans, floats, complex numbers."

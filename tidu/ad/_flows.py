@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 from computegraph import GraphBuilder, Linearized, LocalValueId, OperationRole
 from computegraph.operation import PRIMARY
 from tidu._tracing.record.replay import replay
-from tidu.ad._residuals import is_costly, smallest_residuals
+from tidu.ad._residuals import smallest_residuals
 from tidu.ad._rule_builder import LinearMap, RuleBuilder
+from tidu_rules.costs import is_costly
 from tidu_rules.operation import ArrayGraph, ArrayNode, Operation
 from tidu_rules.partitions import unmarked
 from tidu_rules.roles import ADJOINT

@@ -6,34 +6,10 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from computegraph import LocalValueId
-from tidu_rules.built_in import Elementwise, Movement
-from tidu_rules.operation import ArrayGraph, ArrayNode
-from tidu_rules.sizes import estimate
+from tidu_rules.costs import estimate
+from tidu_rules.operation import ArrayGraph
 
-# Products and reductions of operands this small are cheap.
-_FEW_ENTRIES = 64
-# What a symbolic size is taken to be, when weighing one value against another.
-_TYPICAL_SIZE = 256
 _UNCUTTABLE = 1 << 200
-_CHEAP_FUNCTIONS = frozenset(
-    {"add", "subtract", "negative", "positive", "multiply", "divide", "reciprocal", "square", "sqrt", "absolute"}
-    | {"sign", "copysign", "maximum", "minimum", "fmax", "fmin", "floor", "ceil", "trunc", "rint", "where", "cast"}
-    | {"real", "imag", "conjugate", "complex", "stop_gradient"}
-)
-_CHEAP_WHEN_SMALL = frozenset({"matmul", "reduce_sum", "reduce_prod", "reduce_max", "reduce_min"})
-
-
-def is_costly(graph: ArrayGraph, node: ArrayNode) -> bool:
-    """Whether computing `node` again would cost more than storing and loading its results."""
-    primitive = node.operation.primitive
-    if not primitive._built_in:
-        return True
-    if primitive.name in _CHEAP_WHEN_SMALL:
-        types = [graph.types[id] for id in node.inputs]
-        return any(type.symbolic or type.size > _FEW_ENTRIES for type in types)
-    if isinstance(primitive, Elementwise):
-        return node.types[0].inexact and primitive.name not in _CHEAP_FUNCTIONS
-    return bool(node.inputs) and not isinstance(primitive, Movement)
 
 
 def smallest_residuals(
@@ -61,7 +37,7 @@ def smallest_residuals(
         links = {(2 * a + 1, 2 * b): _UNCUTTABLE for a in node.inputs if a in between for b in results}
         edges |= links
         between.update(results if links else ())
-    sizes = {id: 0 if id in paid else estimate(graph.types[id].nbytes, _TYPICAL_SIZE) for id in between}
+    sizes = {id: 0 if id in paid else estimate(graph.types[id].nbytes) for id in between}
     edges |= {(2 * id, 2 * id + 1): 1 + size for id, size in sizes.items()}
     edges |= {(2 * id + 1, end): _UNCUTTABLE for id in between.intersection(needed)}
     near = _side_of_minimum_cut(edges, start, end)

@@ -20,21 +20,21 @@ def _as_operator(ufunc: np.ufunc, fast: Any) -> Any:
     return lambda a, b: fast(a, b) if type(a) in scalars else ufunc(a, b)
 
 
-add = Elementwise(np.add, TWO, impl=_as_operator(np.add, operator.add))
+add = Elementwise(np.add, TWO, impl=_as_operator(np.add, operator.add), cost=1, harmless=True)
 add.linear_in((0, 1))
 add._def_terms(lambda da, a, b: da, lambda db, a, b: db)
 add.def_transpose(lambda builder, cotangents, inputs: [cotangents[0], cotangents[0]])
 
-subtract = Elementwise(np.subtract, TWO, impl=_as_operator(np.subtract, operator.sub))
+subtract = Elementwise(np.subtract, TWO, impl=_as_operator(np.subtract, operator.sub), cost=1, harmless=True)
 subtract.linear_in((0, 1))
 subtract._def_terms(lambda da, a, b: da, lambda db, a, b: -db)
 subtract.def_transpose(lambda builder, cotangents, inputs: [cotangents[0], -cotangents[0]])
 
-negative = Elementwise(np.negative, ONE)
+negative = Elementwise(np.negative, ONE, cost=1, harmless=True)
 negative.linear_in((0,))
 negative.def_transpose(lambda builder, cotangents, inputs: [-cotangents[0]])
 
-multiply = Elementwise(np.multiply, TWO, impl=_as_operator(np.multiply, operator.mul))
+multiply = Elementwise(np.multiply, TWO, impl=_as_operator(np.multiply, operator.mul), cost=1, harmless=True)
 multiply.linear_in((0,), (1,))
 multiply.scales = True
 
@@ -45,26 +45,27 @@ def _(builder: Any, cotangents: Any, inputs: Any) -> list[Any]:
     return [ct * np.conj(b.primal), None] if isinstance(a, Linear) else [None, ct * np.conj(a.primal)]
 
 
-divide = Elementwise(np.divide, sample((2, 3), (3,), low=0.5), impl=_as_operator(np.divide, operator.truediv))
+divide = Elementwise(np.divide, sample((2, 3), (3,), low=0.5), impl=_as_operator(np.divide, operator.truediv), cost=3)
 divide.linear_in((0,))
 divide.scales = True
 divide._def_terms(lambda da, a, b: da / b, lambda db, a, b: db * -(a / b / b))
 divide.def_transpose(lambda builder, cotangents, inputs: [cotangents[0] / np.conj(inputs[1].primal), None])
 
-reciprocal = Elementwise(np.reciprocal, sample((5,), low=0.5))
+reciprocal = Elementwise(np.reciprocal, sample((5,), low=0.5), cost=3)
 reciprocal.def_derivative(lambda x: -np.square(np.reciprocal(x)))
 
-square = Elementwise(np.square, ONE)
+square = Elementwise(np.square, ONE, cost=1, harmless=True)
 square.def_derivative(lambda x: x + x)
 
-sqrt = Elementwise(np.sqrt, sample((5,), low=0.1))
+sqrt = Elementwise(np.sqrt, sample((5,), low=0.1), cost=4)
 sqrt.def_derivative(lambda x: 0.5 / np.sqrt(x))
 
 cbrt = Elementwise(np.cbrt, sample((5,), low=0.1, kinds="f"))
 cbrt.def_derivative(lambda x: 1 / (3 * np.square(np.cbrt(x))))
 
 # x ** 0 is constant even at 0, and 0 ** y is constant for positive y. Both are selected, so no 0 * inf arises.
-power = Elementwise(np.power, sample((2, 3), (3,), low=0.3))
+# An integer to a negative power raises.
+power = Elementwise(np.power, sample((2, 3), (3,), low=0.3), may_fail=True)
 power.def_derivative(
     lambda x, y: y * np.power(x, np.where((y == 0) & (x == 0), 1, y - 1)),
     lambda x, y: np.power(x, y) * np.log(np.where((x == 0) & (np.real(y) > 0), 1, x)),
@@ -79,10 +80,10 @@ def _direction(part: Any, length: Any) -> Any:
     return np.where(length == 0, 0, part / np.where(length == 0, 1, length))
 
 
-absolute = Elementwise(np.absolute, ONE)
+absolute = Elementwise(np.absolute, ONE, cost=1, harmless=True)
 absolute._def_terms(lambda dx, x: dx * np.conj(np.sign(x)))
 
-sign = Elementwise(np.sign, ONE)
+sign = Elementwise(np.sign, ONE, cost=1)
 
 
 @sign.def_jvp
@@ -93,23 +94,23 @@ def _(builder: Any, primals: Any, outputs: Any, tangents: Any) -> list[Any]:
     return [1j * unit * np.imag(dz * _direction(np.conj(unit), np.abs(z)))]
 
 
-copysign = Elementwise(np.copysign, TWO_REAL)
+copysign = Elementwise(np.copysign, TWO_REAL, cost=1)
 copysign.def_derivative(lambda a, b: np.sign(a) * np.copysign(1, b), None)
 
 nextafter = Elementwise(np.nextafter, TWO_REAL)
 nextafter._def_terms(lambda da, a, b: da, None)
 
-floor, ceil, trunc, rint = (Elementwise(ufunc, ONE_REAL) for ufunc in (np.floor, np.ceil, np.trunc, np.rint))
+floor, ceil, trunc, rint = (Elementwise(ufunc, ONE_REAL, cost=1) for ufunc in (np.floor, np.ceil, np.trunc, np.rint))
 for _rounding in (floor, ceil, trunc, rint):
     _rounding.def_derivative(None)
 
-floor_divide = Elementwise(np.floor_divide, sample((2, 3), (3,), low=0.5, kinds="f"))
+floor_divide = Elementwise(np.floor_divide, sample((2, 3), (3,), low=0.5, kinds="f"), cost=8)
 floor_divide.def_derivative(None, None)
 
-remainder = Elementwise(np.remainder, sample((2, 3), (3,), low=0.5, kinds="f"))
+remainder = Elementwise(np.remainder, sample((2, 3), (3,), low=0.5, kinds="f"), cost=8)
 remainder._def_terms(lambda da, a, b: da, lambda db, a, b: db * -np.floor_divide(a, b))
 
-fmod = Elementwise(np.fmod, sample((2, 3), (3,), low=0.5, kinds="f"))
+fmod = Elementwise(np.fmod, sample((2, 3), (3,), low=0.5, kinds="f"), cost=8)
 fmod._def_terms(lambda da, a, b: da, lambda db, a, b: db * -np.rint((a - np.fmod(a, b)) / b))
 
 
@@ -120,7 +121,7 @@ def _extremum(ufunc: np.ufunc, loses: Any) -> Elementwise:
         half, whole = tangent.dtype.type(0.5), tangent.dtype.type(1)
         return np.where(loses(mine, other), 0, tangent * np.where(mine == other, half, whole))
 
-    primitive = Elementwise(ufunc, TWO_REAL)
+    primitive = Elementwise(ufunc, TWO_REAL, cost=1, harmless=True)
     primitive._def_terms(share, lambda db, a, b: share(db, b, a))
     return primitive
 

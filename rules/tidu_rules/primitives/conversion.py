@@ -17,7 +17,12 @@ class _Selection(Elementwise):
 
 
 where = _Selection(
-    "where", sample(np.array([True, False, True]), (2, 3), ()), impl=np.where, dtype=lambda condition, a, b: a
+    "where",
+    sample(np.array([True, False, True]), (2, 3), ()),
+    impl=np.where,
+    dtype=lambda condition, a, b: a,
+    cost=1,
+    harmless=True,
 )
 where.linear_in((1, 2))
 
@@ -41,20 +46,21 @@ cast = Elementwise(
     sample((5,), kinds="f", dtype=np.dtype(complex)),
     impl=lambda x, *, dtype: x.astype(dtype),
     dtype=lambda x, *, dtype: dtype,
+    cost=1,
 )
 cast.linear_in((0,))
 cast.def_transpose(lambda builder, cotangents, inputs, *, dtype: cotangents)
 cast._linearity = lambda active, *, dtype: (0,) if dtype.kind in "fc" else None
 
-real = Elementwise("real", sample((5,), kinds="c"), impl=np.real, dtype=real_dtype)
+real = Elementwise("real", sample((5,), kinds="c"), impl=np.real, dtype=real_dtype, cost=1)
 real.linear_in((0,))
 real.def_transpose(lambda builder, cotangents, inputs: cotangents)
 
-imag = Elementwise("imag", sample((5,), kinds="c"), impl=np.imag, dtype=real_dtype)
+imag = Elementwise("imag", sample((5,), kinds="c"), impl=np.imag, dtype=real_dtype, cost=1)
 imag.linear_in((0,))
 imag.def_transpose(lambda builder, cotangents, inputs: [make_complex(0.0, cotangents[0])])
 
-conjugate = Elementwise(np.conjugate, sample((5,), kinds="c"))
+conjugate = Elementwise(np.conjugate, sample((5,), kinds="c"), cost=1)
 conjugate.linear_in((0,))
 conjugate.def_transpose(lambda builder, cotangents, inputs: [np.conj(cotangents[0])])
 
@@ -70,10 +76,11 @@ make_complex: Elementwise = Elementwise(
     sample((2, 3), (3,), kinds="f"),
     impl=_make_complex,
     dtype=lambda re, im: np.result_type(re, np.complex64),
+    cost=1,
 )
 make_complex.linear_in((0, 1))
 make_complex.def_transpose(lambda builder, cotangents, inputs: [np.real(cotangents[0]), np.imag(cotangents[0])])
 
-stop_gradient = Elementwise("stop_gradient", sample((5,), kinds="i"), impl=lambda x: x)
+stop_gradient = Elementwise("stop_gradient", sample((5,), kinds="i"), impl=lambda x: x, cost=0)
 stop_gradient.def_derivative(None)
 stop_gradient.def_lowering(lambda x: x)

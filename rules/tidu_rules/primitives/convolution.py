@@ -12,11 +12,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from tidu_rules.built_in import BuiltIn, sample, with_leading_batch
 from tidu_rules.errors import ShapeError
+from tidu_rules.facts import Structure
 from tidu_rules.sizes import Shape, assume_nonnegative, exact_quotient
 from tidu_rules.types import ArrayType
 from tidu_rules.values import Linear
 
-_WINDOW = {"stride": (2, 1), "padding": ((1, 0), (1, 1)), "dilation": (1, 2), "groups": 2}
+_WINDOW: dict[str, Any] = {"stride": (2, 1), "padding": ((1, 0), (1, 1)), "dilation": (1, 2), "groups": 2}
 _IMAGES, _FILTERS, _RESULT = (1, 2, 3, 3), (2, 1, 2, 2), (1, 2, 2, 3)
 
 
@@ -87,18 +88,26 @@ def _gradient_type(first: ArrayType, second: ArrayType, *, shape: Shape, **windo
     return first.with_shape(shape)
 
 
-convolve = BuiltIn("convolve", _convolve, _convolved_type, [sample(_IMAGES, _FILTERS, **_WINDOW)])  # type: ignore[arg-type]
+convolve = BuiltIn(
+    "convolve",
+    _convolve,
+    _convolved_type,
+    [sample(_IMAGES, _FILTERS, **_WINDOW)],
+    structure=Structure.CONVOLUTION,
+)
 convolve_input_gradient = BuiltIn(
     "convolve_input_gradient",
     _input_gradient,
     _gradient_type,
-    [sample(_RESULT, _FILTERS, shape=_IMAGES, **_WINDOW)],  # type: ignore[arg-type]
+    [sample(_RESULT, _FILTERS, shape=_IMAGES, **_WINDOW)],
+    structure=Structure.CONVOLUTION,
 )
 convolve_filter_gradient = BuiltIn(
     "convolve_filter_gradient",
     _filter_gradient,
     _gradient_type,
-    [sample(_IMAGES, _RESULT, shape=_FILTERS, **_WINDOW)],  # type: ignore[arg-type]
+    [sample(_IMAGES, _RESULT, shape=_FILTERS, **_WINDOW)],
+    structure=Structure.CONVOLUTION,
 )
 for _face in (convolve, convolve_input_gradient, convolve_filter_gradient):
     _face.linear_in((0,), (1,))

@@ -30,6 +30,7 @@ fft = BuiltIn(
         sample((2, 3), kinds="c", axes=(0, 1), inverse=False, norm="backward"),
         sample((4, 2), kinds="c", axes=(0,), inverse=True, norm="ortho"),
     ],
+    calls_blas=False,
 )
 fft.linear_in((0,))
 fft.def_leading_batch(lambda x, *, axes, **rest: fft(x, axes=tuple(axis + 1 for axis in axes), **rest))
@@ -52,6 +53,7 @@ rfft = BuiltIn(
     lambda x, *, norm: np.fft.rfft(x, norm=norm),
     lambda x, *, norm: ArrayType((*x.shape[:-1], x.shape[-1] // 2 + 1), np.result_type(x.dtype, np.complex64)),
     [sample((2, 4), kinds="f", norm="backward"), sample((5,), kinds="f", norm="ortho")],
+    calls_blas=False,
 )
 rfft.linear_in((0,))
 rfft.def_leading_batch(rfft)
@@ -68,6 +70,7 @@ irfft = BuiltIn(
     lambda x, *, size, norm: np.fft.irfft(x, size, norm=norm),
     lambda x, *, size, norm: ArrayType((*x.shape[:-1], size), real_dtype(x.dtype)),
     [sample((2, 3), kinds="c", size=4, norm="backward"), sample((3,), kinds="c", size=5, norm="forward")],
+    calls_blas=False,
 )
 irfft.linear_in((0,))
 irfft.def_leading_batch(irfft)

@@ -12,6 +12,7 @@ import numpy as np
 
 from tidu_rules.built_in import Movement, sample, with_leading_batch
 from tidu_rules.errors import located
+from tidu_rules.facts import Structure
 from tidu_rules.primitives.sources import iota
 from tidu_rules.scope import current_source
 from tidu_rules.sizes import Shape, element_count
@@ -34,6 +35,9 @@ gather = Movement(
     lambda x, *indices: x.with_shape((*indices[0].shape, *x.shape[len(indices) :])),
     [sample((2, 3), _ROWS), sample((2, 3), _ROWS, _COLUMNS)],
     discards=True,
+    structure=Structure.INDEXED,
+    may_fail=True,
+    cost=3,
 )
 
 
@@ -83,6 +87,8 @@ scatter = Movement(
     + [sample((2, 3), (3,), _ROWS, _COLUMNS, kinds="f", combine=name, unique=False) for name in ("maximum", "minimum")],
     linear=(0, 1),
     discards=True,
+    structure=Structure.INDEXED,
+    may_fail=True,
 )
 scatter._linearity = lambda active, *, combine, unique: (0, 1) if combine in ("set", "add") else None
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from tidu_rules.built_in import BuiltIn, sample, with_leading_batch
 from tidu_rules.errors import ShapeError
+from tidu_rules.facts import Structure
 from tidu_rules.sizes import element_count
 from tidu_rules.types import ArrayType
 from tidu_rules.values import Linear
@@ -19,10 +20,19 @@ def _matmul_type(a: ArrayType, b: ArrayType) -> ArrayType:
     return a.with_shape((*a.shape[:-1], b.shape[-1]))
 
 
-matmul = BuiltIn("matmul", np.matmul, _matmul_type, [sample((2, 3), (3, 2)), sample((2, 1, 3), (2, 3, 2))])
-matmul.linear_in((0,), (1,))
+def _product(name: str) -> BuiltIn:
+    samples = [sample((2, 3), (3, 2)), sample((2, 1, 3), (2, 3, 2))]
+    primitive = BuiltIn(name, np.matmul, _matmul_type, samples, structure=Structure.MATRIX_PRODUCT, may_fail=False)
+    primitive.linear_in((0,), (1,))
+    return primitive
 
 
+matmul = _product("matmul")
+# `matmul`, to be served by BLAS. Only election brings it in, but it has the rules so that any graph can be replayed.
+blas_matmul = _product("blas_matmul")
+
+
+@blas_matmul.def_transpose
 @matmul.def_transpose
 def _(builder: Any, cotangents: Any, inputs: Any) -> list[Any]:
     (ct,), (a, b) = cotangents, inputs
@@ -31,6 +41,7 @@ def _(builder: Any, cotangents: Any, inputs: Any) -> list[Any]:
     return [None, matmul(np.conj(np.swapaxes(a.primal, -1, -2)), ct)]
 
 
+@blas_matmul.def_batch
 @matmul.def_batch
 def _(values: Any, axes: Any) -> tuple[list[Any], list[int]]:
     """An operand that the batch shares is multiplied once, by all the rows or columns of the other."""

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tidu_rules.built_in import BuiltIn, Movement, sample
+from tidu_rules.built_in import BuiltIn, Elementwise, Movement, sample
 from tidu_rules.errors import ShapeError
+from tidu_rules.facts import Structure
+from tidu_rules.primitives.arithmetic import add, maximum, minimum, multiply
 from tidu_rules.primitives.sequences import cumulative, shifted
 from tidu_rules.sizes import Shape, assume_nonnegative, element_count
 from tidu_rules.types import ArrayType
@@ -33,7 +35,12 @@ def _require_entries(name: str, x: ArrayType, axes: tuple[int, ...]) -> None:
 
 
 reduce_sum = Movement(
-    "reduce_sum", lambda x, *, axes: np.add.reduce(x, axes, x.dtype), reduced_type, [sample((2, 3, 2), axes=(0, 2))]
+    "reduce_sum",
+    lambda x, *, axes: np.add.reduce(x, axes, x.dtype),
+    reduced_type,
+    [sample((2, 3, 2), axes=(0, 2))],
+    structure=Structure.REDUCTION,
+    combine=add,
 )
 batch_reduction(reduce_sum)
 
@@ -45,7 +52,13 @@ def _(builder: Any, cotangents: Any, inputs: Any, *, axes: tuple[int, ...]) -> l
 
 
 reduce_prod = BuiltIn(
-    "reduce_prod", lambda x, *, axes: np.multiply.reduce(x, axes, x.dtype), reduced_type, [sample((3, 2), axes=(0,))]
+    "reduce_prod",
+    lambda x, *, axes: np.multiply.reduce(x, axes, x.dtype),
+    reduced_type,
+    [sample((3, 2), axes=(0,))],
+    structure=Structure.REDUCTION,
+    combine=multiply,
+    may_fail=False,
 )
 batch_reduction(reduce_prod)
 
@@ -63,12 +76,22 @@ def _(builder: Any, primals: Any, outputs: Any, tangents: Any, *, axes: tuple[in
     return [reduce_sum(dx * (before * after), axes=(last,))]
 
 
-def _extremum(name: str, ufunc: np.ufunc) -> BuiltIn:
+def _extremum(name: str, combine: Elementwise) -> BuiltIn:
+    ufunc: Any = combine.ufunc
+
     def infer(x: ArrayType, *, axes: tuple[int, ...]) -> ArrayType:
         _require_entries(ufunc.__name__, x, axes)
         return reduced_type(x, axes=axes)
 
-    primitive = BuiltIn(name, lambda x, *, axes: ufunc.reduce(x, axes), infer, [sample((2, 3), axes=(1,), kinds="f")])
+    primitive = BuiltIn(
+        name,
+        lambda x, *, axes: ufunc.reduce(x, axes),
+        infer,
+        [sample((2, 3), axes=(1,), kinds="f")],
+        structure=Structure.REDUCTION,
+        combine=combine,
+        may_fail=False,
+    )
     batch_reduction(primitive)
 
     @primitive.def_jvp
@@ -81,7 +104,7 @@ def _extremum(name: str, ufunc: np.ufunc) -> BuiltIn:
     return primitive
 
 
-reduce_max, reduce_min = _extremum("reduce_max", np.maximum), _extremum("reduce_min", np.minimum)
+reduce_max, reduce_min = _extremum("reduce_max", maximum), _extremum("reduce_min", minimum)
 
 
 def _extremum_index_type(x: ArrayType, *, axis: int, largest: bool) -> ArrayType:

@@ -9,6 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from tidu_rules.built_in import EVERY_OPERAND, Movement, sample, sum_to
 from tidu_rules.errors import ShapeError
+from tidu_rules.facts import Structure
+from tidu_rules.primitives.arithmetic import add
 from tidu_rules.primitives.slices import Span, slice_, span_along
 from tidu_rules.sizes import Dim, Shape, assume_nonnegative, element_count
 from tidu_rules.types import ArrayType
@@ -27,7 +29,9 @@ def _broadcast_type(x: ArrayType, *, shape: Shape) -> ArrayType:
     return x.with_shape(shape)
 
 
-broadcast = Movement("broadcast", _broadcast, _broadcast_type, [sample((3, 1), shape=(2, 3, 2))])
+broadcast = Movement(
+    "broadcast", _broadcast, _broadcast_type, [sample((3, 1), shape=(2, 3, 2))], structure=Structure.VIEW
+)
 broadcast.def_transpose(lambda builder, cotangents, inputs, *, shape: [sum_to(cotangents[0], inputs[0].type.shape)])
 
 
@@ -43,7 +47,13 @@ def _reshape_type(x: ArrayType, *, shape: Shape) -> ArrayType:
     return x.with_shape(shape)
 
 
-reshape = Movement("reshape", lambda x, *, shape: x.reshape(shape), _reshape_type, [sample((2, 3), shape=(3, 1, 2))])
+reshape = Movement(
+    "reshape",
+    lambda x, *, shape: x.reshape(shape),
+    _reshape_type,
+    [sample((2, 3), shape=(3, 1, 2))],
+    structure=Structure.VIEW,
+)
 reshape.def_transpose(
     lambda builder, cotangents, inputs, *, shape: [reshape(cotangents[0], shape=inputs[0].type.shape)]
 )
@@ -59,6 +69,7 @@ permute = Movement(
     lambda x, *, axes: x.transpose(axes),
     lambda x, *, axes: x.with_shape(x.shape[axis] for axis in axes),
     [sample((2, 3, 2), axes=(1, 2, 0))],
+    structure=Structure.VIEW,
 )
 permute.def_transpose(
     lambda builder, cotangents, inputs, *, axes: [permute(cotangents[0], axes=inverse_permutation(axes))]
@@ -85,6 +96,7 @@ concatenate = Movement(
     _concatenate_type,
     [sample((2, 1), (2, 0), (2, 3), axis=1)],
     linear=EVERY_OPERAND,
+    structure=Structure.PIECEWISE,
 )
 concatenate.def_leading_batch(lambda *parts, axis: concatenate(*parts, axis=axis + 1))
 
@@ -145,6 +157,7 @@ windows = Movement(
     lambda x, *, axis, size: sliding_window_view(x, size, axis),
     _windows_type,
     [sample((4, 2), axis=0, size=2)],
+    structure=Structure.VIEW,
 )
 windows.def_transpose(lambda builder, cotangents, inputs, *, axis, size: [overlap_add(cotangents[0], axis=axis)])
 windows.def_leading_batch(lambda x, *, axis, size: windows(x, axis=axis + 1, size=size))
@@ -166,6 +179,8 @@ overlap_add: Movement = Movement(
     _overlap_add,
     lambda x, *, axis: x.with_shape(_overlap_add_shape(x.shape, axis)),
     [sample((3, 2, 2), axis=0)],
+    structure=Structure.INDEXED,
+    combine=add,
 )
 overlap_add.def_transpose(
     lambda builder, cts, inputs, *, axis: [windows(cts[0], axis=axis, size=inputs[0].type.shape[-1])]

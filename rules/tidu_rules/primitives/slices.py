@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from tidu_rules.built_in import Movement, sample
+from tidu_rules.facts import Structure
 from tidu_rules.primitive import Params
 from tidu_rules.sizes import Dim, Shape
 from tidu_rules.values import Linear
@@ -64,6 +65,7 @@ slice_ = _Indexed(
     lambda x, *, index: x.with_shape(indexed_shape(index)),
     [sample((2, 4), index=_SAMPLE_INDEX)],
     discards=True,
+    structure=Structure.VIEW,
 )
 slice_.def_transpose(lambda builder, cts, inputs, *, index: [embed(cts[0], index=index, shape=inputs[0].type.shape)])
 slice_.def_leading_batch(lambda x, *, index: slice_(x, index=(Span(0, x.shape[0]), *index)))
@@ -81,6 +83,7 @@ embed: Movement = _Indexed(
     _embed,
     lambda part, *, index, shape: part.with_shape(shape),
     [sample((2,), index=_SAMPLE_INDEX, shape=(2, 4))],
+    structure=Structure.PIECEWISE,
 )
 embed.def_transpose(lambda builder, cotangents, inputs, *, index, shape: [slice_(cotangents[0], index=index)])
 embed.def_leading_batch(
@@ -101,6 +104,7 @@ update = _Indexed(
     [sample((2, 4), (2,), index=_SAMPLE_INDEX)],
     linear=(0, 1),
     discards=True,
+    structure=Structure.PIECEWISE,
 )
 update.def_leading_batch(lambda x, part, *, index: update(x, part, index=(Span(0, x.shape[0]), *index)))
 

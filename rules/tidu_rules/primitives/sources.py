@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
 
 from tidu_rules.built_in import BuiltIn, sample
+from tidu_rules.facts import Structure
 from tidu_rules.types import ArrayType
 
 # Up to this size literals are compared by their bits; beyond it, by identity.
@@ -33,20 +35,22 @@ class Literal:
         return str(self.value.tolist()) if self.value.size <= 4 else "..."
 
 
-constant = BuiltIn(
+_source = functools.partial(BuiltIn, structure=Structure.SOURCE, cost=0, may_fail=False, harmless=True)
+
+constant = _source(
     "constant",
     lambda *, literal: literal.value,
     lambda *, literal: ArrayType(literal.value.shape, literal.value.dtype),
     [sample(literal=Literal(np.arange(3.0)))],
 )
 
-iota = BuiltIn(
+iota = _source(
     "iota",
     lambda *, size: np.arange(size, dtype=np.int64),
     lambda *, size: ArrayType((size,), np.int64),
     [sample(size=4)],
 )
 
-size_value = BuiltIn(
+size_value = _source(
     "size_value", lambda *, size: np.int64(size), lambda *, size: ArrayType((), np.int64), [sample(size=4)]
 )

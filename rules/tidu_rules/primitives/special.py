@@ -10,17 +10,17 @@ import numpy as np
 from scipy import special
 from scipy.special import _ufuncs
 
-from tidu_rules.built_in import Elementwise, Sample, sample
+from tidu_rules.built_in import Elementwise, Sample, SpecialFunction, sample
 from tidu_rules.errors import MissingRuleError
+from tidu_rules.primitives.transcendental import ERF_SLOPE_AT_ZERO, erf
 
-PRIMITIVES: dict[np.ufunc, Elementwise] = {}
+PRIMITIVES: dict[np.ufunc, Elementwise] = {special.erf: erf}
 
 _ANYWHERE, _POSITIVE = sample((5,), kinds="f"), sample((5,), low=0.3, kinds="f")
 _COMPLEX = sample((5,), low=-1.5, high=1.5)
 _FRACTION = sample((5,), low=0.1, high=0.9, kinds="f")
 _TWO_POSITIVE = sample((2, 3), (3,), low=0.3, kinds="f")
 
-_ERF_SLOPE_AT_ZERO = 2 / math.sqrt(math.pi)
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
 
 
@@ -41,7 +41,7 @@ def _define(ufunc: np.ufunc, inputs: Sample, *partials: Callable[..., Any] | str
 
         return refuse
 
-    primitive = PRIMITIVES[ufunc] = Elementwise(
+    primitive = PRIMITIVES[ufunc] = SpecialFunction(
         ufunc.__name__, inputs, impl=ufunc, dtype=lambda *dtypes: ufunc.resolve_dtypes((*dtypes, None))[-1]
     )
     primitive.def_derivative(*[missing(partial) if isinstance(partial, str) else partial for partial in partials])
@@ -49,14 +49,13 @@ def _define(ufunc: np.ufunc, inputs: Sample, *partials: Callable[..., Any] | str
 
 # The error function and the normal distribution
 
-_define(special.erf, _COMPLEX, lambda x: _ERF_SLOPE_AT_ZERO * np.exp(-np.square(x)))
-_define(special.erfc, _COMPLEX, lambda x: -_ERF_SLOPE_AT_ZERO * np.exp(-np.square(x)))
-_define(special.erfi, _COMPLEX, lambda x: _ERF_SLOPE_AT_ZERO * np.exp(np.square(x)))
+_define(special.erfc, _COMPLEX, lambda x: -ERF_SLOPE_AT_ZERO * np.exp(-np.square(x)))
+_define(special.erfi, _COMPLEX, lambda x: ERF_SLOPE_AT_ZERO * np.exp(np.square(x)))
 _define(special.erfcx, _COMPLEX, lambda x: erfcx_derivative(x, order=1))
 _define(special.wofz, sample((5,), low=-1.5, high=1.5, kinds="c"), lambda z: -1j * erfcx_derivative(-1j * z, order=1))
 _define(special.dawsn, _COMPLEX, lambda x: 1 - 2 * x * special.dawsn(x))
-_define(special.erfinv, _FRACTION, lambda y: np.exp(np.square(special.erfinv(y))) / _ERF_SLOPE_AT_ZERO)
-_define(special.erfcinv, _FRACTION, lambda y: np.exp(np.square(special.erfcinv(y))) / -_ERF_SLOPE_AT_ZERO)
+_define(special.erfinv, _FRACTION, lambda y: np.exp(np.square(special.erfinv(y))) / ERF_SLOPE_AT_ZERO)
+_define(special.erfcinv, _FRACTION, lambda y: np.exp(np.square(special.erfcinv(y))) / -ERF_SLOPE_AT_ZERO)
 _define(special.ndtr, _COMPLEX, lambda x: np.exp(-0.5 * np.square(x)) / _ROOT_TWO_PI)
 _define(special.ndtri, _FRACTION, lambda p: np.exp(0.5 * np.square(special.ndtri(p))) * _ROOT_TWO_PI)
 _define(special.log_ndtr, _ANYWHERE, lambda x: log_ndtr_slope(x))
@@ -70,7 +69,7 @@ def _erfcx_derivative(x: Any, *, order: int) -> Any:
     """By `f[n + 1] = 2 x f[n] + 2 n f[n - 1]`."""
     value, far = special.erfcx(x), np.real(x) > _DOWNWARDS_FROM
     small, large = np.where(far, 0, x), np.where(far, x, _DOWNWARDS_FROM)
-    previous, upwards = value, 2 * small * value - _ERF_SLOPE_AT_ZERO
+    previous, upwards = value, 2 * small * value - ERF_SLOPE_AT_ZERO
     for n in range(1, order):
         previous, upwards = upwards, 2 * small * upwards + 2 * n * previous
     ratio, downwards = 0, value
@@ -94,7 +93,7 @@ def _log_ndtr_slope(x: Any) -> Any:
 def _log_ndtr_curvature(x: Any) -> Any:
     """`-slope * (x + slope)` cancels in the left tail, and erfcx overflows in the right one."""
     slope, left = log_ndtr_slope(x), np.real(x) < 0
-    bend = erfcx_derivative(np.where(left, x, 0) * -math.sqrt(0.5), order=1) / _ERF_SLOPE_AT_ZERO
+    bend = erfcx_derivative(np.where(left, x, 0) * -math.sqrt(0.5), order=1) / ERF_SLOPE_AT_ZERO
     return slope * np.where(left, slope * bend, -np.where(x == np.inf, 0, x + slope))
 
 

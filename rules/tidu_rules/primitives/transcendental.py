@@ -33,10 +33,10 @@ log10._def_terms(lambda dx, x: dx / (x * math.log(10)))
 log1p = Elementwise(np.log1p, sample((5,), low=-0.5))
 log1p._def_terms(lambda dx, x: dx / (1 + x))
 
-sin = Elementwise(np.sin, ANYWHERE)
+sin = Elementwise(np.sin, ANYWHERE, harmless=True)
 sin.def_derivative(np.cos)
 
-cos = Elementwise(np.cos, ANYWHERE)
+cos = Elementwise(np.cos, ANYWHERE, harmless=True)
 cos.def_derivative(lambda x: -np.sin(x))
 
 tan = Elementwise(np.tan, INSIDE_UNIT)
@@ -62,7 +62,7 @@ sinh.def_derivative(np.cosh)
 cosh = Elementwise(np.cosh, ANYWHERE)
 cosh.def_derivative(np.sinh)
 
-tanh = Elementwise(np.tanh, INSIDE_UNIT)
+tanh = Elementwise(np.tanh, INSIDE_UNIT, harmless=True)
 tanh.def_derivative(lambda x: tanh_slope(x))
 
 
@@ -85,6 +85,19 @@ arctanh = Elementwise(np.arctanh, INSIDE_UNIT)
 arctanh._def_terms(lambda dx, x: dx / ((1 - x) * (1 + x)))
 
 
+def _erf(x: Any) -> Any:
+    from scipy.special import erf
+
+    return erf(x)
+
+
+ERF_SLOPE_AT_ZERO = 2 / math.sqrt(math.pi)
+
+# erf and expit are defined here so that a backend can list its own code for them without importing SciPy.
+erf = Elementwise("erf", sample((5,), low=-1.5, high=1.5), impl=_erf)
+erf.def_derivative(lambda x: ERF_SLOPE_AT_ZERO * np.exp(-np.square(x)))
+
+
 def _expit(x: Any) -> Any:
     from scipy.special import expit
 
@@ -96,7 +109,7 @@ def _expit_slope(x: Any) -> Any:
     return small / np.square(1 + small)
 
 
-expit = Elementwise("expit", sample((5,), kinds="f"), impl=_expit)
+expit = Elementwise("expit", sample((5,), kinds="f"), impl=_expit, harmless=True)
 expit.def_derivative(lambda x: expit_slope(x))
 
 # s * (1 - s) loses all its digits in the right tail.

@@ -51,7 +51,7 @@ def require_agreement(applications, compile_graph, ulps=200):
         raise AssertionError("\n".join(found))
 
 
-def sampled(names):
+def sampled(primitives):
     """The applications that these built-ins give as their samples."""
     rng, applications = np.random.default_rng(0), []
 
@@ -62,13 +62,13 @@ def sampled(names):
             dtype,
         )
 
-    for name in names:
-        for sample in BUILT_INS[name].samples:
+    for primitive in primitives:
+        for sample in primitive.samples:
             for dtype in sample.dtypes:
                 arrays = [drawn(x, sample, dtype) if type(x) is tuple else np.asarray(x) for x in sample.inputs]
-                if isinstance(BUILT_INS[name], Elementwise) and arrays[0].dtype.kind == "i" and dtype is np.float64:
+                if isinstance(primitive, Elementwise) and arrays[0].dtype.kind == "i" and dtype is np.float64:
                     arrays = [array.astype(dtype) for array in arrays]
-                applications.append((BUILT_INS[name].bind(**sample.params), arrays))
+                applications.append((primitive.bind(**sample.params), arrays))
     return applications
 
 
@@ -83,11 +83,11 @@ def edge_values(dtype):
     return np.concatenate([small, np.array([limits.min, limits.max], dtype)])
 
 
-def on_edges(names, dtype):
+def on_edges(primitives, dtype):
     """Each entrywise built-in that has a loop for `dtype`, on all pairs of awkward values."""
     values = edge_values(dtype)
     operands, applications = [values, values[:, None]], []
-    for primitive in map(BUILT_INS.get, names):
+    for primitive in primitives:
         sample = primitive.samples[0]
         arrays = operands[: len(sample.inputs)]
         if primitive.name == "cast":

@@ -1,4 +1,4 @@
-"""A differential test for each cell of the coverage matrix that serves on the host, at each of its precisions."""
+"""A differential test for each cell of the coverage matrix that needs no GPU, at each of its precisions."""
 
 import numpy as np
 import pytest
@@ -30,7 +30,8 @@ PROGRAMS = {
 }
 CELLS = [
     pytest.param(backend, formula, dtype, id=f"{backend.name}-{formula.name}-{dtype}")
-    for backend in (Backend.REFERENCE, Backend.CPU, Backend.BLAS)
+    for backend in Backend
+    if backend is not Backend.CUDA
     for formula in Formula
     for dtype in backend.coverage(formula).precisions
 ]
@@ -46,6 +47,8 @@ def operands(shapes, dtype):
 
 @pytest.mark.parametrize(("backend", "formula", "dtype"), CELLS)
 def test_a_backend_serves_each_cell_that_it_claims_as_closely_as_it_claims(backend, formula, dtype):
+    if backend is Backend.STABLEHLO:
+        pytest.importorskip("jax", reason="running StableHLO needs the xla extra")
     function, shapes, terms = PROGRAMS[formula]
     arguments, cell = operands(shapes, dtype), backend.coverage(formula)
     compiled = tidu.jit(function, backend=backend)

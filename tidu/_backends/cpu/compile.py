@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tidu._backends.backend import Backend
 from tidu._backends.compiled import Compiled, PlannedKernel
 from tidu._backends.coverage import Numerics
 from tidu._backends.cpu.llvm.target import Target, host_target
@@ -17,8 +16,10 @@ from tidu._backends.cpu.runtime.liveness import live_bytes_by_label
 from tidu._backends.cpu.schedule import GraphScheduler, Label, Scheduler
 from tidu._backends.memory import Address, Buffer
 from tidu._backends.threads import thread_count
+from tidu_rules.costs import TYPICAL_SIZE
 from tidu_rules.operation import ArrayGraph, ArrayNode
-from tidu_rules.sizes import TYPICAL_SIZE, names_in
+from tidu_rules.primitives import sources
+from tidu_rules.sizes import names_in
 
 
 def schedule_graph(
@@ -57,7 +58,7 @@ class NativePlan(Compiled):
                 label.name,
                 label.backend,
                 _computed_nodes(label),
-                ((Backend.CPU, label.declined),) if label.declined else (),
+                label.declined,
                 number in self._threaded,
                 label.depth,
                 live.get(number, 0),
@@ -77,7 +78,12 @@ def _computed_nodes(label: Label) -> tuple[ArrayNode, ...]:
     while pending:
         for id in pending.pop().inputs:
             node = label.graph.producers.get(id)
-            if node and id not in label.stored and node.id not in found and node.operation.name != "constant":
+            if (
+                node
+                and id not in label.stored
+                and node.id not in found
+                and node.operation.primitive is not sources.constant
+            ):
                 found[node.id] = node
                 pending.append(node)
     return tuple(found[id] for id in sorted(found))

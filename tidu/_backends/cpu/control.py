@@ -1,4 +1,4 @@
-"""Loops and branches as steps of a program. Each function serves the primitive of its name; all arrays are dense."""
+"""Loops and branches as steps of a program. All arrays are dense."""
 
 from __future__ import annotations
 
@@ -8,7 +8,13 @@ from typing import TYPE_CHECKING, Any
 from tidu._backends.cpu.program import Copy, For, Let, Read, Region, Step, Switch, While
 from tidu._backends.cpu.tiling import new_register
 from tidu._backends.memory import Address, Array, Buffer
+from tidu._transforms.control.checkpoint import barrier
+from tidu._transforms.control.scan import scan
+from tidu._transforms.control.switch import switch
+from tidu._transforms.control.while_loop import while_loop
+from tidu._transforms.control.with_size import with_size
 from tidu_rules.operation import ArrayGraph
+from tidu_rules.primitive import Primitive
 from tidu_rules.sizes import Dim, Size
 
 if TYPE_CHECKING:
@@ -50,7 +56,7 @@ class _Carries:
         self.swap: list[Step] = [Let(str(side), 1 - side)] if self.after else []
 
 
-def scan(scheduler_for: SchedulerFor, params: Mapping[str, Any], inputs: Arrays, outputs: Arrays) -> list[Step]:
+def _scan(scheduler_for: SchedulerFor, params: Mapping[str, Any], inputs: Arrays, outputs: Arrays) -> list[Step]:
     fixed, count, length, graph = params["constants"], params["carries"], params["length"], params["body"]
     body, trip = scheduler_for(graph), Size.named(new_register("trip"))
     carries = _Carries(body, fixed, inputs[fixed : fixed + count], outputs[:count])
@@ -63,7 +69,7 @@ def scan(scheduler_for: SchedulerFor, params: Mapping[str, Any], inputs: Arrays,
     return [*carries.before, *body.preamble, For(str(trip), 0, length, 1, (*steps, *carries.swap)), *carries.after]
 
 
-def while_loop(scheduler_for: SchedulerFor, params: Mapping[str, Any], inputs: Arrays, outputs: Arrays) -> list[Step]:
+def _while_loop(scheduler_for: SchedulerFor, params: Mapping[str, Any], inputs: Arrays, outputs: Arrays) -> list[Step]:
     fixed, register, flag = params["constants"], new_register("continue"), Array.dense(params["test"].output_types[0])
     test, body = scheduler_for(params["test"]), scheduler_for(params["body"])
     carries = _Carries(body, fixed, inputs[fixed:], outputs)
@@ -73,7 +79,7 @@ def while_loop(scheduler_for: SchedulerFor, params: Mapping[str, Any], inputs: A
     return [*carries.before, *body.preamble, While(testing, register, stepping), *carries.after]
 
 
-def switch(scheduler_for: SchedulerFor, params: Mapping[str, Any], inputs: Arrays, outputs: Arrays) -> list[Step]:
+def _switch(scheduler_for: SchedulerFor, params: Mapping[str, Any], inputs: Arrays, outputs: Arrays) -> list[Step]:
     register = new_register("branch")
     branches = tuple(
         tuple(scheduler_for(graph).steps(_addresses(inputs[1:]), _addresses(outputs))) for graph in params["branches"]
@@ -81,10 +87,19 @@ def switch(scheduler_for: SchedulerFor, params: Mapping[str, Any], inputs: Array
     return [Read(register, inputs[0].address, inputs[0].dtype), Switch(Size.named(register), branches)]
 
 
-def with_size(scheduler_for: SchedulerFor, params: Mapping[str, Any], inputs: Arrays, outputs: Arrays) -> list[Step]:
+def _with_size(scheduler_for: SchedulerFor, params: Mapping[str, Any], inputs: Arrays, outputs: Arrays) -> list[Step]:
     steps = scheduler_for(params["body"]).steps(_addresses(inputs[1:]), _addresses(outputs))
     return [Read(params["name"], inputs[0].address, inputs[0].dtype), Region(tuple(steps))]
 
 
-def barrier(scheduler_for: SchedulerFor, params: Mapping[str, Any], inputs: Arrays, outputs: Arrays) -> list[Step]:
+def _barrier(scheduler_for: SchedulerFor, params: Mapping[str, Any], inputs: Arrays, outputs: Arrays) -> list[Step]:
     return [Copy(result.address, operand.address, result.type.nbytes) for operand, result in zip(inputs, outputs)]
+
+
+CONTROL: Mapping[Primitive, Callable[[SchedulerFor, Mapping[str, Any], Arrays, Arrays], list[Step]]] = {
+    scan: _scan,
+    while_loop: _while_loop,
+    switch: _switch,
+    with_size: _with_size,
+    barrier: _barrier,
+}

@@ -9,20 +9,19 @@ from tidu._backends.cpu.program import Timed
 from tidu._backends.cpu.routines.task import Request, Task
 from tidu._backends.cpu.work import Access, TaskWork, Work
 from tidu._backends.loops.nest import Opaque, View
+from tidu_rules.costs import NANOSECONDS_A_PACKED_BYTE
+from tidu_rules.primitives import convolution, products
 
 if TYPE_CHECKING:
     from tidu._backends.cpu.schedule import GraphScheduler
-
-# What a further part costs if it has to read and pack the operand that all parts share.
-_NANOSECONDS_A_SHARED_BYTE = 0.06
 
 
 def product_work(
     scheduler: GraphScheduler, label: int, item: Opaque, request: Request, tasks: list[Task]
 ) -> list[Work]:
-    name, source = item.node.operation.name, item.node.source
+    primitive, source = item.node.operation.primitive, item.node.source
     shares, cut_cost = [1] * (len(item.inputs) + len(item.outputs)), 0.0
-    if name == "matmul" and tasks:
+    if primitive is products.matmul and tasks:
         from tidu._backends.cpu.routines.matmul import matmul, pack_right, row_items
 
         (a, b), (c,), packed = item.inputs, item.outputs, None
@@ -36,11 +35,12 @@ def product_work(
             batch = b.type.ndim - 2
             shares = [math.gcd(items, n) for n in (_shares(a, batch + 1), _shares(b, batch), _shares(c, batch + 1))]
         if rows and is_shared and not packed and not b.type.symbolic:
-            cut_cost = _NANOSECONDS_A_SHARED_BYTE * math.prod(b.type.shape[-2:]) * b.type.dtype.itemsize
+            # Each further part has to pack the operand that all parts share.
+            cut_cost = NANOSECONDS_A_PACKED_BYTE * math.prod(b.type.shape[-2:]) * b.type.dtype.itemsize
         elif not rows:
             cut_cost = tasks[0].nanoseconds  # its items are already few, and best kept together
     elif (
-        name in ("convolve", "convolve_input_gradient")
+        primitive in (convolution.convolve, convolution.convolve_input_gradient)
         and len(tasks) == 1
         and tasks[0].items == item.outputs[0].type.shape[0]
         and request.typical(tasks[0].items) >= 4 * request.threads  # then the items are whole images

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tidu._backends.backend import Backend
+from tidu._backends.compiled import Declined, name_of
 from tidu._backends.coverage import Numerics
 from tidu._backends.cpu import control, serving
 from tidu._backends.cpu.llvm.target import Target
@@ -19,7 +20,6 @@ from tidu._backends.cpu.program import HostCall, Step, Timed
 from tidu._backends.cpu.routines.task import Request
 from tidu._backends.cpu.tiling import Tiler
 from tidu._backends.cpu.work import NestWork, Work, serial_call
-from tidu._backends.families import is_loop_operation
 from tidu._backends.loops.fusion import fuse
 from tidu._backends.loops.nest import Nest, Opaque, Slot, Write
 from tidu._backends.loops.overwrite import Overwriter, borrow_outputs
@@ -27,8 +27,8 @@ from tidu._backends.loops.stages import build_stages
 from tidu._backends.loops.storage import Operands
 from tidu._backends.memory import Address, Buffer
 from tidu._backends.reference import run_node
+from tidu_rules.costs import estimate
 from tidu_rules.operation import ArrayGraph, ArrayNode
-from tidu_rules.sizes import TYPICAL_SIZE, estimate
 
 _MANY_KERNELS, _FEW_POINTS = 500, 256
 
@@ -39,7 +39,7 @@ class Label(NamedTuple):
     name: str
     backend: Backend
     nodes: Sequence[ArrayNode]
-    declined: str | None
+    declined: Declined
     depth: int
     graph: ArrayGraph
     stored: frozenset[int]
@@ -94,11 +94,11 @@ class GraphScheduler:
                 and estimate(math.prod(item.extents)) <= _FEW_POINTS
             ):
                 call = serial_call(item, scheduler.target)
-                sequence.append([Timed(self.label(_name_of(item), Backend.CPU, item.nodes), (call,))])
+                sequence.append([Timed(self.label(_nest_name(item), Backend.CPU, item.nodes), (call,))])
                 outside.update([word.buffer for word in call.arguments if isinstance(word, Address)])
                 scheduler.nanoseconds += _FEW_POINTS
             elif isinstance(item, Nest):
-                name = _name_of(item)
+                name = _nest_name(item)
                 label = self.label(name, Backend.CPU, item.nodes)
                 # Copies and fills are so common, and so simple, that one kernel serves for every length.
                 is_generic = name in ("copy", "fill") and len(item.extents) == 1
@@ -113,7 +113,7 @@ class GraphScheduler:
         scheduler.nanoseconds += sum(work.nanoseconds for work in sequence if isinstance(work, Work))
         return Tiler(scheduler.threads, self.depth > 0, scheduler.threaded).steps(sequence, outside)
 
-    def label(self, name: str, backend: Backend, nodes: Sequence[ArrayNode], declined: str | None = None) -> int:
+    def label(self, name: str, backend: Backend, nodes: Sequence[ArrayNode], declined: Declined = ()) -> int:
         self.scheduler.labels.append(
             Label(name, backend, nodes, declined, self.depth, self.graph, self._stages.storage.stored)
         )
@@ -121,42 +121,22 @@ class GraphScheduler:
 
     def _serve(self, item: Opaque) -> list[Any]:
         """Works, or ready-made steps."""
-        node, scheduler, name = item.node, self.scheduler, item.node.operation.name
+        node, scheduler, params = item.node, self.scheduler, item.node.operation.params
         inputs, outputs = (tuple(view.array for view in views) for views in (item.inputs, item.outputs))
-        if name in serving.CONTROL and node.operation.primitive._built_in:
-            scheduler.nanoseconds += 0 if name == "barrier" else math.inf
-            return getattr(control, name)(
-                functools.partial(GraphScheduler, scheduler, depth=self.depth + 1),
-                node.operation.params,
-                inputs,
-                outputs,
-            )
-        if is_loop_operation(node):
-            found: Any = serving.why_not_fused(self.graph, node, scheduler.numerics)
-        else:
-            found = serving.find_routine(node, scheduler.numerics)
-        typical: Any = _Typical()
-        request = Request(inputs, outputs, node.operation.params, scheduler.target, scheduler.threads, typical)
-        tasks = found if isinstance(found, str) else found(request)
+        if write := control.CONTROL.get(node.operation.primitive):
+            scheduler.nanoseconds += math.inf if node.operation.graphs else 0
+            return write(functools.partial(GraphScheduler, scheduler, depth=self.depth + 1), params, inputs, outputs)
+        backend, routine = serving.find_routine(self.graph, node, scheduler.numerics)
+        request = Request(inputs, outputs, params, scheduler.target, scheduler.threads)
+        tasks = routine if isinstance(routine, str) else routine(request)
         if isinstance(tasks, str):
-            label = self.label(name, Backend.REFERENCE, [node], tasks)
+            label = self.label(name_of(node), Backend.REFERENCE, [node], ((backend, tasks),))
             return [Timed(label, (HostCall(functools.partial(run_node, node), inputs, outputs),))]
-        is_blas = found.__module__.startswith("tidu._backends.cpu.routines.lapack")
-        label = self.label(name, Backend.BLAS if is_blas else Backend.CPU, [node])
+        label = self.label(name_of(node), backend, [node])
         return product_work(self, label, item, request, tasks)
 
 
-class _Typical(dict[str, int]):
-    """Gives every name the typical size."""
-
-    def __contains__(self, name: object) -> bool:
-        return True
-
-    def __missing__(self, name: str) -> int:
-        return TYPICAL_SIZE
-
-
-def _name_of(nest: Nest) -> str:
+def _nest_name(nest: Nest) -> str:
     first, *others = nest.statements
     if not nest.extents:
         return "scalars"

@@ -4,69 +4,83 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Mapping
-from typing import Any
+from typing import NamedTuple
 
+from tidu._backends.admission import refusal
+from tidu._backends.backend import Backend
 from tidu._backends.coverage import Numerics
 from tidu._backends.cpu import elements
 from tidu._backends.cpu.elements.element import has_registers
 from tidu._backends.cpu.routines.task import Routine
-from tidu._backends.families import REDUCTIONS, is_loop_operation
 from tidu._backends.loops.storage import Operands
-from tidu_rules.built_in import Elementwise
+from tidu_rules.built_in import Elementwise, combiner
+from tidu_rules.facts import Structure, facts_of
 from tidu_rules.operation import ArrayGraph, ArrayNode
+from tidu_rules.primitive import Primitive
+from tidu_rules.primitives import conversion, convolution, gathers, products, reductions, sequences, sources
 
-CONTROL = frozenset(["scan", "while_loop", "switch", "with_size", "barrier"])
-# The module of `routines` that has a function of each name. They load at first need.
-_ROUTINES: Mapping[str, str] = {
-    "matmul": "matmul",
-    **dict.fromkeys(("convolve", "convolve_input_gradient", "convolve_filter_gradient"), "convolution"),
-    "cumulative": "cumulative",
-    "recurrence": "recurrence",
-    "extremum_index": "extremum_index",
-    **dict.fromkeys(("argsort", "searchsorted"), "sorting"),
+
+class _Entry(NamedTuple):
+    """A function in a module of `routines`, which is loaded at first need."""
+
+    module: str
+    function: str
+    is_bit_identical: bool = False
+
+
+_ROUTINES: Mapping[Primitive, _Entry] = {
+    products.matmul: _Entry("matmul", "matmul"),
+    convolution.convolve: _Entry("convolution", "convolve"),
+    convolution.convolve_input_gradient: _Entry("convolution", "convolve_input_gradient"),
+    convolution.convolve_filter_gradient: _Entry("convolution", "convolve_filter_gradient"),
+    reductions.extremum_index: _Entry("extremum_index", "extremum_index", is_bit_identical=True),
+    sequences.cumulative: _Entry("cumulative", "cumulative", is_bit_identical=True),
+    sequences.recurrence: _Entry("recurrence", "recurrence"),
+    sequences.argsort: _Entry("sorting", "argsort", is_bit_identical=True),
+    sequences.searchsorted: _Entry("sorting", "searchsorted", is_bit_identical=True),
 }
-_BIT_IDENTICAL_ROUTINES = frozenset(["cumulative", "extremum_index", "argsort", "searchsorted"])
-_NOT_EXACT = "its results would not be the reference's, bit for bit"
+_NO_KERNEL = "there is no native kernel for it"
 
 
-def _module(name: str) -> Any:
-    return importlib.import_module(f"tidu._backends.cpu.routines.{name}")
+def find_routine(graph: ArrayGraph, node: ArrayNode, numerics: Numerics) -> tuple[Backend, Routine | str]:
+    """Who is asked for a node that is not part of a nest, and its routine or its reason for declining."""
+    primitive = node.operation.primitive
+    if not primitive._built_in:
+        return Backend.CPU, "it is outside code, with no lowering"
+    if facts_of(node).fusible:
+        return Backend.CPU, why_not_fused(graph, node, numerics) or _NO_KERNEL
+    if entry := _ROUTINES.get(primitive):
+        routine = getattr(importlib.import_module(f"tidu._backends.cpu.routines.{entry.module}"), entry.function)
+        return Backend.CPU, refusal(Backend.CPU, graph, node, numerics, entry.is_bit_identical) or routine
+    from tidu._backends.cpu.routines import lapack
 
-
-def find_routine(node: ArrayNode, numerics: Numerics) -> Routine | str:
-    """The routine for `node`, or the reason that there is none."""
-    name = node.operation.name
-    if not node.operation.primitive._built_in:
-        return "it is outside code, with no lowering"
-    routine = getattr(_module(_ROUTINES[name]), name) if name in _ROUTINES else _module("lapack").ROUTINES.get(name)
-    if routine is None:
-        return "there is no native kernel for it"
-    return _NOT_EXACT if numerics is Numerics.EXACT and name not in _BIT_IDENTICAL_ROUTINES else routine
+    if primitive in lapack.ROUTINES:
+        return Backend.BLAS, refusal(Backend.BLAS, graph, node, numerics) or lapack.ROUTINES[primitive]
+    return Backend.CPU, _NO_KERNEL
 
 
 def why_not_fused(graph: ArrayGraph, node: ArrayNode, numerics: Numerics) -> str | None:
-    """The reason that a loop operation cannot be part of a nest, if there is one."""
-    name, params, result = node.operation.name, node.operation.params, node.types[0].dtype
-    dtypes = [graph.types[id].dtype for id in node.inputs]
+    """The reason that a fusible node cannot be part of a nest, if there is one."""
+    primitive, result = node.operation.primitive, node.types[0].dtype
+    dtypes, in_order = [graph.types[id].dtype for id in node.inputs], True
     if not all(map(has_registers, (*dtypes, result))):
         return "generated code does not hold half or extended precision"
-    if name in REDUCTIONS or name == "overlap_add":
-        if numerics is Numerics.EXACT and result.kind in "fc":
-            return _NOT_EXACT
-        name, dtypes = REDUCTIONS.get(name, "add"), [result, result]
-    elif name == "scatter" and params["combine"] != "set":
-        name, dtypes = params["combine"], [result, result]
-    elif not isinstance(node.operation.primitive, Elementwise):
+    if combine := combiner(node.operation):
+        # A scatter merges in NumPy's order, and for whole numbers the order does not matter.
+        in_order = primitive is gathers.scatter or result.kind not in "fc"
+        primitive, dtypes = combine, [result, result]
+    elif not isinstance(primitive, Elementwise):
         return None
-    elif params and name != "cast":
-        return "there is no native kernel for it"
-    if not elements.supports(name, dtypes, result):
-        return f"there is no native {name} for {dtypes[0]}"
-    return _NOT_EXACT if numerics is Numerics.EXACT and not elements.is_exact(name, dtypes, result) else None
+    elif node.operation.params and primitive is not conversion.cast:
+        return _NO_KERNEL
+    if not elements.supports(primitive, dtypes, result):
+        return f"there is no native {primitive.name} for {dtypes[0]}"
+    return refusal(Backend.CPU, graph, node, numerics, in_order and elements.is_exact(primitive, dtypes, result))
 
 
 def needs(graph: ArrayGraph, node: ArrayNode, numerics: Numerics) -> Operands:
-    if is_loop_operation(node):
-        is_fused = node.operation.name == "constant" or why_not_fused(graph, node, numerics) is None
+    facts = facts_of(node)
+    if facts.fusible:
+        is_fused = node.operation.primitive is sources.constant or why_not_fused(graph, node, numerics) is None
         return Operands.FUSED if is_fused else Operands.STRIDED
-    return Operands.STRIDED if node.operation.name in ("matmul", "blas_matmul") else Operands.DENSE
+    return Operands.STRIDED if facts.structure is Structure.MATRIX_PRODUCT else Operands.DENSE

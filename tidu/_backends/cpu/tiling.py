@@ -16,7 +16,8 @@ from tidu._backends.cpu.program import KernelCall, Let, Parallel, Step, Timed
 from tidu._backends.cpu.work import Access, Part, Work
 from tidu._backends.loops.nest import Slot
 from tidu._backends.memory import Address, Buffer
-from tidu_rules.sizes import Dim, Size, estimate, exact_quotient, terms_of
+from tidu_rules.costs import estimate
+from tidu_rules.sizes import Dim, Size, exact_quotient, terms_of
 
 LEAST_NANOSECONDS = 10_000  # below this, waking a thread costs more than it gains
 LEAST_NANOSECONDS_IN_LOOPS = 2_500  # there the threads are already awake
@@ -24,6 +25,7 @@ TILE_BYTES = 192 << 10
 PARTS_A_THREAD = 4
 LEAST_PART_NANOSECONDS = 10_000
 _LEAST_MEMBER_NANOSECONDS = 300
+_MOST_TILE_NANOSECONDS = 400_000  # a tile that takes longer has outgrown the cache
 _MOST_CUT_OVERHEAD = 0.04
 _MOST_IMBALANCE = 1.15
 _CHEAP_CUT = 24  # nanoseconds: a part leaves at most a few numbers to be added up
@@ -100,7 +102,7 @@ class Tiler:
             if last and work.nanoseconds + last.nanoseconds >= _LEAST_MEMBER_NANOSECONDS:
                 units = last.units_with(work)
                 # Joining must not leave tiles much larger than the cache, where there was a finer cut.
-                coarsest = min(estimate(last.units), estimate(work.items), last.nanoseconds // 400_000)
+                coarsest = min(estimate(last.units), estimate(work.items), last.nanoseconds // _MOST_TILE_NANOSECONDS)
                 if self._shares_evenly(estimate(units)) and estimate(units) >= coarsest:
                     last.add(work, units)
                     continue

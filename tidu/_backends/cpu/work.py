@@ -16,8 +16,10 @@ from tidu._backends.loops.expressions import Affine, Expr, Expressions
 from tidu._backends.loops.listing import Loop, expressions_of, list_nest
 from tidu._backends.loops.nest import Nest, Slot, Statement, Write
 from tidu._backends.memory import Address
+from tidu_rules.costs import NANOSECONDS_A_PART, estimate
 from tidu_rules.errors import located
-from tidu_rules.sizes import Dim, element_count, estimate, substitute
+from tidu_rules.primitives.arithmetic import add
+from tidu_rules.sizes import Dim, element_count, substitute
 from tidu_rules.source import Source
 from tidu_rules.types import ArrayType
 
@@ -126,10 +128,10 @@ class NestWork(Work):
         self.accesses = [Access(slot, writes, self._shares(slot, affine)) for slot, writes, affine in places]
         if self._loops and all(s.kind is not Write.SCATTER or self._is_apart(s) for s in nest.statements):
             self.items, self.granule = self._loops[0].extent, self._lanes if len(self._loops) == 1 else 1
-            self.cut_cost = 20 + sum(
+            self.cut_cost = NANOSECONDS_A_PART + sum(
                 estimate(element_count(loop.extent for loop in self._kept(s))) for s in self._partial
             )
-            if len(self._loops) > 1 and any(s.combine == "add" and self._kept(s) for s in self._partial):
+            if len(self._loops) > 1 and any(s.combine is add and self._kept(s) for s in self._partial):
                 self.least_parts = 1 + estimate(self.items) // _MOST_TERMS_A_PART
         elif may_reorder and (copies := self._affordable_copies()) > 1:
             self.items, self.granule = self._loops[0].extent, self._lanes if len(self._loops) == 1 else 1
@@ -139,7 +141,7 @@ class NestWork(Work):
         """For a nest that only adds into one small array: how many parts may each add into a copy of their own."""
         statements = self._nest.statements
         if any(
-            s.kind is not Write.SCATTER or s.combine != "add" or s.slot is not statements[0].slot for s in statements
+            s.kind is not Write.SCATTER or s.combine is not add or s.slot is not statements[0].slot for s in statements
         ):
             return 1
         size, points = statements[0].slot.type.size, self.points
@@ -198,7 +200,7 @@ class NestWork(Work):
         rows, start = Slot(ArrayType((part.most * row,), dtype)), part.index * row
         zeros = Statement(Write.ASSIGN, rows, Affine(start, (1,)), make("constant", dtype, data=dtype.type(0)))
         total = Statement(
-            Write.SCATTER, first.slot, Affine(0, (0, 1)), make("load", dtype, (), rows, Affine(0, (row, 1))), "add"
+            Write.SCATTER, first.slot, Affine(0, (0, 1)), make("load", dtype, (), rows, Affine(0, (row, 1))), add
         )
         clear, gather = (
             NestWork(self.label, Nest(extents, [statement], []), self._target, generic=True).whole()

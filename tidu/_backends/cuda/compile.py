@@ -11,15 +11,12 @@ from tidu._backends.compiled import Compiled, PlannedKernel
 from tidu._backends.coverage import Numerics
 from tidu._backends.cuda.device import Device
 from tidu._backends.cuda.executable import Executable
-from tidu_rules.errors import Error
 from tidu_rules.operation import ArrayGraph, graph_with_sizes
 
 _MOST_SPECIALISATIONS = 16  # each has an arena
 
 
 def compile_graph(graph: ArrayGraph, numerics: Numerics, lower_bounds: Mapping[str, int]) -> Compiled:
-    if numerics is Numerics.EXACT:
-        raise Error("a GPU adds in another order than NumPy, so it cannot keep Numerics.EXACT. Use Backend.CPU.")
     return _DevicePlan(graph, lower_bounds, Device())
 
 

@@ -154,7 +154,7 @@ class Executable:
         operation, arrays = step.node.operation, map(self._view, (*step.outputs, *step.inputs))
         try:
             with self._timed(step.label):
-                ROUTINES[operation.name](self._device, *arrays, **operation.params)
+                ROUTINES[operation.primitive](self._device, *arrays, **operation.params)
         except np.linalg.LinAlgError as error:
             self._check()
             raise np.linalg.LinAlgError(located(str(error), step.node.source)) from None

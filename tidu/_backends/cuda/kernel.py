@@ -12,6 +12,8 @@ from tidu._backends.cuda.shaping import THREADS
 from tidu._backends.loops.entries import identity
 from tidu._backends.loops.listing import Listing, Store
 from tidu._backends.loops.nest import Write
+from tidu_rules.built_in import Elementwise
+from tidu_rules.primitives.arithmetic import add
 
 _MOST_32_BIT = 2**31 - 2**20  # leaves room for a loop's last step
 
@@ -70,18 +72,20 @@ def _reduction(
     yield f"const Index lane = thread % {lanes}, group = thread / {lanes};"
     yield f"const Index result = group % {results}, split = group / {results};"
     yield from _variables("result", kept, extents)
-    for number, (store, dtype) in enumerate(zip(sums, dtypes)):
-        yield f"{c_type(dtype)} total{number} = {literal(identity(str(store.combine), dtype))};"
+    combines = [store.combine for store in sums if store.combine]
+    for number, (combine, dtype) in enumerate(zip(combines, dtypes)):
+        yield f"{c_type(dtype)} total{number} = {literal(identity(combine, dtype))};"
     yield f"const Index stop = split < {splits} ? {terms} : 0;"
     yield f"for (Index term = split * {lanes} + lane; term < stop; term += {lanes * splits}) {{"
     yield from (f"  {line}" for line in (*_variables("term", folded, extents), *_point(listing)))
     for number, (store, dtype) in enumerate(zip(sums, dtypes)):
-        merged = expression(str(store.combine), (f"total{number}", f"v{store.value}"), dtype, dtype)
+        merged = expression(combines[number], (f"total{number}", f"v{store.value}"), dtype, dtype)
         yield f"  total{number} = {merged};"
     yield "}"
     for number, (store, dtype) in enumerate(zip(sums, dtypes)):
         if lanes > 1:
-            yield f"total{number} = across_lanes<{lanes}, {THREADS}>(total{number}, {_combiner(store, dtype)});"
+            combiner = _combiner(combines[number], dtype)
+            yield f"total{number} = across_lanes<{lanes}, {THREADS}>(total{number}, {combiner});"
         yield f"if (lane == 0 && split < {splits}) {_entry(store.place, dtype, 'split')} = total{number};"
 
 
@@ -96,9 +100,9 @@ def _entry(place: Any, dtype: Any, extra: str | None) -> str:
     return f"(({c_type(dtype)}*)p{place.pointer.index})[{_position(place)}{f' + {extra}' if extra else ''}]"
 
 
-def _combiner(store: Store, dtype: Any) -> str:
+def _combiner(combine: Elementwise, dtype: Any) -> str:
     name = c_type(dtype)
-    return f"[]({name} a, {name} b) {{ return {expression(str(store.combine), 'ab', dtype, dtype)}; }}"
+    return f"[]({name} a, {name} b) {{ return {expression(combine, 'ab', dtype, dtype)}; }}"
 
 
 def _point(listing: Listing) -> Iterator[str]:
@@ -155,6 +159,6 @@ def _store(listing: Listing, store: Store) -> str:
     entry = _entry(store.place, line.dtype, None if store.dynamic is None else f"v{store.dynamic}")
     if store.kind is Write.ASSIGN or store.combine is None:
         return f"{f'if (v{line.args[1]}) ' if line.op == 'provided' else ''}{entry} = {value};"
-    if store.combine == "add" and line.dtype.kind == "f":
+    if store.combine is add and line.dtype.kind == "f":
         return f"atomicAdd(&{entry}, {value});"
-    return f"merge(&{entry}, {value}, {_combiner(store, line.dtype)});"
+    return f"merge(&{entry}, {value}, {_combiner(store.combine, line.dtype)});"

@@ -8,8 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from tidu._backends.admission import refusal
+from tidu._backends.backend import Backend
 from tidu._backends.cuda.device import Device
+from tidu_rules.built_in import combiner
 from tidu_rules.operation import ArrayGraph, ArrayNode
+from tidu_rules.primitive import Primitive
+from tidu_rules.primitives import arithmetic, convolution, fourier, products, reductions, sequences, triangular
 from tidu_rules.primitives.matrices import SINGULAR
 
 
@@ -99,27 +104,30 @@ def _rfft(device: Device, out: Any, x: Any, *, norm: str) -> None:
     out[...] = device.xp.fft.rfft(x, norm=norm)
 
 
-ROUTINES: dict[str, Callable[..., None]] = {
-    "matmul": _matmul,
-    "cholesky": _cholesky,
-    "triangular_solve": _triangular_solve,
-    "convolve": _convolve,
-    "convolve_input_gradient": _input_gradient,
-    "convolve_filter_gradient": _filter_gradient,
-    "cumulative": _cumulative,
-    "extremum_index": _extremum_index,
-    "fft": _fft,
-    "rfft": _rfft,
+ROUTINES: dict[Primitive, Callable[..., None]] = {
+    products.matmul: _matmul,
+    triangular.cholesky: _cholesky,
+    triangular.triangular_solve: _triangular_solve,
+    convolution.convolve: _convolve,
+    convolution.convolve_input_gradient: _input_gradient,
+    convolution.convolve_filter_gradient: _filter_gradient,
+    sequences.cumulative: _cumulative,
+    reductions.extremum_index: _extremum_index,
+    fourier.fft: _fft,
+    fourier.rfft: _rfft,
 }
+# For the functions that take other dtypes than the four of BLAS.
+_DTYPES: dict[Primitive, str] = {sequences.cumulative: "ilqILQfdFD", reductions.extremum_index: "?bhilqBHILQfd"}
 
 
 def why_no_routine(graph: ArrayGraph, node: ArrayNode) -> str | None:
     operation, types = node.operation, [graph.types[id] for id in node.inputs]
     if not operation.primitive._built_in:
         return "it is outside code, with no lowering"
-    if operation.name not in ROUTINES or operation.params.get("combine", "add") != "add":
+    if operation.primitive not in ROUTINES or combiner(operation) not in (None, arithmetic.add):
         return "there is no device kernel for it"
     if not all(type.size for type in types):
         return "an operand is empty"
-    admitted = {"cumulative": "ilqILQfdFD", "extremum_index": "?bhilqBHILQfd"}.get(operation.name, "fdFD")
-    return None if types[0].dtype.char in admitted else f"there is no device {operation.name} for {types[0].dtype}"
+    if types[0].dtype.char not in _DTYPES.get(operation.primitive, "fdFD"):
+        return f"there is no device {operation.name} for {types[0].dtype}"
+    return refusal(Backend.CUDA, graph, node)

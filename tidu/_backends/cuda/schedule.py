@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from tidu._backends.admission import computes, refusal
 from tidu._backends.backend import Backend
-from tidu._backends.compiled import PlannedKernel
+from tidu._backends.compiled import PlannedKernel, name_of
 from tidu._backends.cuda import elements
 from tidu._backends.cuda.kernel import render
 from tidu._backends.cuda.libraries import why_no_routine
 from tidu._backends.cuda.shaping import passes
 from tidu._backends.cuda.steps import Copy, HostCall, Launch, LibraryCall, Repeat, SizedCall, Step, Switch, While
-from tidu._backends.families import REDUCTIONS, is_loop_operation
 from tidu._backends.loops.fusion import fuse
 from tidu._backends.loops.listing import coalesced_loops, expressions_of, list_nest
 from tidu._backends.loops.nest import Nest, Opaque
@@ -24,13 +24,18 @@ from tidu._backends.loops.overwrite import Overwriter
 from tidu._backends.loops.stages import build_stages
 from tidu._backends.loops.storage import Operands
 from tidu._backends.memory import Address, Array, Buffer
+from tidu._transforms.control.checkpoint import barrier
+from tidu._transforms.control.scan import scan
+from tidu._transforms.control.switch import switch
+from tidu._transforms.control.while_loop import while_loop
+from tidu._transforms.control.with_size import with_size
 from tidu_rules.built_in import Elementwise
+from tidu_rules.costs import TRANSFER_BYTES_A_SECOND, TRANSFER_LATENCY_SECONDS
 from tidu_rules.errors import located
+from tidu_rules.facts import Structure, facts_of
 from tidu_rules.operation import ArrayGraph, ArrayNode
+from tidu_rules.primitives import arithmetic, conversion, gathers, sources
 from tidu_rules.sizes import Size
-
-# The cost model of a transfer between pageable host memory and the device.
-TRANSFER_LATENCY_SECONDS, TRANSFER_BYTES_PER_SECOND = 1e-5, 1e10
 
 
 @dataclass
@@ -54,28 +59,30 @@ def schedule(graph: ArrayGraph) -> Program:
 
 
 def _why_not_fused(graph: ArrayGraph, node: ArrayNode) -> str | None:
-    name, params, types = node.operation.name, node.operation.params, [graph.types[id] for id in node.inputs]
-    if name in ("gather", "scatter") and not (types[0].size and node.type.size):
+    primitive, types = node.operation.primitive, [graph.types[id] for id in node.inputs]
+    if primitive in (gathers.gather, gathers.scatter) and not (types[0].size and node.type.size):
         return "an operand is empty"
-    is_elementwise = isinstance(node.operation.primitive, Elementwise)
-    merges = name in REDUCTIONS or name == "overlap_add" or params.get("combine", "set") != "set"
-    if name == "where" or not (is_elementwise or merges):
+    if not computes(node):
         return None
     if others := [type.dtype for type in (*types, node.type) if not elements.has_arithmetic(type.dtype)]:
         return f"generated kernels only move {others[0]}, and do not compute with it"
-    if is_elementwise and (not elements.supports(name, [type.dtype for type in types]) or (params and name != "cast")):
-        return f"there is no device {name} for {types[0].dtype}"
-    if name == "power" and types[1].dtype.kind == "i":
+    if isinstance(primitive, Elementwise):
+        has_params = node.operation.params and primitive is not conversion.cast
+        if has_params or not elements.supports(primitive, [type.dtype for type in types]):
+            return f"there is no device {primitive.name} for {types[0].dtype}"
+    if primitive is arithmetic.power and types[1].dtype.kind == "i":
         source = graph.producers.get(node.inputs[1])
-        if not source or source.operation.name != "constant" or (source.operation.params["literal"].value < 0).any():
+        is_known = source and source.operation.primitive is sources.constant
+        if not (source and is_known) or (source.operation.params["literal"].value < 0).any():
             return "a negative exponent must raise an error"
-    return None
+    return refusal(Backend.CUDA, graph, node)
 
 
 def _needs(graph: ArrayGraph, node: ArrayNode) -> Operands:
-    if is_loop_operation(node):
+    facts = facts_of(node)
+    if facts.fusible:
         return Operands.STRIDED if _why_not_fused(graph, node) else Operands.FUSED
-    return Operands.STRIDED if node.operation.name == "matmul" else Operands.DENSE
+    return Operands.STRIDED if facts.structure is Structure.MATRIX_PRODUCT else Operands.DENSE
 
 
 def _addresses(arrays: Sequence[Array]) -> list[Address]:
@@ -122,29 +129,30 @@ class _GraphScheduler:
     def _computed(self, nodes: Sequence[ArrayNode]) -> list[ArrayNode]:
         """`nodes`, and those that are computed inside their expressions."""
         found = {node.id: node for node in nodes}
-        pending = [node for node in nodes if is_loop_operation(node)]
+        pending = [node for node in nodes if facts_of(node).fusible]
         while pending:
             for id in set(pending.pop().inputs) - self.stages.storage.stored:
-                if (node := self.graph.producers[id]).id not in found and node.operation.name != "constant":
+                node = self.graph.producers[id]
+                if node.id not in found and node.operation.primitive is not sources.constant:
                     pending.append(found.setdefault(node.id, node))
         return [found[id] for id in sorted(found)]
 
     def _opaque(self, item: Opaque) -> list[Step]:
-        node, name, params = item.node, item.node.operation.name, item.node.operation.params
+        node, name = item.node, name_of(item.node)
+        primitive, params = node.operation.primitive, node.operation.params
         inputs, outputs = ([view.array for view in views] for views in (item.inputs, item.outputs))
-        match name if node.operation.primitive._built_in else None:
-            case "scan":
-                return self._scan(inputs, outputs, **params)
-            case "while_loop":
-                return self._while_loop(inputs, outputs, **params)
-            case "switch":
-                places = _addresses(inputs[1:]), _addresses(outputs)
-                return [Switch(inputs[0], [self._inner(graph).steps(*places) for graph in params["branches"]])]
-            case "barrier":
-                return _copies(outputs, inputs)
-            case "with_size":
-                return [SizedCall(self._label(name, Backend.CUDA, [node]), node, inputs, outputs)]
-        reason = (_why_not_fused if is_loop_operation(node) else why_no_routine)(self.graph, node)
+        if primitive is scan:
+            return self._scan(inputs, outputs, **params)
+        if primitive is while_loop:
+            return self._while_loop(inputs, outputs, **params)
+        if primitive is switch:
+            places = _addresses(inputs[1:]), _addresses(outputs)
+            return [Switch(inputs[0], [self._inner(graph).steps(*places) for graph in params["branches"]])]
+        if primitive is barrier:
+            return _copies(outputs, inputs)
+        if primitive is with_size:
+            return [SizedCall(self._label(name, Backend.CUDA, [node]), node, inputs, outputs)]
+        reason = (_why_not_fused if facts_of(node).fusible else why_no_routine)(self.graph, node)
         if reason is None:
             return [LibraryCall(self._label(name, Backend.CUDA, [node]), node, inputs, outputs)]
         label = self._transfer("copy to host", node, inputs)
@@ -154,7 +162,7 @@ class _GraphScheduler:
 
     def _transfer(self, name: str, node: ArrayNode, arrays: Sequence[Array]) -> int:
         nbytes = sum(array.type.nbytes for array in arrays)
-        seconds = len(arrays) * TRANSFER_LATENCY_SECONDS + nbytes / TRANSFER_BYTES_PER_SECOND
+        seconds = len(arrays) * TRANSFER_LATENCY_SECONDS + nbytes / TRANSFER_BYTES_A_SECOND
         return self._label(name, Backend.CUDA, [node], transfer_bytes=nbytes, transfer_seconds=seconds)
 
     def _inner(self, graph: ArrayGraph) -> _GraphScheduler:

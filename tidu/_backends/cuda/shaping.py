@@ -11,6 +11,7 @@ import numpy as np
 
 from tidu._backends.loops.expressions import INT64, Affine, Expressions
 from tidu._backends.loops.nest import Nest, Slot, Statement, Write
+from tidu_rules.primitives import arithmetic, logic
 from tidu_rules.strides import dense_strides
 from tidu_rules.types import ArrayType
 
@@ -94,9 +95,9 @@ def _ordered_writes(nest: Nest) -> list[Nest]:
 
     def if_last(statement: Statement) -> Statement:
         winner = make.make("load", INT64, (statement.dynamic,) if statement.dynamic else (), winners, statement.target)
-        is_last = make.make("equal", np.dtype(bool), (winner, turn))
+        is_last = make.make(logic.equal, np.dtype(bool), (winner, turn))
         return statement._replace(value=make.make("provided", statement.value.dtype, (statement.value, is_last)))
 
     cleared = [s._replace(slot=winners, value=make.constant(np.int64(0))) for s in nest.statements]
-    claimed = [s._replace(slot=winners, value=turn, combine="maximum") for s in nest.statements]
+    claimed = [s._replace(slot=winners, value=turn, combine=arithmetic.maximum) for s in nest.statements]
     return [Nest(nest.extents, each, nest.nodes) for each in (cleared, claimed, list(map(if_last, nest.statements)))]

@@ -9,12 +9,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tidu._backends.families import REDUCTIONS
 from tidu._backends.loops.expressions import INT64, Affine, Expr, Expressions, combination
 from tidu._backends.loops.nest import Slot, View
 from tidu._backends.loops.storage import dominant_piece
 from tidu_rules.built_in import Elementwise
+from tidu_rules.facts import facts_of
 from tidu_rules.operation import ArrayGraph, ArrayNode
+from tidu_rules.primitives import arithmetic, gathers, shapes, slices, sources
 from tidu_rules.primitives.slices import Span
 from tidu_rules.roles import ADJOINT
 from tidu_rules.sizes import Dim, Shape
@@ -22,13 +23,14 @@ from tidu_rules.sizes import Dim, Shape
 Index: TypeAlias = tuple[Affine, ...]
 
 
-def identity(combine: str, dtype: np.dtype[Any]) -> Any:
+def identity(combine: Elementwise, dtype: np.dtype[Any]) -> Any:
     """The number that `combine` leaves any other unchanged with."""
-    if combine in ("add", "multiply"):
-        return dtype.type(combine == "multiply")
+    if combine in (arithmetic.add, arithmetic.multiply):
+        return dtype.type(combine is arithmetic.multiply)
+    is_maximum = combine is arithmetic.maximum
     if dtype.kind in "iu":
-        return dtype.type(np.iinfo(dtype).min if combine == "maximum" else np.iinfo(dtype).max)
-    return dtype.type(combine == "minimum" if dtype.kind == "b" else -np.inf if combine == "maximum" else np.inf)
+        return dtype.type(np.iinfo(dtype).min if is_maximum else np.iinfo(dtype).max)
+    return dtype.type(not is_maximum if dtype.kind == "b" else -np.inf if is_maximum else np.inf)
 
 
 class Entries:
@@ -73,25 +75,25 @@ class Entries:
 
     def compute(self, node: ArrayNode, index: Index) -> Expr:
         """The entry of the result of `node`, from those of its operands."""
-        name, params = node.operation.name, node.operation.params
-        if isinstance(node.operation.primitive, Elementwise):
-            return self.make(name, node.types[0].dtype, tuple([self._broadcast(id, index) for id in node.inputs]))
-        match name:
-            case "constant":
+        primitive, params = node.operation.primitive, node.operation.params
+        if isinstance(primitive, Elementwise):
+            return self.make(primitive, node.types[0].dtype, tuple([self._broadcast(id, index) for id in node.inputs]))
+        match primitive:
+            case sources.constant:
                 return self.expressions.constant(params["literal"].value)
-            case "iota":
+            case sources.iota:
                 return self.expressions.position(index[0])
-            case "size_value":
+            case sources.size_value:
                 return self.expressions.position(self.fixed(params["size"]))
-            case "broadcast":
+            case shapes.broadcast:
                 return self._broadcast(node.inputs[0], index)
-            case "reshape" | "permute" | "slice" | "windows":
+            case shapes.reshape | shapes.permute | slices.slice_ | shapes.windows:
                 return self.at(node.inputs[0], self._operand_index(node, index))
-            case "concatenate":
+            case shapes.concatenate:
                 return self._concatenate(node, index)
-            case "embed" | "update":
+            case slices.embed | slices.update:
                 return self._overlay(node, index)
-            case "gather":
+            case gathers.gather:
                 view, count = self.views[node.inputs[0]], len(node.inputs) - 1
                 offset, rest = self.looked_up(node, view, node.inputs[1:], index)
                 element = combination(view.offset, view.strides[count:], rest, len(self.extents))
@@ -105,16 +107,16 @@ class Entries:
 
     def _operand_index(self, node: ArrayNode, index: Index) -> Index:
         params, rank = node.operation.params, len(self.extents)
-        match node.operation.name:
-            case "permute":
+        match node.operation.primitive:
+            case shapes.permute:
                 return tuple(index[params["axes"].index(axis)] for axis in range(len(index)))
-            case "slice":
+            case slices.slice_:
                 kept = iter(index)
                 entries = params["index"]
                 return tuple(
                     next(kept).scaled(e.step, e.start) if isinstance(e, Span) else self.fixed(e) for e in entries
                 )
-            case "windows":
+            case shapes.windows:
                 axis = params["axis"]
                 return (*index[:axis], combination(0, (1, 1), (index[axis], index[-1]), rank), *index[axis + 1 : -1])
         # A reshape that gets here only splits axes.
@@ -134,14 +136,15 @@ class Entries:
         for id, size, stride in zip(indices, view.type.shape, view.strides):
             term = self.make("checked", INT64, (self.at(id, index[:count]),), node.source, self.fixed(size))
             scale = self.expressions.position(self.fixed(stride))
-            terms.append(term if stride == 1 else self.make("multiply", INT64, (term, scale)))
-        return self.fold("add", terms), index[count:]
+            terms.append(term if stride == 1 else self.make(arithmetic.multiply, INT64, (term, scale)))
+        return self.fold(arithmetic.add, terms), index[count:]
 
-    def fold(self, combine: str, terms: Sequence[Expr]) -> Expr:
+    def fold(self, combine: Elementwise, terms: Sequence[Expr]) -> Expr:
         return functools.reduce(lambda a, b: self.make(combine, a.dtype, (a, b)), terms)
 
     def _unrolled_reduction(self, node: ArrayNode, index: Index) -> Expr:
-        axes, (operand,), combine = node.operation.params["axes"], node.inputs, REDUCTIONS[node.operation.name]
+        axes, (operand,), combine = node.operation.params["axes"], node.inputs, facts_of(node).combine
+        assert combine is not None
         kept, shape = iter(index), self.graph.types[operand].shape
         choices = [[self.fixed(i) for i in range(n)] if axis in axes else [next(kept)] for axis, n in enumerate(shape)]
         terms = [self.at(operand, position) for position in itertools.product(*choices)]
@@ -179,7 +182,7 @@ class Entries:
         tests = [test for i, span in zip(inner, spans) for test in (i.scaled(-1, -1), i.shifted(-span.size))]
 
         def outside() -> Expr:
-            return self.background(node) if node.operation.name == "embed" else self.at(node.inputs[0], index)
+            return self.background(node) if node.operation.primitive is slices.embed else self.at(node.inputs[0], index)
 
         def inside(passed: int) -> Expr:
             if passed == len(tests):

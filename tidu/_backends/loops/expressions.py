@@ -5,11 +5,16 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Container, Iterable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from tidu_rules.built_in import Elementwise
+from tidu_rules.primitives import arithmetic
 from tidu_rules.sizes import Dim, Shape, provably_nonnegative
+
+# "provided" is the first argument, to be stored only where the second is true. Only CUDA's passes bring it in.
+Op: TypeAlias = Elementwise | Literal["constant", "nothing", "load", "position", "guard", "checked", "provided"]
 
 INT64 = np.dtype(np.int64)
 _next_age = itertools.count().__next__
@@ -61,12 +66,12 @@ class Expr:
     - "guard": the first argument where `affine` is negative, else the second. Only the one that is chosen may be
       evaluated. `data` says whether that is usually the first.
     - "checked": the argument as an index into `affine.offset` entries; if it is none, an `IndexError` at `data`.
-    - the name of an elementwise primitive.
+    - an `Elementwise` primitive, applied to the arguments.
     """
 
     __slots__ = ("affine", "age", "args", "data", "dtype", "op")
 
-    def __init__(self, op: str, dtype: np.dtype[Any], args: tuple[Expr, ...], data: Any, affine: Any) -> None:
+    def __init__(self, op: Op, dtype: np.dtype[Any], args: tuple[Expr, ...], data: Any, affine: Any) -> None:
         self.op, self.dtype, self.args, self.data, self.affine = op, dtype, args, data, affine
         self.age = _next_age()  # greater than that of its arguments
 
@@ -78,9 +83,9 @@ class Expressions:
         self._made: dict[tuple[Any, ...], Expr] = {}
 
     def make(
-        self, op: str, dtype: np.dtype[Any], args: tuple[Expr, ...] = (), data: Any = None, affine: Any = None
+        self, op: Op, dtype: np.dtype[Any], args: tuple[Expr, ...] = (), data: Any = None, affine: Any = None
     ) -> Expr:
-        if op == "add" and "nothing" in (args[0].op, args[1].op):
+        if op is arithmetic.add and "nothing" in (args[0].op, args[1].op):
             return args[args[0].op == "nothing"]
         key = (op, dtype, args, data.tobytes() if op == "constant" else data, affine)
         return self._made.setdefault(key, Expr(op, dtype, args, data, affine))
@@ -92,6 +97,11 @@ class Expressions:
         if type(affine.offset) is int and all(stride == 0 for stride in affine.strides):
             return self.constant(np.int64(affine.offset))
         return self.make("position", INT64, affine=affine)
+
+
+def cost_of(op: Op) -> int:
+    """In simple vector instructions."""
+    return 1 if isinstance(op, str) else op._facts.cost
 
 
 def in_order(roots: Iterable[Expr], known: Container[Expr] = ()) -> list[Expr]:

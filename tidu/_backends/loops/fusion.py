@@ -14,7 +14,9 @@ from typing import Any
 from tidu._backends.loops.expressions import Affine, Expr, Expressions, in_order
 from tidu._backends.loops.nest import Item, Nest, Opaque, Slot, Statement, Write
 from tidu._backends.loops.overwrite import loads_of
-from tidu_rules.sizes import Dim, Shape, element_count, estimate, exact_quotient
+from tidu_rules.costs import estimate
+from tidu_rules.primitives import shapes
+from tidu_rules.sizes import Dim, Shape, element_count, exact_quotient
 
 _MOST_LOOP_ACCESSES = 96
 _MOST_SCALAR_ACCESSES = 600
@@ -98,7 +100,9 @@ def _describe(item: Item, loads: list[Expr], position: tuple[int, ...]) -> _Grou
         group.is_at_home &= home is statement.slot
         group.writes[home].add(_walk(statement.target, extents) if statement.kind is Write.ASSIGN else None)
         # The pieces of a concatenation do not overlap.
-        group.writers[home] = item.nodes[0] if item.nodes and item.nodes[0].operation.name == "concatenate" else item
+        group.writers[home] = (
+            item.nodes[0] if item.nodes and item.nodes[0].operation.primitive is shapes.concatenate else item
+        )
         if statement.kind is Write.SCATTER and extents:
             group.extents = None
     return group

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tidu._backends.loops.expressions import Affine, Expr, in_order
+from tidu._backends.loops.expressions import Affine, Expr, Op, in_order
 from tidu._backends.loops.nest import Nest, Slot, Write
 from tidu._backends.memory import Address
+from tidu_rules.built_in import Elementwise
 from tidu_rules.sizes import Dim, Shape
 from tidu_rules.source import Source
 
@@ -39,7 +40,7 @@ class Place(NamedTuple):
 class Line(NamedTuple):
     """An `Expr`, whose arguments are the numbers of earlier lines. `loops` has a bit for each that it varies in."""
 
-    op: str
+    op: Op
     dtype: np.dtype[Any]
     args: tuple[int, ...]
     data: Any
@@ -53,7 +54,7 @@ class Store(NamedTuple):
     kind: Write
     place: Place
     value: int
-    combine: str | None
+    combine: Elementwise | None
     dynamic: int | None
     deferred: bool
 

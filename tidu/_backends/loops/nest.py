@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 from tidu._backends.loops.expressions import Affine, Expr
 from tidu._backends.memory import Address, Array, Buffer
+from tidu_rules.built_in import Elementwise
+from tidu_rules.costs import estimate
 from tidu_rules.operation import ArrayNode
-from tidu_rules.sizes import Dim, Shape, estimate
+from tidu_rules.sizes import Dim, Shape
 from tidu_rules.strides import dense_strides, is_dense
 from tidu_rules.types import ArrayType
 
@@ -82,7 +84,7 @@ class Statement(NamedTuple):
     slot: Slot
     target: Affine
     value: Expr
-    combine: str | None = None
+    combine: Elementwise | None = None
     dynamic: Expr | None = None
 
     @property

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from tidu._backends.loops.expressions import Expr, in_order
 from tidu._backends.loops.nest import Item, Nest, Slot, Write
 from tidu._backends.loops.stages import Stages
-from tidu_rules.sizes import element_count, estimate
+from tidu_rules.costs import estimate
+from tidu_rules.sizes import element_count
 
 _LEAST_POINTS_TO_BORROW = 1 << 15
 

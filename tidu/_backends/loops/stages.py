@@ -8,12 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tidu._backends.families import PIECEWISE, REDUCTIONS, VIEWS
 from tidu._backends.loops.entries import Entries, Index, identity
 from tidu._backends.loops.expressions import Affine, Expr, Expressions, combination, in_order
 from tidu._backends.loops.nest import Item, Nest, Opaque, Slot, Statement, View, Write
 from tidu._backends.loops.storage import SHORT_AXIS, Operands, Storage, dominant_piece, plan_storage
+from tidu_rules.built_in import Elementwise, combiner
+from tidu_rules.facts import Structure, facts_of
 from tidu_rules.operation import ArrayGraph, ArrayNode
+from tidu_rules.primitives import arithmetic, gathers, shapes, slices, sources
 from tidu_rules.primitives.slices import Index as SliceIndex
 from tidu_rules.primitives.slices import Span, indexed_shape, span_along
 from tidu_rules.selections import Selection
@@ -60,21 +62,21 @@ class _Builder:
         graph, inputs = self.graph, [Slot(type, pinned=True) for type in self.graph.input_types]
         self.views.update({id: View.whole(slot, slot.type) for id, slot in zip(graph.inputs, inputs)})
         for node, need in zip(graph.nodes, self.storage.needs):
-            name = node.operation.name
+            primitive = node.operation.primitive
             if need is not Operands.FUSED:
                 outputs = [View.whole(Slot(type), type) for type in node.types]
                 operands = [self._in_memory(node, id, need is Operands.DENSE) for id in node.inputs]
                 self.items.append(Opaque(node, operands, outputs))
                 self.views.update(zip(node.outputs, outputs))
-            elif name == "constant":
+            elif primitive is sources.constant:
                 self._constant(node)
             else:
-                if name in VIEWS and node.inputs[0] in self.views:
+                if facts_of(node).structure is Structure.VIEW and node.inputs[0] in self.views:
                     self._view(node, self.views[node.inputs[0]])
                 if node.outputs[0] in self.storage.stored:
                     result = View.whole(Slot(node.type), node.type)
                     # Laid out as its operand is, a scatter along any axis can take that operand's memory.
-                    if name == "scatter" and (old := self.views.get(node.inputs[0])) and old.is_permutation:
+                    if primitive is gathers.scatter and (old := self.views.get(node.inputs[0])) and old.is_permutation:
                         result = result._replace(strides=old.strides)
                     self._store(node, result)
                     self.views[node.outputs[0]] = result
@@ -87,7 +89,7 @@ class _Builder:
             self.views[node.outputs[0]] = View.whole(slot, node.type)
 
     def _view(self, node: ArrayNode, base: View) -> None:
-        if node.operation.name == "slice":
+        if node.operation.primitive is slices.slice_:
             self.views[node.outputs[0]] = _part(base, node.operation.params["index"])
         elif (strides := Selection(node.operation).strides(base.type.shape, base.strides)) is not None:
             self.views[node.outputs[0]] = View(base.slot, node.type, base.offset, strides)
@@ -109,29 +111,30 @@ class _Builder:
         return view.slot
 
     def _store(self, node: ArrayNode, result: View) -> None:
-        name, params, first = node.operation.name, node.operation.params, node.inputs[0] if node.inputs else -1
-        if name in VIEWS:
+        primitive, params, structure = node.operation.primitive, node.operation.params, facts_of(node).structure
+        first = node.inputs[0] if node.inputs else -1
+        if structure is Structure.VIEW:
             self._copy(node, node.outputs[0], result)
-        elif name in REDUCTIONS and not self._is_unrolled(node):
+        elif structure is Structure.REDUCTION and not self._is_unrolled(node):
             self._reduce(node, result)
-        elif name == "scatter":
+        elif primitive is gathers.scatter:
             self._copy(node, first, result)
             self._scatter(node, result)
-        elif name == "overlap_add":
-            self._fill(node, result, "add")
+        elif primitive is shapes.overlap_add:
+            self._fill(node, result, arithmetic.add)
             self._overlap_add(node, result)
-        elif name not in PIECEWISE or (
+        elif structure is not Structure.PIECEWISE or (
             not self.storage.is_tiny(node.type.shape) and dominant_piece(self.graph, node) is not None
         ):
             self._assign(node, result, lambda entries, index: entries.compute(node, index))
-        elif name == "concatenate":
+        elif primitive is shapes.concatenate:
             start: Dim = 0
             for id in node.inputs:
                 span = Span(start, self.graph.types[id].shape[params["axis"]])
                 self._copy(node, id, _part(result, span_along(node.type.shape, params["axis"], span)))
                 start = start + span.size
         else:
-            if name == "update":
+            if primitive is slices.update:
                 self._copy(node, first, result)
             else:
                 self._assign(node, result, lambda entries, index: entries.background(node))
@@ -160,12 +163,13 @@ class _Builder:
         ):
             nest.copies = source.slot
 
-    def _fill(self, node: ArrayNode, target: View, combine: str) -> None:
+    def _fill(self, node: ArrayNode, target: View, combine: Elementwise) -> None:
         value = self._expressions.constant(identity(combine, target.type.dtype))
         self._assign(node, target, lambda entries, index: value)
 
     def _reduce(self, node: ArrayNode, result: View) -> None:
-        (operand,), axes, combine = node.inputs, node.operation.params["axes"], REDUCTIONS[node.operation.name]
+        (operand,), axes, combine = node.inputs, node.operation.params["axes"], facts_of(node).combine
+        assert combine is not None
         shape = self.graph.types[operand].shape
         if any(type(shape[axis]) is not int or shape[axis] == 0 for axis in axes):
             self._fill(node, result, combine)  # a nest with an empty loop writes nothing
@@ -185,13 +189,13 @@ class _Builder:
             ]
 
     def _scatter(self, node: ArrayNode, result: View) -> None:
-        (_, parts, *indices), combine = node.inputs, node.operation.params["combine"]
+        (_, parts, *indices), combine = node.inputs, combiner(node.operation)
 
         def statement(entries: Entries, index: Index) -> Statement:
             offset, rest = entries.looked_up(node, result, indices, index)
             target = combination(0, result.strides[len(indices) :], rest, len(entries.extents))
             value = entries.at(parts, index)
-            return Statement(Write.SCATTER, result.slot, target, value, None if combine == "set" else combine, offset)
+            return Statement(Write.SCATTER, result.slot, target, value, combine, offset)
 
         # Unrolling an axis of the indices would change the order of the writes.
         self._nest(node, self.graph.types[parts].shape, statement, first_unrolled=self.graph.types[indices[0]].ndim)
@@ -201,7 +205,7 @@ class _Builder:
 
         def statement(entries: Entries, index: Index) -> Statement:
             target = combination(0, strides, index, len(entries.extents))
-            return Statement(Write.SCATTER, result.slot, target, entries.at(node.inputs[0], index), "add")
+            return Statement(Write.SCATTER, result.slot, target, entries.at(node.inputs[0], index), arithmetic.add)
 
         self._nest(node, self.graph.types[node.inputs[0]].shape, statement)
 

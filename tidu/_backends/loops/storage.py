@@ -10,12 +10,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from tidu._backends.families import PIECEWISE, REDUCTIONS, SOURCES, VIEWS
-from tidu_rules.built_in import Elementwise
+from tidu_rules.costs import estimate
+from tidu_rules.facts import Structure, facts_of
 from tidu_rules.operation import ArrayGraph, ArrayNode
+from tidu_rules.primitives import gathers, shapes, slices
 from tidu_rules.primitives.slices import Span
 from tidu_rules.selections import Selection
-from tidu_rules.sizes import Shape, estimate
+from tidu_rules.sizes import Shape
 from tidu_rules.strides import dense_strides, is_dense, only_splits
 from tidu_rules.types import ArrayType
 
@@ -23,68 +24,13 @@ SHORT_AXIS = 4  # an axis up to this long is unrolled
 _DOMINANT = 0.7  # the share of its entries from which one piece makes the others an edge case
 _DEEPEST = 48  # bounds the recursion that builds an expression
 _CHEAP = 6  # a value that costs no more, and reads one array, is recomputed rather than stored
+_MOST_REPEATS = 8  # of each entry of such a value
+_ABOUT_ONCE = 1.1  # evaluations for each entry: slices that overlap at their edges do not count as repeating it
 _NEGLIGIBLE_WORK = 4000  # repeated work that is less than a kernel of its own would cost
+_MODERATE = 24  # the most that a value may cost and be repeated on those grounds
+_MOST_COST = 240  # of one expression
 _LANES = 8
 _LONG_ROW = 64
-_COSTS = {"divide": 3, "reciprocal": 3, "sqrt": 4, "floor_divide": 8, "remainder": 8, "fmod": 8, "gather": 3}
-_TRANSCENDENTAL_COST = 14
-_ONE_INSTRUCTION = frozenset(
-    [
-        "add",
-        "subtract",
-        "multiply",
-        "negative",
-        "square",
-        "absolute",
-        "sign",
-        "signbit",
-        "copysign",
-        "floor",
-        "ceil",
-        "trunc",
-        "rint",
-        "maximum",
-        "minimum",
-        "fmax",
-        "fmin",
-        "where",
-        "cast",
-        "real",
-        "imag",
-        "complex",
-        "conjugate",
-        "equal",
-        "not_equal",
-        "less",
-        "less_equal",
-        "greater",
-        "greater_equal",
-        "isnan",
-        "isinf",
-        "isfinite",
-        "logical_and",
-        "logical_or",
-        "logical_xor",
-        "logical_not",
-        "bitwise_and",
-        "bitwise_or",
-        "bitwise_xor",
-        "invert",
-        "left_shift",
-        "right_shift",
-        "constant",
-        "nothing",
-        "position",
-        "guard",
-        "checked",
-        "load",
-    ]
-)
-
-
-def operation_cost(name: str) -> int:
-    """Roughly, in simple vector instructions."""
-    return 1 if name in _ONE_INSTRUCTION else _COSTS.get(name, _TRANSCENDENTAL_COST)
 
 
 class Operands(enum.Enum):
@@ -130,7 +76,7 @@ def dominant_piece(graph: ArrayGraph, node: ArrayNode) -> int | None:
     index = node.operation.params.get("index", ())
     if any(not isinstance(entry, Span) or entry.step != 1 for entry in index) or len(node.inputs) > 3:
         return None
-    candidates = range(node.operation.name == "update", len(node.inputs))
+    candidates = range(node.operation.primitive is slices.update, len(node.inputs))
     least = _DOMINANT * estimate(node.type.size)
     return next((i for i in candidates if estimate(graph.types[node.inputs[i]].size) >= least), None)
 
@@ -150,35 +96,37 @@ def _required(graph: ArrayGraph, needs: list[Operands], tiny: int) -> set[int]:
         stored.add(base if not dense or is_dense(types[id].shape, strides) else id)
 
     for node, need in zip(graph.nodes, needs):
-        name, first = node.operation.name, node.inputs[0] if node.inputs else -1
+        primitive, structure = node.operation.primitive, facts_of(node).structure
+        first = node.inputs[0] if node.inputs else -1
         if need is not Operands.FUSED:
             stored.update(node.outputs)
             for id in node.inputs:
                 require(id, need is Operands.DENSE)
-        elif name in VIEWS:
+        elif structure is Structure.VIEW:
             step, shape = Selection(node.operation), types[first].shape
-            if name == "reshape" and not only_splits(shape, node.type.shape):
+            if primitive is shapes.reshape and not only_splits(shape, node.type.shape):
                 require(first, dense=step.strides(shape, chain_of(first)[1]) is None)
             base, strides = chain_of(first)
             chains[node.outputs[0]] = base, step.strides(shape, strides)
-        elif name == "gather":
+        elif primitive is gathers.gather:
             require(first, dense=False)
-        elif name in REDUCTIONS:
+        elif structure is Structure.REDUCTION:
             folded = tuple(types[first].shape[axis] for axis in node.operation.params["axes"])
             if not (_is_tiny(folded, SHORT_AXIS) or _is_tiny(types[first].shape, tiny)):
                 stored.update(node.outputs)
-        elif name in ("scatter", "overlap_add") or (
-            name in PIECEWISE and (_is_tiny(node.type.shape, tiny) or dominant_piece(graph, node) is None)
+        elif structure is Structure.INDEXED or (
+            structure is Structure.PIECEWISE
+            and (_is_tiny(node.type.shape, tiny) or dominant_piece(graph, node) is None)
         ):
             stored.update(node.outputs)
-            if name in ("scatter", "update"):
+            if primitive in (gathers.scatter, slices.update):
                 overwritten.add(chain_of(first)[0])
     for id in graph.outputs:
         base, strides = chain_of(id)
         stored.add(base if is_dense(types[id].shape, strides) and types[id].size == types[base].size else id)
     # A small part of an array that is about to be updated is read out first, so that the update can be in place.
     for node in graph.nodes if overwritten else ():
-        base = chain_of(node.inputs[0])[0] if node.operation.name in ("slice", "gather") else -1
+        base = chain_of(node.inputs[0])[0] if node.operation.primitive in (slices.slice_, gathers.gather) else -1
         if base in overwritten and 2 * estimate(node.type.size) <= estimate(types[base].size):
             stored.update(node.outputs)
     return stored
@@ -190,14 +138,15 @@ def _evaluations(graph: ArrayGraph, stored: set[int]) -> list[float]:
     for node in reversed(graph.nodes):
         if not node.inputs or not node.outputs:
             continue
-        (out, *_), name = node.outputs, node.operation.name
+        out, structure = node.outputs[0], facts_of(node).structure
+        is_broadcast = node.operation.primitive is shapes.broadcast
         shape, size = types[out].shape, estimate(types[out].size)
-        passes_on = name in VIEWS and out not in stored
+        passes_on = structure is Structure.VIEW and out not in stored
         for id in node.inputs:
             own = types[id]
-            if passes_on and name != "broadcast":
+            if passes_on and not is_broadcast:
                 asked[id] += asked[out]
-            elif name == "broadcast" or isinstance(node.operation.primitive, Elementwise):
+            elif is_broadcast or structure is Structure.ELEMENTWISE:
                 count = asked[out] if passes_on else size
                 if own.size == 1:  # what does not change in the inner loop is computed outside it
                     count = 1
@@ -218,21 +167,22 @@ def _store_costly(graph: ArrayGraph, stored: set[int], asked: list[float]) -> No
     for node in graph.nodes:
         if not node.outputs or (out := node.outputs[0]) in stored:
             continue
-        name, size = node.operation.name, estimate(types[out].size)
+        structure, size = facts_of(node).structure, estimate(types[out].size)
         cost, depth, arrays = 0, 0, nothing
         for id in set(node.inputs):
             own_cost, own_depth, own_arrays = inline.get(id) or (0, 0, frozenset([id]))
             cost, depth = cost + own_cost, max(depth, own_depth + 1)
             if 2 * estimate(types[id].size) > size:
                 arrays |= own_arrays
-        if name in REDUCTIONS:
+        if structure is Structure.REDUCTION:
             cost = (cost + 1) * folded_count(node, types[node.inputs[0]])
-        elif name not in VIEWS and name not in SOURCES:
-            cost += 1 if name in PIECEWISE else operation_cost(name)
-        is_repeated = name not in VIEWS and cost > 0 and asked[out] > 1.1 * size
-        is_cheap = cost <= _CHEAP and len(arrays) <= 1 and asked[out] <= 8 * size and name not in PIECEWISE
-        is_negligible = cost <= 4 * _CHEAP and (asked[out] - size) * cost <= _NEGLIGIBLE_WORK and len(arrays) <= 3
-        if depth > _DEEPEST or cost > 40 * _CHEAP or (is_repeated and not (is_cheap or is_negligible)):
+        else:
+            cost += facts_of(node).cost
+        is_repeated = structure is not Structure.VIEW and cost > 0 and asked[out] > _ABOUT_ONCE * size
+        is_simple = cost <= _CHEAP and len(arrays) <= 1 and structure is not Structure.PIECEWISE
+        is_cheap = is_simple and asked[out] <= _MOST_REPEATS * size
+        is_negligible = cost <= _MODERATE and (asked[out] - size) * cost <= _NEGLIGIBLE_WORK and len(arrays) <= 3
+        if depth > _DEEPEST or cost > _MOST_COST or (is_repeated and not (is_cheap or is_negligible)):
             stored.add(out)
         else:
             inline[out] = cost, depth, arrays

@@ -23,8 +23,6 @@ _MOST_SPECIALISATIONS = 64
 def compile_graph(
     graph: ArrayGraph, numerics: Numerics, lower_bounds: Mapping[str, int], matches: Sequence[Any] = ()
 ) -> Compiled:
-    if numerics is Numerics.EXACT:
-        raise Error("XLA reorders and contracts arithmetic, so it cannot keep Numerics.EXACT. Use Backend.CPU.")
     return _Translated(graph, lower_bounds, matches)
 
 

@@ -7,9 +7,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy import special
+from scipy.special import _ufuncs
 
 from tidu._backends.stablehlo.arithmetic import ARITHMETIC, Table, absolute, is_nan, plain
 from tidu._backends.stablehlo.writer import NoCounterpart, Tensor, any_of, entrywise, select
+from tidu_rules.built_in import Elementwise
+from tidu_rules.primitives import arithmetic, conversion, digits, transcendental
+from tidu_rules.primitives.special import PRIMITIVES as SCIPY
 
 _exp, _log, _log1p, _sqrt = plain("exponential"), plain("log"), plain("log_plus_one"), plain("sqrt")
 _erfc, _log_gamma, _floor = plain("chlo.erfc"), plain("chlo.lgamma"), plain("floor")
@@ -105,65 +110,65 @@ def _huber(delta: Tensor, r: Tensor) -> Tensor:
 
 
 _FUNCTIONS: Table = {
-    "sqrt": {"fc": _sqrt},
-    "cbrt": {"f": plain("cbrt")},
-    "exp": {"fc": _exp},
-    "exp2": {"f": lambda x: entrywise("power", 2, x), "c": lambda z: _exp(z * math.log(2))},
-    "expm1": {"fc": plain("exponential_minus_one")},
-    "log": {"fc": _log},
-    "log2": _logarithm(2),
-    "log10": _logarithm(10),
-    "log1p": {"fc": _log1p},
-    "sin": {"fc": plain("sine")},
-    "cos": {"fc": plain("cosine")},
-    "tan": {"fc": plain("tan")},
-    "arcsin": {"fc": plain("chlo.asin")},
-    "arccos": {"fc": plain("chlo.acos")},
-    "arctan": {"fc": plain("chlo.atan")},
-    "arctan2": {"f": plain("atan2")},
-    "sinh": {"fc": plain("chlo.sinh")},
-    "cosh": {"fc": plain("chlo.cosh")},
-    "tanh": {"fc": plain("tanh")},
-    "tanh_slope": {"f": lambda x: 4 * _bell(x + x), "c": _complex_tanh_slope},
-    "arcsinh": {"fc": plain("chlo.asinh")},
-    "arccosh": {"fc": plain("chlo.acosh")},
-    "arctanh": {"fc": plain("chlo.atanh")},
-    "expit": {"f": lambda x: 1 / (1 + _exp(-x))},
-    "expit_slope": {"f": _bell},
-    "logaddexp": {"f": _logaddexp},
-    "erf": {"f": plain("chlo.erf")},
-    "erfc": {"f": _erfc},
-    "erfcx": {"f": _erfcx},
-    "erfinv": {"f": plain("chlo.erf_inv")},
-    "erfcinv": {"f": _erfcinv},
-    "ndtr": {"f": lambda x: _erfc(x * -_ROOT_HALF) / 2},
-    "ndtri": {"f": lambda p: _erfcinv(p + p) * -math.sqrt(2)},
-    "log_ndtr": {"f": _log_ndtr},
-    "gammaln": {"f": lambda x: select(x.equals(-np.inf), x, _log_gamma(x))},
-    "gammasgn": {"f": _gamma_sign},
-    "gamma": {"f": lambda x: _gamma_sign(x) * _exp(_log_gamma(x))},
-    "rgamma": {"f": lambda x: select(_is_pole(x), 0, _gamma_sign(x) * _exp(-_log_gamma(x)))},
-    "psi": {"f": lambda x: select(x.equals(0), -1 / x, entrywise("chlo.digamma", x))},
-    "_zeta": {"f": _zeta},
-    "logit": {"f": _logit},
-    "log_expit": {"f": lambda x: entrywise("minimum", x, 0) - _log1p(_exp(-absolute(x)))},
-    "xlogy": {"fc": _weighted(_log)},
-    "xlog1py": {"fc": _weighted(_log1p)},
-    "entr": {"f": lambda x: select(x < 0, -np.inf, -_weighted(_log)(x, x))},
-    "rel_entr": {"f": _relative_entropy},
-    "huber": {"f": _huber},
+    arithmetic.sqrt: {"fc": _sqrt},
+    arithmetic.cbrt: {"f": plain("cbrt")},
+    transcendental.exp: {"fc": _exp},
+    transcendental.exp2: {"f": lambda x: entrywise("power", 2, x), "c": lambda z: _exp(z * math.log(2))},
+    transcendental.expm1: {"fc": plain("exponential_minus_one")},
+    transcendental.log: {"fc": _log},
+    transcendental.log2: _logarithm(2),
+    transcendental.log10: _logarithm(10),
+    transcendental.log1p: {"fc": _log1p},
+    transcendental.sin: {"fc": plain("sine")},
+    transcendental.cos: {"fc": plain("cosine")},
+    transcendental.tan: {"fc": plain("tan")},
+    transcendental.arcsin: {"fc": plain("chlo.asin")},
+    transcendental.arccos: {"fc": plain("chlo.acos")},
+    transcendental.arctan: {"fc": plain("chlo.atan")},
+    transcendental.arctan2: {"f": plain("atan2")},
+    transcendental.sinh: {"fc": plain("chlo.sinh")},
+    transcendental.cosh: {"fc": plain("chlo.cosh")},
+    transcendental.tanh: {"fc": plain("tanh")},
+    transcendental.tanh_slope: {"f": lambda x: 4 * _bell(x + x), "c": _complex_tanh_slope},
+    transcendental.arcsinh: {"fc": plain("chlo.asinh")},
+    transcendental.arccosh: {"fc": plain("chlo.acosh")},
+    transcendental.arctanh: {"fc": plain("chlo.atanh")},
+    transcendental.expit: {"f": lambda x: 1 / (1 + _exp(-x))},
+    transcendental.expit_slope: {"f": _bell},
+    transcendental.logaddexp: {"f": _logaddexp},
+    transcendental.erf: {"f": plain("chlo.erf")},
+    SCIPY[special.erfc]: {"f": _erfc},
+    SCIPY[special.erfcx]: {"f": _erfcx},
+    SCIPY[special.erfinv]: {"f": plain("chlo.erf_inv")},
+    SCIPY[special.erfcinv]: {"f": _erfcinv},
+    SCIPY[special.ndtr]: {"f": lambda x: _erfc(x * -_ROOT_HALF) / 2},
+    SCIPY[special.ndtri]: {"f": lambda p: _erfcinv(p + p) * -math.sqrt(2)},
+    SCIPY[special.log_ndtr]: {"f": _log_ndtr},
+    SCIPY[special.gammaln]: {"f": lambda x: select(x.equals(-np.inf), x, _log_gamma(x))},
+    SCIPY[special.gammasgn]: {"f": _gamma_sign},
+    SCIPY[special.gamma]: {"f": lambda x: _gamma_sign(x) * _exp(_log_gamma(x))},
+    SCIPY[special.rgamma]: {"f": lambda x: select(_is_pole(x), 0, _gamma_sign(x) * _exp(-_log_gamma(x)))},
+    SCIPY[special.psi]: {"f": lambda x: select(x.equals(0), -1 / x, entrywise("chlo.digamma", x))},
+    SCIPY[_ufuncs._zeta]: {"f": _zeta},
+    SCIPY[special.logit]: {"f": _logit},
+    SCIPY[special.log_expit]: {"f": lambda x: entrywise("minimum", x, 0) - _log1p(_exp(-absolute(x)))},
+    SCIPY[special.xlogy]: {"fc": _weighted(_log)},
+    SCIPY[special.xlog1py]: {"fc": _weighted(_log1p)},
+    SCIPY[special.entr]: {"f": lambda x: select(x < 0, -np.inf, -_weighted(_log)(x, x))},
+    SCIPY[special.rel_entr]: {"f": _relative_entropy},
+    SCIPY[special.huber]: {"f": _huber},
 }
 
 ENTRYWISE = ARITHMETIC | _FUNCTIONS
-_ON_HALVES_AS_THEY_ARE = frozenset(["where", "cast", "nextafter", "spacing"])
+_ON_HALVES_AS_THEY_ARE = (conversion.where, conversion.cast, arithmetic.nextafter, digits.spacing)
 
 
-def apply_entrywise(name: str, *operands: Tensor, **params: Any) -> Tensor:
+def apply_entrywise(primitive: Elementwise, *operands: Tensor, **params: Any) -> Tensor:
     """As in NumPy, float16 is computed in float32."""
-    if operands[0].dtype == np.float16 and name not in _ON_HALVES_AS_THEY_ARE:
-        result = apply_entrywise(name, *map(widened, operands), **params)
+    if operands[0].dtype == np.float16 and primitive not in _ON_HALVES_AS_THEY_ARE:
+        result = apply_entrywise(primitive, *map(widened, operands), **params)
         return result.convert(np.float16) if result.dtype == np.float32 else result
-    for kinds, rule in ENTRYWISE[name].items():
+    for kinds, rule in ENTRYWISE[primitive].items():
         if operands[0].dtype.kind in kinds:
             return rule(*operands, **params)
     raise NoCounterpart

@@ -9,6 +9,8 @@ import numpy as np
 
 from tidu._backends.stablehlo.arithmetic import is_nan, make_complex, real
 from tidu._backends.stablehlo.writer import Tensor, any_of, pairs, select
+from tidu_rules.primitive import Primitive
+from tidu_rules.primitives import convolution, fourier, products, triangular
 from tidu_rules.primitives.matrices import SINGULAR
 from tidu_rules.types import ArrayType, real_dtype
 
@@ -118,14 +120,14 @@ def _irfft(x: Tensor, *, size: int, norm: str) -> Tensor:
     return _transform(x, "IRFFT", size, ArrayType((*x.shape[:-1], size), real_dtype(x.dtype)), norm)
 
 
-LINEAR_ALGEBRA: dict[str, Callable[..., Any]] = {
-    "matmul": _matmul,
-    "convolve": _convolve,
-    "convolve_input_gradient": _input_gradient,
-    "convolve_filter_gradient": _filter_gradient,
-    "cholesky": _cholesky,
-    "triangular_solve": _triangular_solve,
-    "fft": _fft,
-    "rfft": _rfft,
-    "irfft": _irfft,
+LINEAR_ALGEBRA: dict[Primitive, Callable[..., Any]] = {
+    products.matmul: _matmul,
+    convolution.convolve: _convolve,
+    convolution.convolve_input_gradient: _input_gradient,
+    convolution.convolve_filter_gradient: _filter_gradient,
+    triangular.cholesky: _cholesky,
+    triangular.triangular_solve: _triangular_solve,
+    fourier.fft: _fft,
+    fourier.rfft: _rfft,
+    fourier.irfft: _irfft,
 }

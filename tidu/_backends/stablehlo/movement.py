@@ -10,6 +10,9 @@ from typing import Any
 
 from tidu._backends.stablehlo.functions import apply_entrywise
 from tidu._backends.stablehlo.writer import Tensor, combiner, select
+from tidu_rules.built_in import Elementwise, combiner_named
+from tidu_rules.primitive import Primitive
+from tidu_rules.primitives import arithmetic, gathers, shapes, slices
 from tidu_rules.primitives.slices import Index, Span, indexed_shape
 
 
@@ -89,14 +92,14 @@ def take(x: Tensor, indices: Sequence[Tensor]) -> Tensor:
     return x.derive("gather", shape, _index_vectors(indices), dimension_numbers=numbers, slice_sizes=sizes)
 
 
-def _put(x: Tensor, parts: Tensor, indices: Sequence[Tensor], combine: str) -> Tensor:
+def _put(x: Tensor, parts: Tensor, indices: Sequence[Tensor], combine: Elementwise | None) -> Tensor:
     """Parts land in any order, and those out of range are dropped."""
     rank, leading = indices[0].ndim, list(range(len(indices)))
     numbers = (
         f"#stablehlo.scatter<update_window_dims = {list(range(rank, parts.ndim))}, inserted_window_dims = {leading}, "
         f"scatter_dims_to_operand_dims = {leading}, index_vector_dim = {rank}>"
     )
-    regions = combiner(x, lambda old, new: new if combine == "set" else apply_entrywise(combine, old, new))
+    regions = combiner(x, lambda old, new: apply_entrywise(combine, old, new) if combine else new)
     return x.derive(
         "scatter", x.shape, _index_vectors(indices), parts, regions=regions, scatter_dimension_numbers=numbers
     )
@@ -116,9 +119,10 @@ def _scatter(x: Tensor, parts: Tensor, *indices: Tensor, combine: str, unique: b
         return x
     if combine == "set" and not unique and math.prod(shape) > 1:  # all but the last write to a place go out of range
         order = x.writer.iota([math.prod(shape)], 0).reshape(shape)
-        last = take(_put(order.full(0, x.shape[: len(places)]), order, places, "maximum"), places)
+        last = take(_put(order.full(0, x.shape[: len(places)]), order, places, arithmetic.maximum), places)
         places[0] = select(last.equals(order), places[0], x.shape[0])
-    return _put(x, parts.broadcast((*shape, *x.shape[len(places) :])), places, combine)
+    merge = None if combine == "set" else combiner_named(combine)
+    return _put(x, parts.broadcast((*shape, *x.shape[len(places) :])), places, merge)
 
 
 def _window_positions(x: Tensor, count: int, size: int) -> list[Tensor]:
@@ -133,21 +137,21 @@ def _windows(x: Tensor, *, axis: int, size: int) -> Tensor:
 def _overlap_add(x: Tensor, *, axis: int) -> Tensor:
     parts = x.move_axis(axis, 0).move_axis(x.ndim - 1, 1)
     count, size, *rest = parts.shape
-    return _put(x.full(0, (count + size - 1, *rest)), parts, _window_positions(x, count, size), "add").move_axis(
-        0, axis
-    )
+    return _put(
+        x.full(0, (count + size - 1, *rest)), parts, _window_positions(x, count, size), arithmetic.add
+    ).move_axis(0, axis)
 
 
-MOVEMENT: dict[str, Callable[..., Any]] = {
-    "broadcast": Tensor.broadcast,
-    "reshape": Tensor.reshape,
-    "permute": Tensor.permute,
-    "concatenate": _concatenate,
-    "slice": _slice,
-    "embed": _embed,
-    "update": _update,
-    "gather": lambda x, *indices: take(x, _wrapped(x, indices)),
-    "scatter": _scatter,
-    "windows": _windows,
-    "overlap_add": _overlap_add,
+MOVEMENT: dict[Primitive, Callable[..., Any]] = {
+    shapes.broadcast: Tensor.broadcast,
+    shapes.reshape: Tensor.reshape,
+    shapes.permute: Tensor.permute,
+    shapes.concatenate: _concatenate,
+    slices.slice_: _slice,
+    slices.embed: _embed,
+    slices.update: _update,
+    gathers.gather: lambda x, *indices: take(x, _wrapped(x, indices)),
+    gathers.scatter: _scatter,
+    shapes.windows: _windows,
+    shapes.overlap_add: _overlap_add,
 }

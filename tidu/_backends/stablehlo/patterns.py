@@ -11,10 +11,12 @@ import numpy as np
 from tidu._backends.coverage import PatternKind
 from tidu._backends.stablehlo.sequences import reduce, reduce_window
 from tidu._backends.stablehlo.writer import Tensor
+from tidu_rules.built_in import combiner_named
+from tidu_rules.primitives.arithmetic import add
 
 
 def _pooling(x: Tensor, *, combine: str, window: Any, stride: Any, dilation: Any) -> list[Tensor]:
-    return [reduce_window(combine, x, window, stride, dilation, [(0, 0)] * x.ndim)]
+    return [reduce_window(combiner_named(combine), x, window, stride, dilation, [(0, 0)] * x.ndim)]
 
 
 def _parts(operands: Sequence[Tensor], roles: Sequence[str], axis: int) -> dict[str, Tensor]:
@@ -32,7 +34,7 @@ def _epsilon(eps: float) -> tuple[float, str]:
 def _training(*operands: Tensor, axis: int, eps: float, roles: Sequence[str]) -> list[Tensor]:
     """XLA takes the variance as the mean square less the squared mean, which cancels unless `x` is centred first."""
     parts, x, (rounded, attribute) = _parts(operands, roles, axis), operands[0], _epsilon(eps)
-    centre = reduce("add", x, axes=[i for i in range(x.ndim) if i != axis]) / (x.type.size // x.shape[axis])
+    centre = reduce(add, x, axes=[i for i in range(x.ndim) if i != axis]) / (x.type.size // x.shape[axis])
     centred = x - centre.broadcast(x.shape, [axis])
     # In this unit the rounded epsilon is the true one.
     unit = math.sqrt(rounded / eps) if x.dtype == np.float64 and rounded != eps else None

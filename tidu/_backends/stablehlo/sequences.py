@@ -8,28 +8,34 @@ from typing import Any
 
 import numpy as np
 
+from tidu._backends.loops.entries import identity
 from tidu._backends.stablehlo.arithmetic import is_nan
 from tidu._backends.stablehlo.functions import apply_entrywise, widened
 from tidu._backends.stablehlo.movement import row, take, with_row
 from tidu._backends.stablehlo.writer import NoCounterpart, Tensor, combiner, fold, pairs, select
+from tidu_rules.built_in import Elementwise, combiner_named
+from tidu_rules.primitive import Primitive
+from tidu_rules.primitives import arithmetic, reductions, sequences, transcendental
 
 
-def _identity(combine: str, dtype: np.dtype[Any]) -> Any:
-    if combine in ("add", "multiply"):
-        return int(combine == "multiply")
-    if dtype.kind in "iu":
-        return np.iinfo(dtype).min if combine == "maximum" else np.iinfo(dtype).max
-    bound = -np.inf if combine == "maximum" else np.inf
-    return {"b": combine == "minimum", "f": bound, "c": complex(bound, bound)}[dtype.kind]
+def _identity(combine: Elementwise, dtype: np.dtype[Any]) -> Any:
+    """Complex numbers are ordered by their real parts and then by their imaginary ones, so a bound needs both."""
+    number = identity(combine, dtype)
+    return complex(number.real, number.real) if dtype.kind == "c" and np.isinf(number) else number
 
 
-def reduce(combine: str, x: Tensor, *, axes: Sequence[int]) -> Tensor:
+def reduce(combine: Elementwise, x: Tensor, *, axes: Sequence[int]) -> Tensor:
     merge = functools.partial(apply_entrywise, combine)
     return fold(widened(x), axes, merge, _identity(combine, x.dtype)).convert(x.dtype)
 
 
 def reduce_window(
-    combine: str, x: Tensor, sizes: Sequence[int], strides: Sequence[int], gaps: Sequence[int], padding: Sequence[Any]
+    combine: Elementwise,
+    x: Tensor,
+    sizes: Sequence[int],
+    strides: Sequence[int],
+    gaps: Sequence[int],
+    padding: Sequence[Any],
 ) -> Tensor:
     rooms = [n + sum(pads) - (size - 1) * gap - 1 for n, pads, size, gap in zip(x.shape, padding, sizes, gaps)]
     return x.derive(
@@ -45,9 +51,9 @@ def reduce_window(
 
 
 def _extremum_index(x: Tensor, *, axis: int, largest: bool) -> Tensor:
-    best = reduce("maximum" if largest else "minimum", x, axes=[axis])
+    best = reduce(arithmetic.maximum if largest else arithmetic.minimum, x, axes=[axis])
     is_best = x.equals(best.broadcast(x.shape, [i for i in range(x.ndim) if i != axis])) | is_nan(x)
-    return reduce("minimum", select(is_best, x.writer.iota(x.shape, axis), x.shape[axis]), axes=[axis])
+    return reduce(arithmetic.minimum, select(is_best, x.writer.iota(x.shape, axis), x.shape[axis]), axes=[axis])
 
 
 def _in_order(step: Callable[..., Tensor], operands: Sequence[Tensor], axis: int, reverse: bool) -> Tensor:
@@ -65,12 +71,13 @@ def _in_order(step: Callable[..., Tensor], operands: Sequence[Tensor], axis: int
 
 
 def _cumulative(x: Tensor, *, axis: int, combine: str, reverse: bool) -> Tensor:
+    merge = combiner_named(combine)
     # A product of later entries may overflow although no running product does.
-    if combine in ("multiply", "logaddexp") or x.dtype.kind == "c":
-        return _in_order(functools.partial(apply_entrywise, combine), [x], axis, reverse)
+    if merge in (arithmetic.multiply, transcendental.logaddexp) or x.dtype.kind == "c":
+        return _in_order(functools.partial(apply_entrywise, merge), [x], axis, reverse)
     sizes = [n if i == axis else 1 for i, n in enumerate(x.shape)]
     padding = [(0, n - 1) if reverse else (n - 1, 0) for n in sizes]
-    return reduce_window(combine, x, sizes, [1] * x.ndim, [1] * x.ndim, padding)
+    return reduce_window(merge, x, sizes, [1] * x.ndim, [1] * x.ndim, padding)
 
 
 def _recurrence(gates: Tensor, terms: Tensor, *, axis: int, reverse: bool) -> Tensor:
@@ -110,14 +117,14 @@ def _searchsorted(table: Tensor, values: Tensor, *, side: str) -> Tensor:
     return writer.loop(lambda bit, count: bit > 0, refine, start)[1]
 
 
-SEQUENCES: dict[str, Callable[..., Any]] = {
-    "reduce_sum": functools.partial(reduce, "add"),
-    "reduce_prod": functools.partial(reduce, "multiply"),
-    "reduce_max": functools.partial(reduce, "maximum"),
-    "reduce_min": functools.partial(reduce, "minimum"),
-    "extremum_index": _extremum_index,
-    "cumulative": _cumulative,
-    "recurrence": _recurrence,
-    "argsort": _argsort,
-    "searchsorted": _searchsorted,
+SEQUENCES: dict[Primitive, Callable[..., Any]] = {
+    reductions.reduce_sum: functools.partial(reduce, arithmetic.add),
+    reductions.reduce_prod: functools.partial(reduce, arithmetic.multiply),
+    reductions.reduce_max: functools.partial(reduce, arithmetic.maximum),
+    reductions.reduce_min: functools.partial(reduce, arithmetic.minimum),
+    reductions.extremum_index: _extremum_index,
+    sequences.cumulative: _cumulative,
+    sequences.recurrence: _recurrence,
+    sequences.argsort: _argsort,
+    sequences.searchsorted: _searchsorted,
 }

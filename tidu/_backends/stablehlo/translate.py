@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from computegraph import Graph
+from tidu._backends.admission import refusal
 from tidu._backends.backend import Backend
 from tidu._backends.stablehlo.functions import ENTRYWISE, apply_entrywise
 from tidu._backends.stablehlo.linear_algebra import LINEAR_ALGEBRA
@@ -15,14 +16,21 @@ from tidu._backends.stablehlo.movement import MOVEMENT, row, with_row
 from tidu._backends.stablehlo.patterns import RAISED
 from tidu._backends.stablehlo.sequences import SEQUENCES
 from tidu._backends.stablehlo.writer import INDEX, NoCounterpart, Tensor, Writer, entrywise, parameters_text, type_text
+from tidu._transforms.control.checkpoint import barrier
+from tidu._transforms.control.scan import scan
+from tidu._transforms.control.switch import switch
+from tidu._transforms.control.while_loop import while_loop
+from tidu._transforms.control.with_size import with_size
 from tidu_rules.errors import Error, ShapeError
 from tidu_rules.operation import ArrayGraph, ArrayNode, Operation, graph_with_sizes
+from tidu_rules.primitive import Primitive
+from tidu_rules.primitives import gathers, sources
 from tidu_rules.sizes import substitute
 from tidu_rules.types import ArrayType
 
 Path: TypeAlias = tuple[tuple[int, int], ...]  # to a body: at each level a node and a position in its `graphs`
 
-_RULES: dict[str, Callable[..., Any]] = {name: functools.partial(apply_entrywise, name) for name in ENTRYWISE}
+_RULES: dict[Primitive, Callable[..., Any]] = {each: functools.partial(apply_entrywise, each) for each in ENTRYWISE}
 _RULES |= MOVEMENT | SEQUENCES | LINEAR_ALGEBRA
 
 
@@ -93,7 +101,9 @@ def _graph(writer: _GraphWriter, graph: ArrayGraph, path: Path, arguments: Seque
         try:
             results = _raised(writer, match, operands) if match else _node(writer, node, path, operands)
         except NoCounterpart:
-            raise Error(_refusal(node, operands), node.source or outer) from None
+            raise Error(_why_untranslatable(node, operands), node.source or outer) from None
+        if not match and node.operation.primitive in _RULES and (reason := refusal(Backend.STABLEHLO, graph, node)):
+            raise Error(f"StableHLO may not compute {node.operation.name}: {reason}.", node.source or outer)
         values.update({id: x.reshape(graph.types[id].shape) for id, x in zip(ids, results, strict=True)})
     writer.source = outer
     return [values[id] for id in graph.outputs]
@@ -102,7 +112,7 @@ def _graph(writer: _GraphWriter, graph: ArrayGraph, path: Path, arguments: Seque
 def _raised(writer: _GraphWriter, match: Any, operands: Sequence[Tensor]) -> list[Tensor]:
     def through(x: Tensor, steps: Sequence[Operation]) -> Tensor:
         for step in steps:
-            x = _RULES[step.name](x, **step.with_sizes(writer.sizes).params)
+            x = _RULES[step.primitive](x, **step.with_sizes(writer.sizes).params)
         return x
 
     params = {name: _sized(value, writer.sizes) for name, value in match.params.items()}
@@ -114,11 +124,11 @@ def _sized(value: Any, sizes: Mapping[str, int]) -> Any:
     return tuple(substitute(item, sizes) for item in value) if type(value) is tuple else value
 
 
-def _refusal(node: ArrayNode, operands: Sequence[Tensor]) -> str:
+def _why_untranslatable(node: ArrayNode, operands: Sequence[Tensor]) -> str:
     operation = node.operation
     if not operation.primitive._built_in:
         return f"StableHLO cannot call the impl of {operation.name}. Give it a def_lowering, or use another backend."
-    if operation.name == "with_size":
+    if operation.primitive is with_size:
         return (
             "StableHLO has no arrays that grow, which reverse mode through this loop needs. Use tidu.scan with the "
             "most steps that it may take, or another backend."
@@ -128,10 +138,10 @@ def _refusal(node: ArrayNode, operands: Sequence[Tensor]) -> str:
 
 
 def _node(writer: _GraphWriter, node: ArrayNode, path: Path, operands: list[Tensor]) -> Sequence[Tensor]:
-    operation, name, params = node.operation, node.operation.name, node.operation.params
-    if not operation.primitive._built_in or not any(name in table for table in (_RULES, _WITH_WRITER, _CONTROL)):
+    operation, primitive, params = node.operation, node.operation.primitive, node.operation.params
+    if not any(primitive in table for table in (_RULES, _WITH_WRITER, _CONTROL)):
         raise NoCounterpart
-    if name in _CONTROL:
+    if primitive in _CONTROL:
         bodies = iter([_Body(writer, graph, (*path, (node.id, i))) for i, graph in enumerate(operation.graphs)])
 
         def held(value: Any) -> Any:
@@ -139,12 +149,13 @@ def _node(writer: _GraphWriter, node: ArrayNode, path: Path, operands: list[Tens
                 tuple(map(held, value)) if type(value) is tuple else next(bodies) if isinstance(value, Graph) else value
             )
 
-        return _CONTROL[name](writer, *operands, **{key: held(value) for key, value in params.items()})
-    if name in _WITH_WRITER:
-        return _WITH_WRITER[name](writer, *operands, **params)
-    if not any(type.size for type in node.types) and name not in ("gather", "scatter"):  # these two still check
+        return _CONTROL[primitive](writer, *operands, **{key: held(value) for key, value in params.items()})
+    if primitive in _WITH_WRITER:
+        return _WITH_WRITER[primitive](writer, *operands, **params)
+    # A gather or a scatter checks its indices even if its result is empty.
+    if not any(type.size for type in node.types) and primitive not in (gathers.gather, gathers.scatter):
         return [_zeros(writer, type) for type in node.types]
-    results = _RULES[name](*operands, **params)
+    results = _RULES[primitive](*operands, **params)
     return [results] if isinstance(results, Tensor) else results
 
 
@@ -205,10 +216,10 @@ def _switch(writer: Writer, index: Tensor, *operands: Tensor, branches: Sequence
     return results[:count]
 
 
-_WITH_WRITER: dict[str, Callable[..., Sequence[Tensor]]] = {
-    "constant": lambda writer, *, literal: [writer.constant(literal.value)],
-    "iota": lambda writer, *, size: [writer.iota([size], 0)],
-    "size_value": lambda writer, *, size: [writer.constant(size, INDEX)],
-    "barrier": lambda writer, *xs: writer.emit("optimization_barrier", xs, [x.type for x in xs]),
+_WITH_WRITER: dict[Primitive, Callable[..., Sequence[Tensor]]] = {
+    sources.constant: lambda writer, *, literal: [writer.constant(literal.value)],
+    sources.iota: lambda writer, *, size: [writer.iota([size], 0)],
+    sources.size_value: lambda writer, *, size: [writer.constant(size, INDEX)],
+    barrier: lambda writer, *xs: writer.emit("optimization_barrier", xs, [x.type for x in xs]),
 }
-_CONTROL: dict[str, Callable[..., Sequence[Tensor]]] = {"scan": _scan, "while_loop": _while_loop, "switch": _switch}
+_CONTROL: dict[Primitive, Callable[..., Sequence[Tensor]]] = {scan: _scan, while_loop: _while_loop, switch: _switch}

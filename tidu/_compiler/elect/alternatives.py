@@ -8,10 +8,11 @@ from typing import NamedTuple
 from computegraph import LocalValueId
 from computegraph.egraph import ClassId, EGraph
 from tidu._backends.coverage import PatternKind
-from tidu._compiler.elect import cost
-from tidu._compiler.elect.products import FUSED, spell_product
+from tidu._compiler.elect.products import FUSED, OWN, spell_product
 from tidu._compiler.recognise import PatternMatch
+from tidu_rules import costs
 from tidu_rules.operation import ArrayGraph, Operation
+from tidu_rules.primitives.reductions import reduce_sum
 from tidu_rules.types import ArrayType
 
 
@@ -53,8 +54,8 @@ def operand_types(graph: ArrayGraph, match: PatternMatch) -> list[ArrayType]:
 
 
 def way_as_written(graph: ArrayGraph, match: PatternMatch) -> str:
-    root = graph.nodes[match.root].operation
-    return root.name if root is match.operation else FUSED
+    is_one_node = graph.nodes[match.root].operation is match.operation and len(match.nodes) == 1
+    return OWN if is_one_node else FUSED
 
 
 class Alternatives:
@@ -80,11 +81,9 @@ class Alternatives:
         def seconds(term: Term | LocalValueId) -> float:
             if not isinstance(term, Term):
                 return 0.0
-            return (
-                known_seconds[term.offer]
-                if term.offer and term.offer in known_seconds
-                else cost.seconds(term.operation, term.operands, term.result)
-            )
+            if term.offer and term.offer in known_seconds:
+                return known_seconds[term.offer]
+            return costs.nanoseconds(term.operation, term.operands, term.result) * 1e-9
 
         chosen = self._egraph.extract(seconds)
         needed = {self._egraph.find(self._root)}
@@ -117,7 +116,8 @@ class Alternatives:
         match = offer.match
 
         def emit(operation: Operation, operands: list[ClassId]) -> ClassId:
-            return self._add(operation, operands, offer if operation.name not in ("reshape", "multiply") else None)
+            does_the_work = offer.way != FUSED or operation.primitive is reduce_sum
+            return self._add(operation, operands, offer if does_the_work else None)
 
         operands = [self._chain(self._class_of(value), steps) for value, steps in zip(match.operands, match.before)]
         if match.kind is PatternKind.MATMUL or match.operation is None:

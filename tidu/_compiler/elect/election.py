@@ -8,16 +8,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from tidu._backends.admission import keeps_bits, servers
 from tidu._backends.backend import Backend
-from tidu._backends.coverage import Numerics, PatternKind
-from tidu._compiler.elect import cost
+from tidu._backends.coverage import Dispatch, Numerics, PatternKind
 from tidu._compiler.elect.alternatives import Alternatives, Cover, Offer, operand_types, way_as_written
 from tidu._compiler.elect.measurement import LEAST_FLOPS, Autotuner, Compile, Trial
 from tidu._compiler.elect.products import BLAS, FUSED, OWN
 from tidu._compiler.elect.rewriting import rewritten
 from tidu._compiler.recognise.match import Path, PatternMatch
+from tidu_rules import costs
+from tidu_rules.facts import Structure
 from tidu_rules.operation import ArrayGraph, Operation
+from tidu_rules.primitives.shapes import permute
 
+MOST_TAPS = 1024  # a convolution kernel lists its taps, so wider hand-written windows stay as they are
 PLAUSIBLE_RATIO = 2.0  # a way that is estimated to be slower than the best by more than this is not timed
 
 
@@ -43,7 +47,7 @@ def elect(
     graph: ArrayGraph, candidates: Sequence[PatternMatch], backend: Backend | None, numerics: Numerics, compile: Compile
 ) -> Election:
     """`compile` makes a function from arrays to a list of arrays out of a core graph, for what has to be timed."""
-    if numerics is Numerics.EXACT or backend is Backend.REFERENCE:
+    if keeps_bits(backend, numerics):
         return Election(graph, (), ())
     state = _ElectionState(backend, Autotuner(compile))
     for match in candidates:
@@ -100,28 +104,25 @@ class _GraphElection:
 
     def ways(self, match: PatternMatch) -> list[str]:
         """How the backend could compute `match`. None at all if its manifest does not cover it."""
-        backend, written = self.backend, way_as_written(self.graph, match)
-        types = operand_types(self.graph, match)
-        dtype, is_on_host = types[0].dtype, backend in (None, Backend.CPU, Backend.BLAS)
-        by_blas = is_on_host and Backend.BLAS.coverage(match.formula).admits(dtype)
-        is_served = (backend or Backend.CPU).coverage(match.formula).admits(dtype)
-        if not (is_served or by_blas):
+        types, written = operand_types(self.graph, match), way_as_written(self.graph, match)
+        backends = servers(self.backend, match.formula, types[0].dtype)
+        if not backends:
             return []
         if match.operation is None:
             return [FUSED]
+        if match.operation.primitive._facts.structure is Structure.CONVOLUTION:
+            return [OWN if math.prod(costs.filter_shape(match.operation, types)[2:]) <= MOST_TAPS else written]
         if match.kind is not PatternKind.MATMUL:
-            taps = math.prod(cost.filter_shape(match.operation, types)[2:])
-            return [match.operation.name if taps <= cost.MOST_TAPS else written]
-        _, *sides = all_sides = cost.product_sides(*types)
-        if written == FUSED and min(sides) <= cost.THIN_SIDE and backend is not Backend.STABLEHLO:
-            return [FUSED]
-        if not is_on_host:
             return [OWN]
-        if backend is Backend.BLAS or not is_served:
-            return [BLAS]
-        if 2 * math.prod(all_sides) < LEAST_FLOPS or min(sides) == 1 or any(type.symbolic for type in types):
+        first, (batch, *sides) = backends[0], costs.product_sides(*types)
+        # What a translated product is fused with is for the other runtime to decide.
+        if written == FUSED and min(sides) <= costs.THIN_SIDE and first.dispatch is not Dispatch.TRANSLATED:
+            return [FUSED]
+        if first is not Backend.CPU:  # no other backend's kernels are timed
+            return [BLAS if first is Backend.BLAS else OWN]
+        if 2 * batch * math.prod(sides) < LEAST_FLOPS or min(sides) == 1 or any(type.symbolic for type in types):
             return list(dict.fromkeys([OWN, written]))
-        return [OWN, FUSED] if backend is Backend.CPU else [OWN, BLAS, FUSED]
+        return [OWN, BLAS, FUSED] if self.backend is None and Backend.BLAS in backends else [OWN, FUSED]
 
     @cached_property
     def uses(self) -> Counter[int]:
@@ -172,7 +173,7 @@ class _GraphElection:
         best: float,
     ) -> dict[str, float]:
         types = operand_types(self.graph, match)
-        sides = cost.product_sides(*types)
+        sides = costs.product_sides(*types)
         if 2 * math.prod(sides) < LEAST_FLOPS or any(type.symbolic for type in types):
             return {}
 
@@ -188,4 +189,4 @@ class _GraphElection:
         for value, steps in zip(match.operands, match.before):
             producer = self.graph.producers.get(value)
             last = steps[-1] if steps else producer and producer.operation
-            yield bool(last and last.name == "permute" and last.params["axes"][-1] != len(last.params["axes"]) - 1)
+            yield bool(last and last.primitive is permute and last.params["axes"][-1] != len(last.params["axes"]) - 1)

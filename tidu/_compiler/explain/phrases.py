@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from tidu._backends.compiled import PlannedKernel
+from tidu._backends.compiled import PlannedKernel, name_of
 from tidu_rules.source import Source
 from tidu_rules.types import ArrayType
 
@@ -46,7 +46,7 @@ def types(all_types: Sequence[ArrayType]) -> str:
 
 def work(kernel: PlannedKernel) -> str:
     """The kernel's name, and each operation that it fused, with how often that occurs."""
-    counts = Counter(node.operation.name for node in kernel.nodes)
+    counts = Counter(map(name_of, kernel.nodes))
     fused = ", ".join(name if count == 1 else f"{name}({count})" for name, count in counts.items()) or "copy"
     return fused if fused == kernel.name else f"{kernel.name}: {fused}"
 

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 
 from computegraph.listing import Tone
+from tidu._backends.admission import computes
 from tidu._backends.compiled import PlannedKernel
 from tidu._compiler.elect import Choice
 from tidu._compiler.explain import phrases
 from tidu._compiler.explain.report import Column, Table
 from tidu._compiler.recognise import PatternMatch
+from tidu_rules.operation import ArrayGraph
+from tidu_rules.primitive import Primitive
+from tidu_rules.source import Source
 
 NUMBER = Column("#", is_number=True, tone=Tone.REMARK)
 PLACE = Column("from", wraps=True, tone=Tone.RESIDUAL)
@@ -56,16 +60,32 @@ def declined_table(kernels: Sequence[PlannedKernel]) -> Table:
     return Table("Declined", columns, rows)
 
 
-def pattern_table(candidates: Sequence[PatternMatch], elected: Sequence[PatternMatch]) -> Table:
-    """Matches that would read alike share a row."""
-    winners = set(elected)
-    alike = Counter((match.kind, match.source, len(match.nodes), match in winners) for match in candidates)
+def pattern_table(core: ArrayGraph, candidates: Sequence[PatternMatch], kernels: Sequence[PlannedKernel]) -> Table:
+    """Each match with the kernels in which its work ended up. Matches that would read alike share a row."""
+    # Later stages renumber nodes, but keep the line and the recorded node that each came from.
+    computed: dict[tuple[Source | None, int | None], list[tuple[Primitive, str]]] = defaultdict(list)
+    for kernel in kernels:
+        for node in filter(computes, kernel.nodes):
+            computed[node.source, node.origin].append(
+                (node.operation.primitive, f"{kernel.backend.value} {kernel.name}")
+            )
+
+    def servers(match: PatternMatch) -> Iterator[str]:
+        graph = core
+        for id, position in match.path:
+            graph = graph.nodes[id].operation.graphs[position]
+        for node in filter(computes, (graph.nodes[id] for id in match.nodes)):
+            found = computed[node.source, node.origin]
+            as_written = [server for primitive, server in found if primitive is node.operation.primitive]
+            yield from as_written or [server for _, server in found]
+
+    alike = Counter((m.kind, m.source, len(m.nodes), tuple(sorted(set(servers(m))))) for m in candidates)
     columns = [Column("pattern"), PLACE, *(Column(name, is_number=True) for name in ("nodes", "matches"))]
     rows = [
-        (kind.value, phrases.places([source]), str(nodes), str(count), "yes" if won else "no")
-        for (kind, source, nodes, won), count in alike.items()
+        (kind.value, phrases.places([source]), str(nodes), str(count), ", ".join(served) or "a larger match")
+        for (kind, source, nodes, served), count in alike.items()
     ]
-    return Table("Patterns", [*columns, Column("elected")], rows)
+    return Table("Patterns", [*columns, Column("served by", wraps=True)], rows)
 
 
 def choice_table(choices: Sequence[Choice]) -> Table:

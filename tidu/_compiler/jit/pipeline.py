@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Mapping
-from typing import Any
 
+from tidu._backends.admission import host_of, keeps_bits
 from tidu._backends.backend import Backend
 from tidu._backends.compiled import Compiled
-from tidu._backends.coverage import Numerics
+from tidu._backends.coverage import Dispatch, Numerics
+from tidu._backends.reference import Reference
 from tidu._compiler.elect import elect
 from tidu._compiler.jit.collector import without_garbage_collection
 from tidu._compiler.jit.plan import Plan
@@ -18,10 +19,11 @@ from tidu._compiler.lower.lower import lower
 from tidu._compiler.recognise import recognise
 from tidu._compiler.simplify import prepare_for_fusion, simplify
 from tidu_rules.operation import ArrayGraph
+from tidu_rules.primitives.triangular import cholesky_adjoint
 from tidu_rules.scope import SCOPE
 
 # Built-ins that have a lowering, but a better kernel of their own on the CPU.
-_NATIVE_ON_CPU = frozenset(["cholesky_adjoint"])
+_NATIVE_ON_CPU = frozenset([cholesky_adjoint])
 
 
 def make_plan(graph: ArrayGraph, numerics: Numerics, backend: Backend | None, lower_bounds: Mapping[str, int]) -> Plan:
@@ -34,30 +36,22 @@ def make_plan(graph: ArrayGraph, numerics: Numerics, backend: Backend | None, lo
 
 
 def _planned(graph: ArrayGraph, numerics: Numerics, backend: Backend | None, lower_bounds: Mapping[str, int]) -> Plan:
-    exact = numerics is Numerics.EXACT or backend is Backend.REFERENCE
-    is_native = not exact and backend in (None, Backend.CPU, Backend.BLAS)
+    exact, host = keeps_bits(backend, numerics), host_of(backend)
+    is_native = not exact and host is Backend.CPU
     environment = Environment(_NATIVE_ON_CPU if is_native else frozenset(), dict(lower_bounds))
     lowered = lower(graph, environment)
     core = simplify(inline(lowered), exact)
     candidates = recognise(core)
-    election = elect(core, candidates, backend, numerics, lambda trial: _compile(trial, numerics, Backend.CPU, {}).run)
-    compiled = _compile(election.graph, numerics, backend, environment.lower_bounds)
+    election = elect(core, candidates, backend, numerics, lambda trial: _compile(trial, numerics, host, {}).run)
+    compiled = _compile(election.graph, numerics, host, environment.lower_bounds)
     stages = graph, lowered, core, election.graph, candidates, election.patterns, election.choices
-    return Plan(*stages, numerics, backend or Backend.CPU, compiled)
+    return Plan(*stages, numerics, backend or host, compiled)
 
 
-def _compile(
-    graph: ArrayGraph, numerics: Numerics, backend: Backend | None, lower_bounds: Mapping[str, int]
-) -> Compiled:
-    if backend is Backend.REFERENCE:
-        from tidu._backends.reference import Reference
-
+def _compile(graph: ArrayGraph, numerics: Numerics, host: Backend, lower_bounds: Mapping[str, int]) -> Compiled:
+    if host is Backend.REFERENCE:
         return Reference(graph, lower_bounds)
-    if backend is Backend.STABLEHLO:
-        from tidu._backends.stablehlo.compile import compile_graph
-
+    compile_graph = importlib.import_module(f"tidu._backends.{host.value}.compile").compile_graph
+    if host.dispatch is Dispatch.TRANSLATED:  # the other runtime fuses, and has operations for some patterns
         return compile_graph(graph, numerics, lower_bounds, recognise(graph))
-    graph = prepare_for_fusion(graph, numerics is Numerics.EXACT)
-    package = "cpu" if backend in (None, Backend.BLAS) else backend.value
-    module: Any = importlib.import_module(f"tidu._backends.{package}.compile")
-    return module.compile_graph(graph, numerics, lower_bounds)
+    return compile_graph(prepare_for_fusion(graph, numerics is Numerics.EXACT), numerics, lower_bounds)

@@ -113,7 +113,7 @@ class Plan:
         tables = [
             plans.kernel_table(kernels),
             plans.declined_table(kernels),
-            plans.pattern_table(self.candidates, self.patterns),
+            plans.pattern_table(self.core, self.candidates, kernels),
             plans.choice_table(self.choices),
             plans.source_table(kernels),
         ]

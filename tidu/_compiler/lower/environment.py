@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,37 +10,14 @@ from tidu._tracing.record.boundary import as_argument, is_array, value_of
 from tidu._tracing.record.recorder import record
 from tidu_rules.errors import Error, RuleError
 from tidu_rules.operation import ArrayGraph, Operation
+from tidu_rules.primitive import Primitive
 from tidu_rules.scope import SCOPE
-from tidu_rules.sizes import Dim
 from tidu_rules.source import Source, definition_source
 from tidu_rules.types import ArrayType
 from tidu_rules.values import Value
 
 # The source of a definition's nodes, which stands for the line of whichever node calls it.
 CALLER = Source("", 0)
-
-
-class OutsideCall(Operation):
-    """A call to the `impl` of a user's primitive. Its name ends in ".impl", so no pass takes it for a built-in."""
-
-    __slots__ = ()
-
-    def __init__(self, operation: Operation) -> None:
-        super().__init__(operation.primitive, operation.params)
-        self.name = f"{operation.primitive.name}.impl"
-
-    def with_params(self, **changes: Any) -> Operation:
-        return OutsideCall(super().with_params(**changes))
-
-    def with_sizes(self, sizes: Mapping[str, Dim]) -> Operation:
-        return OutsideCall(super().with_sizes(sizes)) if self.staged else self
-
-
-@dataclass(frozen=True)
-class Declaration:
-    """A core operation, or an `OutsideCall`."""
-
-    operation: Operation
 
 
 @dataclass(frozen=True)
@@ -54,28 +30,29 @@ class Definition:
 
 @dataclass(frozen=True)
 class Environment:
-    """`declared` names the built-ins that a backend runs whole, although they have a lowering.
+    """`declared` holds the built-ins that a backend runs whole, although they have a lowering.
 
     `lower_bounds` holds the least value of each named size, and gains whatever a definition has to assume.
     """
 
-    declared: frozenset[str] = frozenset()
+    declared: frozenset[Primitive] = frozenset()
     lower_bounds: dict[str, int] = field(default_factory=dict, compare=False)
 
     def defines(self, operation: Operation) -> bool:
         """Whether `operation` has a lowering that this environment uses."""
-        primitive = operation.primitive
-        is_declared = primitive._built_in and primitive.name in self.declared
-        return primitive._lowering is not None and not is_declared and type(operation) is not OutsideCall
+        return operation.primitive._lowering is not None and operation.primitive not in self.declared
 
     def look_up(
         self, operation: Operation, types: tuple[ArrayType, ...], source: Source | None = None
-    ) -> Declaration | Definition:
-        """The meaning of `operation` on operands of `types`. A lowering declines by returning `NotImplemented`."""
+    ) -> Definition | None:
+        """The definition of `operation` on operands of `types`, or None if it is run whole.
+
+        A lowering declines by returning `NotImplemented`.
+        """
         if not isinstance(operation, Operation):
             raise Error(f"{operation!r} is not a primitive, so it has neither a declaration nor a definition.", source)
         body = self._record(operation, types) if self.defines(operation) else None
-        return declare(operation) if body is None else Definition(operation.name, body)
+        return None if body is None else Definition(operation.name, body)
 
     def _record(self, operation: Operation, types: tuple[ArrayType, ...]) -> ArrayGraph | None:
         rule: Any = operation.primitive._lowering
@@ -105,8 +82,3 @@ class Environment:
             actual, promised = (", ".join(map(str, each)) or "nothing" for each in (body.output_types, expected))
             raise refuse(f"returned {actual}, but its infer says {promised}.")
         return None if declined else body
-
-
-def declare(operation: Operation) -> Declaration:
-    is_core = operation.primitive._built_in or operation.graphs or type(operation) is OutsideCall
-    return Declaration(operation if is_core else OutsideCall(operation))

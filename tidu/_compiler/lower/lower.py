@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from tidu._compiler.lower.environment import Declaration, Environment, declare
+from tidu._compiler.lower.environment import Environment
 from tidu._tracing.record.replay import replay
 from tidu_rules.caches import BoundedCache
 from tidu_rules.errors import RuleError
@@ -30,11 +30,11 @@ call = _DefinitionCall("call", replay, lambda *types, name, body: body.output_ty
 
 Signature = tuple[Operation, tuple[ArrayType, ...]]
 # A built-in's lowering reads no closure, so its definition serves every plan.
-_BUILT_IN_CALLS: BoundedCache[tuple[Signature, frozenset[str]], Operation] = BoundedCache(4096)
+_BUILT_IN_CALLS: BoundedCache[tuple[Signature, frozenset[Primitive]], Operation] = BoundedCache(4096)
 
 
 def lower(graph: ArrayGraph, environment: Environment | None = None) -> ArrayGraph:
-    """`graph`, in which each operation is now a declaration or a `call` to a definition, at every depth."""
+    """`graph`, in which each operation is now run whole, or is a `call` to a definition, at every depth."""
     return _Lowering(environment or Environment()).graph(graph)
 
 
@@ -58,7 +58,7 @@ class _Lowering:
         if known := self.defined.get(signature):
             return known
         if signature in self.in_progress:  # a lowering that applies its own primitive unchanged asks for the `impl`
-            return declare(operation).operation.with_graphs(self.graph)
+            return operation.with_graphs(self.graph)
         shared_key = signature, self.environment.declared
         lowered = _BUILT_IN_CALLS.get(shared_key) or self.look_up(node, signature)
         if not self.environment.defines(operation):
@@ -71,16 +71,16 @@ class _Lowering:
         return lowered
 
     def look_up(self, node: ArrayNode, signature: Signature) -> Operation:
-        meaning = self.environment.look_up(*signature, node.source)
-        if isinstance(meaning, Declaration):
-            return meaning.operation.with_graphs(self.graph)
+        definition = self.environment.look_up(*signature, node.source)
+        if definition is None:
+            return node.operation.with_graphs(self.graph)
         if len(self.in_progress) >= DEEPEST_DEFINITION:
             raise RuleError(
-                f"the lowering of {meaning.name} is nested {DEEPEST_DEFINITION} definitions deep. If it calls itself, "
-                "give it a case in which it does not.",
+                f"the lowering of {definition.name} is nested {DEEPEST_DEFINITION} definitions deep. "
+                "If it calls itself, give it a case in which it does not.",
                 definition_source(node.operation.primitive._lowering),
             )
         self.in_progress.append(signature)
-        body = self.graph(meaning.body)
+        body = self.graph(definition.body)
         self.in_progress.pop()
-        return call.bind(name=meaning.name, body=body)
+        return call.bind(name=definition.name, body=body)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from tidu._compiler.lower.environment import OutsideCall
 from tidu._compiler.lower.lower import call
 from tidu._tracing.record.recorder import Recorder
 from tidu_rules.errors import Error
 from tidu_rules.operation import ArrayGraph, ArrayNode, Operation
+from tidu_rules.primitive import Primitive
 from tidu_rules.types import ArrayType
 
 
@@ -20,7 +20,7 @@ def check_recorded(graph: ArrayGraph) -> None:
         _check_structure(graph)
 
 
-def check_core(graph: ArrayGraph, declared: frozenset[str] = frozenset()) -> None:
+def check_core(graph: ArrayGraph, declared: frozenset[Primitive] = frozenset()) -> None:
     """As `check_recorded`, and all that is left is outside calls and built-ins with no lowering, or `declared` ones."""
     check_recorded(graph)
     pending = [graph]
@@ -28,11 +28,9 @@ def check_core(graph: ArrayGraph, declared: frozenset[str] = frozenset()) -> Non
         for node in pending.pop().nodes:
             operation, primitive = node.operation, node.operation.primitive
             pending += operation.graphs
-            if type(operation) is OutsideCall:
-                continue
             _require(primitive is not call, node, "was not inlined")
-            _require(primitive._built_in or bool(operation.graphs), node, "is neither a built-in nor an outside call")
-            _require(primitive._lowering is None or primitive.name in declared, node, "was not lowered")
+            if primitive._built_in:  # a user's lowering may decline, which leaves a call to the `impl`
+                _require(primitive._lowering is None or primitive in declared, node, "was not lowered")
 
 
 def _check_structure(graph: ArrayGraph) -> None:

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from tidu._compiler.recognise.index import GraphIndex
 from tidu._compiler.recognise.match import Path, PatternMatch
 from tidu._compiler.recognise.patterns import batch_norm, layer_norm, matmul, reduce_window, softmax, window_product
+from tidu_rules.facts import Structure, facts_of
 from tidu_rules.operation import ArrayGraph
 
 PATTERNS = (matmul, window_product, reduce_window, batch_norm, layer_norm, softmax)
-_MOVES = frozenset(["reshape", "permute", "broadcast", "slice", "windows", "concatenate", "update"])
 
 
 class Refusal(enum.Enum):
@@ -55,6 +55,7 @@ def _share_out(graph: ArrayGraph, matches: list[PatternMatch]) -> Iterator[Patte
         nodes = tuple(
             id
             for id in match.nodes
-            if graph.nodes[id].operation.name not in _MOVES or owners.setdefault(id, match.root) == match.root
+            if facts_of(graph.nodes[id]).structure not in (Structure.VIEW, Structure.PIECEWISE)
+            or owners.setdefault(id, match.root) == match.root
         )
         yield match if nodes == match.nodes else dataclasses.replace(match, nodes=nodes)

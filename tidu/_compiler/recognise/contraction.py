@@ -11,6 +11,7 @@ from computegraph import LocalValueId
 from tidu._compiler.recognise.index import GraphIndex
 from tidu._compiler.recognise.match import Steps
 from tidu_rules.operation import ArrayNode
+from tidu_rules.primitives import arithmetic, conversion, products, reductions, shapes
 from tidu_rules.primitives.conversion import cast
 from tidu_rules.sizes import Dim, Shape
 
@@ -57,17 +58,17 @@ class Contraction:
 
 def contraction_at(index: GraphIndex, root: ArrayNode) -> Contraction | None:
     """The contraction that ends in `root`: a `matmul` or a `multiply`, or a `reduce_sum` of either."""
-    summed = root.operation.params["axes"] if root.operation.name == "reduce_sum" else ()
+    summed = root.operation.params["axes"] if root.operation.primitive is reductions.reduce_sum else ()
     start, nodes = root.inputs[0] if summed else root.outputs[0], [root.id]
     shape = index.types[start].shape
     labels = tuple(None if n == 1 else axis for axis, n in enumerate(shape))
     terms = _peel(index, Tensor(start, labels), nodes, through_casts=True)
-    product = index.producer(terms.value, "multiply", "matmul")
+    product = index.producer(terms.value, arithmetic.multiply, products.matmul)
     if product is None:
         return None
     nodes.append(product.id)
     sizes, own = dict(enumerate(shape)), [terms.labels] * 2
-    if product.operation.name == "matmul":
+    if product.operation.primitive is products.matmul:
         depth = len(shape)
         sizes[depth] = index.types[product.inputs[0]].shape[-1]
         own = [(*terms.labels[:-1], depth), (*terms.labels[:-2], depth, terms.labels[-1])]
@@ -80,7 +81,9 @@ def contraction_at(index: GraphIndex, root: ArrayNode) -> Contraction | None:
     if any(uses.count(label) < 2 for label, size in sizes.items() if size != 1):
         return None
     dtype = np.promote_types(product.type.dtype, root.type.dtype)
-    return Contraction(root, tuple(nodes), left, right, result, sizes, dtype, product.operation.name == "multiply")
+    return Contraction(
+        root, tuple(nodes), left, right, result, sizes, dtype, product.operation.primitive is arithmetic.multiply
+    )
 
 
 def _broadcast_from(value: LocalValueId, shape: Shape, labels: Labels) -> Tensor:
@@ -91,19 +94,21 @@ def _broadcast_from(value: LocalValueId, shape: Shape, labels: Labels) -> Tensor
 
 def _peel(index: GraphIndex, tensor: Tensor, nodes: list[int], through_casts: bool = False) -> Tensor:
     """Follows the labels back through what only relabels axes. Passes at most one cast, between floats."""
-    while node := index.producer(tensor.value, "permute", "broadcast", "reshape", "cast"):
-        (value,), name = node.inputs, node.operation.name
+    while node := index.producer(tensor.value, shapes.permute, shapes.broadcast, shapes.reshape, conversion.cast):
+        (value,), primitive = node.inputs, node.operation.primitive
         type = index.types[value]
-        if name == "permute":
+        if primitive is shapes.permute:
             tensor = Tensor(
                 value, tuple(label for _, label in sorted(zip(node.operation.params["axes"], tensor.labels)))
             )
-        elif name == "broadcast":
+        elif primitive is shapes.broadcast:
             tensor = _broadcast_from(value, type.shape, tensor.labels)
         elif index.is_unit_reshape(node):
             indices = iter(tensor.indices)
             tensor = Tensor(value, tuple(None if n == 1 else next(indices) for n in type.shape))
-        elif name == "cast" and through_casts and type.inexact and type.dtype.kind == node.type.dtype.kind:
+        elif (
+            primitive is conversion.cast and through_casts and type.inexact and type.dtype.kind == node.type.dtype.kind
+        ):
             tensor, through_casts = Tensor(value, tensor.labels), False
         else:
             break

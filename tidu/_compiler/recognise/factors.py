@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from computegraph import LocalValueId
 from tidu._compiler.recognise.index import GraphIndex
 from tidu_rules.operation import ArrayNode
+from tidu_rules.primitives import arithmetic, conversion, logic, reductions
 from tidu_rules.sizes import Shape, element_count
 
 DEEPEST_PRODUCT = 3
@@ -48,20 +49,22 @@ def factors_of(index: GraphIndex, whole: Factor, nodes: list[int], depth: int = 
     (value, shape), power = whole
     if index.number(value) == 1:
         return []
-    node = index.producer(value, "multiply", "divide", "reciprocal", "sqrt", "power")
+    node = index.producer(
+        value, arithmetic.multiply, arithmetic.divide, arithmetic.reciprocal, arithmetic.sqrt, arithmetic.power
+    )
     passed: list[int] = []
     parts = operands_of(index, node, shape, passed) if node and depth < DEEPEST_PRODUCT else None
     if node is None or parts is None:
         return [whole]
-    name = node.operation.name
-    if name in ("sqrt", "power"):
-        exponent = 0.5 if name == "sqrt" else index.number(parts[1].value)
+    primitive = node.operation.primitive
+    if primitive in (arithmetic.sqrt, arithmetic.power):
+        exponent = 0.5 if primitive is arithmetic.sqrt else index.number(parts[1].value)
         if exponent not in (0.5, -0.5):
             return [whole]
         nodes += (node.id, *passed)
         return [Factor(_radicand(index, parts[0], nodes), power * exponent)]
     nodes += (node.id, *passed)
-    signs = {"multiply": (1, 1), "divide": (1, -1), "reciprocal": (-1,)}[name]
+    signs = (1, 1) if primitive is arithmetic.multiply else (1, -1) if primitive is arithmetic.divide else (-1,)
     return [
         f for part, sign in zip(parts, signs) for f in factors_of(index, Factor(part, power * sign), nodes, depth + 1)
     ]
@@ -69,10 +72,9 @@ def factors_of(index: GraphIndex, whole: Factor, nodes: list[int], depth: int = 
 
 def _radicand(index: GraphIndex, part: Aligned, nodes: list[int]) -> Aligned:
     """A half power is simplified to `sqrt(where(x == -inf, inf, x + 0))`, of which this finds `x`."""
-    guard = index.producer(part.value, "where")
-    test, unsigned = (
-        index.producer(guard.inputs[i], name) if guard else None for i, name in ((0, "equal"), (2, "add"))
-    )
+    guard = index.producer(part.value, conversion.where)
+    test = guard and index.producer(guard.inputs[0], logic.equal)
+    unsigned = guard and index.producer(guard.inputs[2], arithmetic.add)
     if not (guard and test and unsigned) or test.inputs[0] != unsigned.inputs[0]:
         return part
     if [index.number(node.inputs[1]) for node in (test, guard, unsigned)] != [-math.inf, math.inf, 0]:
@@ -84,17 +86,20 @@ def _radicand(index: GraphIndex, part: Aligned, nodes: list[int]) -> Aligned:
 def scaling(node: ArrayNode, value: LocalValueId) -> tuple[LocalValueId, int] | None:
     """What a `multiply` or `divide` scales `value` by, and to which power."""
     a, b = node.inputs
-    if node.operation.name == "divide":
+    if node.operation.primitive is arithmetic.divide:
         return (b, -1) if a == value != b else None
     return None if a == b else (b if a == value else a, 1)
 
 
 def mean_at(index: GraphIndex, value: LocalValueId, nodes: list[int]) -> ArrayNode | None:
     """The `reduce_sum` that `value` is the mean of."""
-    node = index.producer(index.squeezed(value, nodes), "multiply", "divide")
+    node = index.producer(index.squeezed(value, nodes), arithmetic.multiply, arithmetic.divide)
     for summed in node.inputs if node else ():
         passed: list[int] = []
-        total, by = index.producer(index.squeezed(summed, passed), "reduce_sum"), node and scaling(node, summed)
+        total, by = (
+            index.producer(index.squeezed(summed, passed), reductions.reduce_sum),
+            node and scaling(node, summed),
+        )
         if node and total and by:
             shape = index.types[total.inputs[0]].shape
             if _divides_by(index.number(by[0]), by[1], element_count(shape[a] for a in total.operation.params["axes"])):

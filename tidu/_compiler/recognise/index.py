@@ -11,6 +11,8 @@ from computegraph import LocalValueId
 from tidu._backends.coverage import PatternKind
 from tidu._compiler.recognise.match import PatternMatch
 from tidu_rules.operation import ArrayGraph, ArrayNode
+from tidu_rules.primitive import Primitive
+from tidu_rules.primitives import conversion, shapes, sources
 from tidu_rules.sizes import Shape
 
 MOST_TERMS = 128  # in a fold, which bounds the work at each node
@@ -23,21 +25,21 @@ def without_ones(shape: Shape) -> Shape:
 class GraphIndex:
     def __init__(self, graph: ArrayGraph) -> None:
         self.graph, self.types = graph, graph.types
-        self._by_name: defaultdict[str, list[ArrayNode]] = defaultdict(list)
+        self._by_primitive: defaultdict[Primitive, list[ArrayNode]] = defaultdict(list)
         for node in graph.nodes:
-            self._by_name[node.operation.name].append(node)
+            self._by_primitive[node.operation.primitive].append(node)
 
-    def named(self, *names: str) -> list[ArrayNode]:
-        """The nodes of each name in turn, in order."""
-        return [node for name in names for node in self._by_name.get(name, ())]
+    def applications(self, *primitives: Primitive) -> list[ArrayNode]:
+        """The nodes of each primitive in turn, in order."""
+        return [node for primitive in primitives for node in self._by_primitive.get(primitive, ())]
 
-    def producer(self, value: LocalValueId, *names: str) -> ArrayNode | None:
-        """The node that computes `value`, if it has one of `names`."""
+    def producer(self, value: LocalValueId, *primitives: Primitive) -> ArrayNode | None:
+        """The node that computes `value`, if it applies one of `primitives`."""
         node = self.graph.producers.get(value)
-        return node if node is not None and node.operation.name in names else None
+        return node if node is not None and node.operation.primitive in primitives else None
 
-    def consumers(self, value: LocalValueId, *names: str) -> list[ArrayNode]:
-        return [node for node in self._consumers.get(value, ()) if node.operation.name in names]
+    def consumers(self, value: LocalValueId, *primitives: Primitive) -> list[ArrayNode]:
+        return [node for node in self._consumers.get(value, ()) if node.operation.primitive in primitives]
 
     @cached_property
     def _consumers(self) -> dict[LocalValueId, list[ArrayNode]]:
@@ -49,7 +51,7 @@ class GraphIndex:
 
     def is_unit_reshape(self, node: ArrayNode) -> bool:
         """Whether `node` only adds or drops axes of one entry."""
-        if node.operation.name not in ("reshape", "broadcast"):
+        if node.operation.primitive not in (shapes.reshape, shapes.broadcast):
             return False
         return without_ones(self.types[node.inputs[0]].shape) == without_ones(node.type.shape)
 
@@ -63,20 +65,20 @@ class GraphIndex:
 
     def number(self, value: LocalValueId) -> Any:
         """`value` as a Python number if it is a constant with one entry, or a named size. Otherwise None."""
-        while node := self.producer(value, "reshape", "cast"):
+        while node := self.producer(value, shapes.reshape, conversion.cast):
             value = node.inputs[0]
-        if node := self.producer(value, "size_value"):
+        if node := self.producer(value, sources.size_value):
             return node.operation.params["size"]
-        node = self.producer(value, "constant")
+        node = self.producer(value, sources.constant)
         return node.operation.params["literal"].value.item() if node and node.type.size == 1 else None
 
     def folds(
-        self, name: str, is_term: Callable[[LocalValueId], Any]
+        self, combine: Primitive, is_term: Callable[[LocalValueId], Any]
     ) -> Iterator[tuple[ArrayNode, tuple[LocalValueId, ...], tuple[int, ...]]]:
-        """The largest trees of the binary operation `name` over terms of one type: root, terms and node ids."""
+        """The largest trees of the binary primitive `combine` over terms of one type: root, terms and node ids."""
         trees: dict[LocalValueId, tuple[ArrayNode, tuple[LocalValueId, ...], tuple[int, ...]]] = {}
         inner: set[LocalValueId] = set()
-        for node in self.named(name):
+        for node in self.applications(combine):
             if all(value in trees or (is_term(value) and self.types[value] is node.type) for value in node.inputs):
                 (_, left, left_ids), (_, right, right_ids) = (trees.get(v) or (node, (v,), ()) for v in node.inputs)
                 if len(left) + len(right) <= MOST_TERMS and self.types[left[0]] is self.types[right[0]]:
@@ -93,5 +95,8 @@ class GraphIndex:
         named_results: Iterable[LocalValueId] = (),
         **fields: Any,
     ) -> PatternMatch:
+        """`fields` are those of `PatternMatch`. Without `before`, the operands are taken as they are."""
         claimed, results = tuple(sorted({root.id, *nodes})), (*root.outputs, *named_results)
-        return PatternMatch(kind, root.id, claimed, tuple(operands), results, source=root.source, **fields)
+        operands = tuple(operands)
+        fields.setdefault("before", ((),) * len(operands))
+        return PatternMatch(kind, root.id, claimed, operands, results, source=root.source, **fields)

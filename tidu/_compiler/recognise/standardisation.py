@@ -10,6 +10,7 @@ from tidu._compiler.recognise.factors import Aligned, Factor, aligned, factors_o
 from tidu._compiler.recognise.index import GraphIndex
 from tidu._compiler.recognise.match import Steps
 from tidu_rules.operation import ArrayNode
+from tidu_rules.primitives import arithmetic
 from tidu_rules.primitives.reductions import kept_shape
 from tidu_rules.primitives.shapes import broadcast, reshape
 from tidu_rules.sizes import Shape
@@ -36,7 +37,9 @@ class Standardisation:
 
 def standardisations(index: GraphIndex) -> Iterator[list[Standardisation]]:
     """For each, its ever longer readings: before the scale, after it, and after the shift."""
-    for centered in index.named("subtract") if index.named("sqrt", "power") else ():
+    for centered in (
+        index.applications(arithmetic.subtract) if index.applications(arithmetic.sqrt, arithmetic.power) else ()
+    ):
         x, mean = (index.types[value] for value in centered.inputs)
         if x is centered.type and x.dtype.kind == "f" and mean.size != x.size:
             nodes = [centered.id]
@@ -55,7 +58,7 @@ def _scaled(
     steps: int,
 ) -> list[Standardisation]:
     best: list[Standardisation] = []
-    for node in index.consumers(last.outputs[0], "multiply", "divide") if steps else ():
+    for node in index.consumers(last.outputs[0], arithmetic.multiply, arithmetic.divide) if steps else ():
         by = scaling(node, last.outputs[0])
         if by is None or node.type is not centered.type or index.types[by[0]].size == node.type.size != 1:
             continue
@@ -76,7 +79,7 @@ def _reading(
         return None
     variance, eps, nodes, x = factors[0].base, 0.0, list(nodes), centered.inputs[0]
     passed: list[int] = []
-    if (added := index.producer(variance.value, "add")) and (
+    if (added := index.producer(variance.value, arithmetic.add)) and (
         parts := operands_of(index, added, variance.shape, passed)
     ):
         for part, other in (parts, parts[::-1]):
@@ -93,7 +96,7 @@ def _reading(
 
 def _shifted(index: GraphIndex, reading: Standardisation) -> list[Standardisation]:
     (y,), type = reading.root.outputs, reading.root.type
-    for node in index.consumers(y, "add"):
+    for node in index.consumers(y, arithmetic.add):
         other = node.inputs[node.inputs[0] == y]
         if node.type is type and index.types[other].size != type.size:
             nodes = [*reading.nodes, node.id]
@@ -121,14 +124,14 @@ def _own_axes(
 
     if not is_mean(mean):
         return None
-    if difference := index.producer(variance.value, "subtract"):  # the mean square less the squared mean
+    if difference := index.producer(variance.value, arithmetic.subtract):  # the mean square less the squared mean
         nodes.append(difference.id)
         squared = _square_root(index, index.squeezed(difference.inputs[1], nodes), nodes)
         is_own = squared is not None and mean_at(index, squared, nodes) is total
         is_own = is_own and difference.type.size == total.type.size
         return axes if is_own and mean_square_of(difference.inputs[0]) == x else None
     spread = mean_square_of(variance.value)
-    centered = None if spread is None else index.producer(spread, "subtract")
+    centered = None if spread is None else index.producer(spread, arithmetic.subtract)
     if centered is None or centered.inputs[0] != x or not is_mean(aligned(index, centered.inputs[1], nodes)):
         return None
     nodes.append(centered.id)
@@ -137,11 +140,15 @@ def _own_axes(
 
 def _square_root(index: GraphIndex, value: LocalValueId, nodes: list[int]) -> LocalValueId | None:
     """What `value` is the square of."""
-    node = index.producer(value, "square", "multiply", "power")
+    node = index.producer(value, arithmetic.square, arithmetic.multiply, arithmetic.power)
     if node is None or node.type is not index.types[node.inputs[0]]:
         return None
     nodes.append(node.id)
-    is_square = index.number(node.inputs[1]) == 2 if node.operation.name == "power" else len(set(node.inputs)) == 1
+    is_square = (
+        index.number(node.inputs[1]) == 2
+        if node.operation.primitive is arithmetic.power
+        else len(set(node.inputs)) == 1
+    )
     return node.inputs[0] if is_square else None
 
 

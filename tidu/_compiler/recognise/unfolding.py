@@ -9,12 +9,13 @@ from computegraph import LocalValueId
 from tidu._compiler.recognise.index import MOST_TERMS, GraphIndex
 from tidu._compiler.recognise.views import View, assembled, moved
 from tidu_rules.operation import ArrayNode, Operation
-from tidu_rules.primitives import shapes
+from tidu_rules.primitive import Primitive
+from tidu_rules.primitives import arithmetic, shapes, slices
 from tidu_rules.primitives.slices import Index, Span, indexed_shape, slice_, span_along
 
 LONGEST_CHAIN = 16
 DEEPEST_STACKING = 3
-_VIEWS = ("permute", "reshape", "slice", "windows")
+_VIEWS = (shapes.permute, shapes.reshape, slices.slice_, shapes.windows)
 # A part, and the `embed` or `update` that says where it goes.
 _Placed = tuple[ArrayNode, LocalValueId]
 
@@ -28,20 +29,22 @@ class Unfolding(NamedTuple):
     nodes: tuple[int, ...]
 
 
-def unfolding_of(index: GraphIndex, value: LocalValueId, anchor: str = "windows", depth: int = 0) -> Unfolding | None:
+def unfolding_of(
+    index: GraphIndex, value: LocalValueId, anchor: Primitive = shapes.windows, depth: int = 0
+) -> Unfolding | None:
     """`value` as a view of the operand of its earliest `windows`, of what was stacked, or else of its `anchor`."""
     chain: list[ArrayNode] = []
     top = value
     while len(chain) < LONGEST_CHAIN and (node := index.producer(top, *_VIEWS)):
         chain.insert(0, node)
         top = node.inputs[0]
-    names = [node.operation.name for node in chain]
-    start = None if "windows" in names or depth >= DEEPEST_STACKING else _stacked(index, top, depth + 1)
+    applied = [node.operation.primitive for node in chain]
+    start = None if shapes.windows in applied or depth >= DEEPEST_STACKING else _stacked(index, top, depth + 1)
     if start is None:
-        anchor = "windows" if "windows" in names else anchor
-        if anchor not in names:
+        anchor = shapes.windows if shapes.windows in applied else anchor
+        if anchor not in applied:
             return None
-        chain = chain[names.index(anchor) :]
+        chain = chain[applied.index(anchor) :]
         top = chain[0].inputs[0]
         start = Unfolding(top, top, View.whole(index.types[top].shape), ())
     view = _moved_by(start.view, [node.operation for node in chain])
@@ -58,7 +61,7 @@ def _stacked(index: GraphIndex, value: LocalValueId, depth: int) -> Unfolding | 
     """`value` as shifted slices of one array, which were concatenated or written one by one."""
     shape, nodes = index.types[value].shape, []
     places: list[tuple[Index, LocalValueId]] = []
-    if node := index.producer(value, "concatenate"):
+    if node := index.producer(value, shapes.concatenate):
         axis, part = node.operation.params["axis"], index.types[node.inputs[0]]
         if len(node.inputs) > MOST_TERMS or any(index.types[each] is not part for each in node.inputs):
             return None
@@ -66,15 +69,15 @@ def _stacked(index: GraphIndex, value: LocalValueId, depth: int) -> Unfolding | 
         places = [(span_along(shape, axis, Span(i * size, size)), each) for i, each in enumerate(node.inputs)]
     else:
         rest = value
-        while len(places) < MOST_TERMS and (node := index.producer(rest, "update", "embed")):
+        while len(places) < MOST_TERMS and (node := index.producer(rest, slices.update, slices.embed)):
             places.append((node.operation.params["index"], node.inputs[-1]))
             nodes.append(node.id)
-            if node.operation.name == "embed" or not index.producer(node.inputs[1], *_VIEWS):
+            if node.operation.primitive is slices.embed or not index.producer(node.inputs[1], *_VIEWS):
                 break
             rest = node.inputs[0]
     parts: list[Unfolding] = []
     for _, each in places:
-        found = unfolding_of(index, each, "slice", depth)
+        found = unfolding_of(index, each, slices.slice_, depth)
         if found is None or (parts and found.base != parts[0].base):
             return None
         parts.append(found)
@@ -86,16 +89,16 @@ def _stacked(index: GraphIndex, value: LocalValueId, depth: int) -> Unfolding | 
 def foldings(index: GraphIndex) -> Iterator[Unfolding]:
     """The transposes of unfoldings, latest first: chains of `overlap_add`, and sums of embedded slices."""
     passed: set[int] = set()
-    for node in reversed(index.named("overlap_add")):
+    for node in reversed(index.applications(shapes.overlap_add)):
         if node.id not in passed and (found := _transposed(index, node.outputs[0])):
             passed.update(found.nodes)
             yield found
-    if index.named("embed"):
-        for root, terms, nodes in index.folds("add", lambda value: index.producer(value, "embed")):
+    if index.applications(slices.embed):
+        for root, terms, nodes in index.folds(arithmetic.add, lambda value: index.producer(value, slices.embed)):
             embeds = [index.graph.producers[term] for term in terms]
             if found := _summed_slices(index, root, [(node, node.inputs[0]) for node in embeds], nodes):
                 yield found
-        for root in reversed(index.named("update")):
+        for root in reversed(index.applications(slices.update)):
             if root.id not in passed:
                 parts, nodes = _accumulated(index, root)
                 passed.update(nodes)
@@ -108,15 +111,15 @@ def _accumulated(index: GraphIndex, last: ArrayNode) -> tuple[list[_Placed], tup
     parts: list[_Placed] = []
     nodes: list[int] = []
     node: ArrayNode | None = last
-    while node and node.operation.name == "update" and len(parts) < MOST_TERMS:
-        added = index.producer(node.inputs[1], "add")
-        old = added and index.producer(added.inputs[0], "slice")
+    while node and node.operation.primitive is slices.update and len(parts) < MOST_TERMS:
+        added = index.producer(node.inputs[1], arithmetic.add)
+        old = added and index.producer(added.inputs[0], slices.slice_)
         if not (added and old) or (old.inputs[0], old.operation.params) != (node.inputs[0], node.operation.params):
             break
         parts.append((node, added.inputs[1]))
         nodes += (node.id, added.id, old.id)
-        node = index.producer(node.inputs[0], "update", "embed")
-    is_whole = node and node.operation.name == "embed"
+        node = index.producer(node.inputs[0], slices.update, slices.embed)
+    is_whole = node and node.operation.primitive is slices.embed
     return [*parts, (node, node.inputs[0])] if node and is_whole else [], tuple(nodes)
 
 
@@ -126,16 +129,16 @@ def _transposed(index: GraphIndex, total: LocalValueId, start: Unfolding | None 
     value, nodes = start.windows, start.nodes
     operations: list[Operation] = []
     while len(operations) < LONGEST_CHAIN and (
-        node := index.producer(value, "overlap_add", "embed", "permute", "reshape")
+        node := index.producer(value, shapes.overlap_add, slices.embed, shapes.permute, shapes.reshape)
     ):
         (value,), params, nodes = node.inputs, node.operation.params, (*nodes, node.id)
         shape = index.types[value].shape
-        match node.operation.name:
-            case "overlap_add":
+        match node.operation.primitive:
+            case shapes.overlap_add:
                 operations.append(shapes.windows.bind(axis=params["axis"], size=shape[-1]))
-            case "embed":
+            case slices.embed:
                 operations.append(slice_.bind(index=params["index"]))
-            case "permute":
+            case shapes.permute:
                 operations.append(shapes.permute.bind(axes=shapes.inverse_permutation(params["axes"])))
             case _:
                 operations.append(shapes.reshape.bind(shape=shape))
@@ -152,12 +155,14 @@ def _summed_slices(
         placed = moved(View.whole(root.type.shape), slice_.bind(index=writer.operation.params["index"]))
         fits = index.types[part].shape == indexed_shape(writer.operation.params["index"])
         found = _transposed(index, part, Unfolding(part, part, placed, (writer.id,))) if placed and fits else None
-        taken = found and index.producer(found.windows, "slice")
+        taken = found and index.producer(found.windows, slices.slice_)
         if not (found and taken):
             return None
         whole, place = taken.inputs[0], taken.operation.params["index"]
         # The transpose of writing windows one by one clears each of them after it has been read.
-        while (cleared := index.producer(whole, "update")) and _are_apart(cleared.operation.params["index"], place):
+        while (cleared := index.producer(whole, slices.update)) and _are_apart(
+            cleared.operation.params["index"], place
+        ):
             whole, nodes = cleared.inputs[0], (*nodes, cleared.id)
         wholes.add(whole)
         parts.append((place, found.view))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from tidu_rules.operation import Operation
+from tidu_rules.primitives import shapes, slices
 from tidu_rules.primitives.slices import Index, Span
 from tidu_rules.sizes import Shape, exact_quotient
 
@@ -48,11 +49,11 @@ def _digit(size: Any, axis: int, step: Any) -> tuple[Digit, ...]:
 def moved(view: View, operation: Operation) -> View | None:
     """`view` after a permute, reshape, slice or windows. None if the result is not a view of this kind."""
     params = operation.params
-    if operation.name == "permute":
+    if operation.primitive is shapes.permute:
         return replace(view, axes=tuple(view.axes[axis] for axis in params["axes"]))
-    if operation.name == "reshape":
+    if operation.primitive is shapes.reshape:
         return _reshaped(view, params["shape"])
-    if operation.name == "slice":
+    if operation.primitive is slices.slice_:
         return _sliced(view, params["index"])
     axes, axis, size = list(view.axes), params["axis"], params["size"]
     if len(axes[axis]) > 1:

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tidu._compiler.simplify.rewriter import ANY_ELEMENTWISE, Rewriter, Rule
+from tidu._compiler.simplify.rewriter import Rewriter, Rules
+from tidu_rules.facts import Structure
 from tidu_rules.operation import Operation
-from tidu_rules.primitives import arithmetic, conversion, logic
+from tidu_rules.primitives import arithmetic, conversion, logic, sources
 from tidu_rules.primitives.arithmetic import multiply
 from tidu_rules.sizes import Shape
 
@@ -69,9 +70,9 @@ def _decided_choice(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) 
     condition, chosen, other = inputs
     if (decision := r.number(condition)) is not None:
         return r.broadcast(chosen if decision else other, _shape(r, operation, inputs))
-    if (inner := r.made_by(chosen, "where")) and inner.inputs[0] == condition:
+    if (inner := r.made_by(chosen, conversion.where)) and inner.inputs[0] == condition:
         return r.broadcast(r.emit(conversion.where, condition, inner.inputs[1], other), _shape(r, operation, inputs))
-    negation = r.made_by(condition, "invert") or r.made_by(condition, "logical_not")
+    negation = r.made_by(condition, logic.invert, logic.logical_not)
     if negation and r.types[negation.inputs[0]].dtype.kind == "b":
         return r.emit(conversion.where, negation.inputs[0], other, chosen)
     return None
@@ -82,7 +83,8 @@ def _decided_logic(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -
         return None
     for x, other in (inputs, inputs[::-1]):
         if (known := r.number(other)) is not None:
-            return x if bool(known) == operation.name.endswith("and") else r.broadcast(other, r.types[x].shape)
+            is_and = operation.primitive in (logic.logical_and, logic.bitwise_and)
+            return x if bool(known) == is_and else r.broadcast(other, r.types[x].shape)
     return inputs[0] if inputs[0] == inputs[1] else None
 
 
@@ -117,13 +119,16 @@ def _same_dtype(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -> i
     return inputs[0] if r.types[inputs[0]].dtype == operation.params["dtype"] else None
 
 
-RULES: dict[str, list[Rule]] = {
-    "constant": [_uniform_constant],
-    ANY_ELEMENTWISE: [_before_broadcasting, _of_numbers],
-    "multiply": [_times_one],
-    "divide": [_over_power_of_two],
-    "where": [_decided_choice],
-    **{name: [_decided_logic] for name in ("logical_and", "logical_or", "bitwise_and", "bitwise_or")},
-    "power": [_small_power],
-    "cast": [_same_dtype],
+RULES: Rules = {
+    sources.constant: [_uniform_constant],
+    Structure.ELEMENTWISE: [_before_broadcasting, _of_numbers],
+    arithmetic.multiply: [_times_one],
+    arithmetic.divide: [_over_power_of_two],
+    conversion.where: [_decided_choice],
+    **{
+        primitive: [_decided_logic]
+        for primitive in (logic.logical_and, logic.logical_or, logic.bitwise_and, logic.bitwise_or)
+    },
+    arithmetic.power: [_small_power],
+    conversion.cast: [_same_dtype],
 }

@@ -7,17 +7,17 @@ import math
 
 import numpy as np
 
-from tidu._compiler.simplify.rewriter import Rewriter, Rule
+from tidu._compiler.simplify.rewriter import Rewriter, Rules
 from tidu._tracing.record.recorder import record
 from tidu._transforms.control.switch import switch
 from tidu_rules.builder import apply
+from tidu_rules.costs import THIN_SIDE, estimate
 from tidu_rules.operation import Operation
-from tidu_rules.primitives import arithmetic, conversion, logic, reductions
-from tidu_rules.sizes import Shape, estimate
+from tidu_rules.primitives import arithmetic, conversion, logic, reductions, shapes
+from tidu_rules.sizes import Shape
 from tidu_rules.values import Value
 
 _LEAST_TERMS = 1 << 18  # with fewer, a branch costs more than a product kernel saves
-_THIN_SIDE = 4
 
 
 def _padded(shape: Shape, ndim: int) -> Shape:
@@ -26,7 +26,7 @@ def _padded(shape: Shape, ndim: int) -> Shape:
 
 def _sum_before_broadcasting(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -> int | None:
     """Copies along an axis that is kept have equal sums, so only one of them is added up."""
-    spread, axes = r.made_by(inputs[0], "broadcast"), operation.params["axes"]
+    spread, axes = r.made_by(inputs[0], shapes.broadcast), operation.params["axes"]
     if spread is None or r.exact:
         return None
     shape, (x,) = spread.type.shape, spread.inputs
@@ -43,8 +43,8 @@ def _mask_before_multiplying(r: Rewriter, operation: Operation, inputs: tuple[in
 
     A branch tests that, so that an infinity which the mask discards still contributes nothing.
     """
-    chosen, axes = r.made_by(inputs[0], "where"), operation.params["axes"]
-    product = r.made_by(chosen.inputs[1], "multiply") if chosen and r.number(chosen.inputs[2]) == 0 else None
+    chosen, axes = r.made_by(inputs[0], conversion.where), operation.params["axes"]
+    product = r.made_by(chosen.inputs[1], arithmetic.multiply) if chosen and r.number(chosen.inputs[2]) == 0 else None
     if r.exact or not (chosen and product and product.type is chosen.type and product.type.inexact):
         return None
     (mask, _, _), shape = chosen.inputs, product.type.shape
@@ -55,7 +55,7 @@ def _mask_before_multiplying(r: Rewriter, operation: Operation, inputs: tuple[in
     a, b = product.inputs if axes_of(mask) <= axes_of(product.inputs[0]) else product.inputs[::-1]
     left, right = axes_of(a), axes_of(b)
     sides = (left - right - {*axes}, left & right & {*axes}, right - left - {*axes})
-    is_wide = all(estimate(math.prod(shape[axis] for axis in side)) > _THIN_SIDE for side in sides)
+    is_wide = all(estimate(math.prod(shape[axis] for axis in side)) > THIN_SIDE for side in sides)
     if not (is_wide and axes_of(mask) <= left and estimate(product.type.size) >= _LEAST_TERMS):
         return None
     zero = product.type.dtype.type(0)
@@ -77,4 +77,4 @@ def _mask_before_multiplying(r: Rewriter, operation: Operation, inputs: tuple[in
     return r.emit(switch, r.emit(conversion.cast, is_finite, dtype=np.dtype(np.int64)), *operands, branches=branches)
 
 
-RULES: dict[str, list[Rule]] = {"reduce_sum": [_sum_before_broadcasting, _mask_before_multiplying]}
+RULES: Rules = {reductions.reduce_sum: [_sum_before_broadcasting, _mask_before_multiplying]}

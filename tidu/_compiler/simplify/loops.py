@@ -6,17 +6,22 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tidu._backends.families import SOURCES, VIEWS, is_loop_operation
 from tidu._compiler.lower.inline import inline
 from tidu._compiler.lower.lower import lower
-from tidu._compiler.simplify.rewriter import Rewriter, Rule, rewrite
+from tidu._compiler.simplify.rewriter import Rewriter, Rules, rewrite
 from tidu._tracing.record.recorder import record
 from tidu._tracing.record.replay import replay
 from tidu._transforms.batching import vmap_values
+from tidu._transforms.control.checkpoint import barrier
+from tidu._transforms.control.scan import scan
+from tidu._transforms.control.switch import switch
+from tidu._transforms.control.while_loop import while_loop
+from tidu._transforms.control.with_size import with_size
+from tidu_rules.costs import estimate
+from tidu_rules.facts import Structure, facts_of
 from tidu_rules.operation import ArrayGraph, ArrayNode, Operation
 from tidu_rules.primitives import arithmetic, products, shapes
 from tidu_rules.roles import ADJOINT
-from tidu_rules.sizes import estimate
 from tidu_rules.subgraphs import subgraph, with_more_inputs
 from tidu_rules.types import ArrayType
 
@@ -27,11 +32,6 @@ _LEAST_PRODUCT = 256  # multiplications in one trip
 
 def _bodies(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -> tuple[int, ...]:
     return r.add(operation.with_graphs(lambda graph: rewrite(graph, r.rules, r.exact)), inputs)
-
-
-def _cannot_fail(node: ArrayNode) -> bool:
-    name = node.operation.name
-    return name == "matmul" or (is_loop_operation(node) and name not in ("gather", "scatter", "power"))
 
 
 def _depending_only_on(body: ArrayGraph, inputs: Sequence[int], allowed: Any) -> set[int]:
@@ -47,15 +47,15 @@ def _hoist_invariants(
 ) -> tuple[ArrayGraph, list[int]]:
     """The body, with its new constants. Unless the loop surely `runs`, nothing that could raise is moved."""
     fixed = body.inputs[: len(constants)]
-    invariant = _depending_only_on(body, fixed, lambda node: runs or _cannot_fail(node))
+    invariant = _depending_only_on(body, fixed, lambda node: runs or not facts_of(node).may_fail)
     # Views and numbers cost nothing where they are, and would take memory outside.
-    free = _depending_only_on(body, (), lambda node: node.operation.name in VIEWS | SOURCES)
+    free = _depending_only_on(body, (), lambda node: facts_of(node).structure in (Structure.VIEW, Structure.SOURCE))
     wanted = {
         *body.outputs,
         *(id for node in body.nodes if not invariant.issuperset(node.outputs or [-1]) for id in node.inputs),
     }
     for node in reversed(body.nodes):
-        if node.operation.name in VIEWS and node.outputs[0] in wanted:
+        if facts_of(node).structure is Structure.VIEW and node.outputs[0] in wanted:
             wanted.remove(node.outputs[0])
             wanted.add(node.inputs[0])
     hoisted = sorted((wanted & invariant) - free)
@@ -113,7 +113,7 @@ class _Scan:
     def _mapped(self) -> set[int]:
         """The values that depend on no carry."""
         return _depending_only_on(
-            self.body, self._given, lambda node: node.operation.name == "matmul" or is_loop_operation(node)
+            self.body, self._given, lambda node: node.operation.primitive is products.matmul or facts_of(node).fusible
         )
 
     def _for_all_trips(self, ids: Sequence[int]) -> list[int]:
@@ -133,7 +133,7 @@ class _Scan:
 
     def _is_thin(self, node: ArrayNode | None, side: int, stacked: Sequence[int]) -> bool:
         """Whether `node` is a product that is short along axis `side` of its left operand, and cheap to stack for."""
-        if node is None or node.operation.name != "matmul" or node.type.ndim != 2:
+        if node is None or node.operation.primitive is not products.matmul or node.type.ndim != 2:
             return False
         left, types = self.body.types[node.inputs[0]], self.body.types
         fits = estimate(self.length * sum(types[id].nbytes for id in stacked)) <= _MOST_STACKED_BYTES
@@ -164,7 +164,7 @@ class _Scan:
             terms, pending = [], [total]
             while pending:
                 node = body.producers.get(id := pending.pop())
-                is_sum = node and node.operation.name == "add" and node.role is ADJOINT
+                is_sum = node and node.operation.primitive is arithmetic.add and node.role is ADJOINT
                 if node and is_sum and uses[id] == 1:
                     pending += node.inputs
                 else:
@@ -172,7 +172,9 @@ class _Scan:
             carry = body.inputs[len(self.constants) + position]
             for term in terms if carry in terms and uses[carry] == 1 else ():
                 node, views = body.producers.get(term), []
-                while node and node.operation.name in ("reshape", "permute") and uses[node.outputs[0]] == 1:
+                while (
+                    node and node.operation.primitive in (shapes.reshape, shapes.permute) and uses[node.outputs[0]] == 1
+                ):
                     views.append(node.operation)
                     node = body.producers.get(node.inputs[0])
                 if node and self._is_thin(node, 1, node.inputs) and uses[node.outputs[0]] == 1:
@@ -187,7 +189,7 @@ class _Scan:
         turned = {
             node.outputs[0]: node.inputs[0]
             for each in summed
-            if (node := body.producers.get(each.product.inputs[0])) and node.operation.name == "permute"
+            if (node := body.producers.get(each.product.inputs[0])) and node.operation.primitive is shapes.permute
         }
         factors = list(
             dict.fromkeys(turned.get(id, id) if i == 0 else id for s in summed for i, id in enumerate(s.product.inputs))
@@ -217,13 +219,13 @@ class _Scan:
 
 
 def _scan(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -> list[int]:
-    scan = _Scan(r, operation, inputs)
+    loop = _Scan(r, operation, inputs)
     # Stacking would undo the saving that a checkpoint's barrier is there for.
-    may_stack = not r.exact and scan.runs and not any(node.operation.name == "barrier" for node in scan.body.nodes)
+    may_stack = not r.exact and loop.runs and not any(node.operation.primitive is barrier for node in loop.body.nodes)
     if may_stack:
-        scan.lift_products()
-    return scan.finish(may_stack)
+        loop.lift_products()
+    return loop.finish(may_stack)
 
 
-BODY_RULES: dict[str, list[Rule]] = {name: [_bodies] for name in ("scan", "while_loop", "switch", "with_size")}
-RULES: dict[str, list[Rule]] = BODY_RULES | {"scan": [_scan], "while_loop": [_while_loop]}
+BODY_RULES: Rules = {primitive: [_bodies] for primitive in (scan, while_loop, switch, with_size)}
+RULES: Rules = {**BODY_RULES, scan: [_scan], while_loop: [_while_loop]}

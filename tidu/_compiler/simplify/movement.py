@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from tidu._compiler.simplify.rewriter import Rewriter, Rule
+from tidu._compiler.simplify.rewriter import Rewriter, Rules
+from tidu_rules.facts import Structure
 from tidu_rules.operation import Operation
 from tidu_rules.primitives import shapes, slices
 from tidu_rules.primitives.slices import Index, Span, indexed_shape
 
 
 def _of_uniform(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -> int | None:
-    if not r.made_by(inputs[0], "broadcast") or (scalar := r.uniform(inputs[0])) is None:
+    if not r.made_by(inputs[0], shapes.broadcast) or (scalar := r.uniform(inputs[0])) is None:
         return None
     return r.broadcast(scalar, operation.result_types((r.types[inputs[0]],))[0].shape)
 
 
 def _broadcast(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -> int | None:
-    shape, inner = operation.params["shape"], r.made_by(inputs[0], "broadcast")
+    shape, inner = operation.params["shape"], r.made_by(inputs[0], shapes.broadcast)
     if inner or r.types[inputs[0]].shape == shape:
         return r.broadcast(inner.inputs[0] if inner else inputs[0], shape)
     return None
@@ -24,12 +25,12 @@ def _broadcast(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -> in
 def _reshape(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -> int | None:
     (x,), shape = inputs, operation.params["shape"]
     old = r.types[x].shape
-    if (inner := r.made_by(x, "reshape")) or old == shape:
+    if (inner := r.made_by(x, shapes.reshape)) or old == shape:
         return r.reshape(inner.inputs[0] if inner else x, shape)
     if not old:
         return r.broadcast(x, shape)
     # Adding or dropping axes of length 1 is done before a broadcast, so that what follows sees the broadcast.
-    if (inner := r.made_by(x, "broadcast")) and [n for n in old if n != 1] == [n for n in shape if n != 1]:
+    if (inner := r.made_by(x, shapes.broadcast)) and [n for n in old if n != 1] == [n for n in shape if n != 1]:
         narrow = r.types[inner.inputs[0]].shape
         kept = iter(m for m, n in zip((1,) * (len(old) - len(narrow)) + narrow, old) if n != 1)
         return r.broadcast(r.reshape(inner.inputs[0], tuple(1 if n == 1 else next(kept) for n in shape)), shape)
@@ -39,7 +40,7 @@ def _reshape(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -> int 
 def _permute(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -> int | None:
     (x,), axes = inputs, operation.params["axes"]
     shape = r.types[x].shape
-    if inner := r.made_by(x, "permute"):
+    if inner := r.made_by(x, shapes.permute):
         return r.emit(
             shapes.permute, inner.inputs[0], axes=tuple(inner.operation.params["axes"][axis] for axis in axes)
         )
@@ -55,9 +56,9 @@ def _slice(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -> int | 
     (x,), index = inputs, operation.params["index"]
     if is_everything(index, r.types[x].shape):
         return r.reshape(x, indexed_shape(index))
-    if (written := r.made_by(x, "update") or r.made_by(x, "embed")) and written.operation.params["index"] == index:
+    if (written := r.made_by(x, slices.update, slices.embed)) and written.operation.params["index"] == index:
         return written.inputs[-1]
-    if joined := r.made_by(x, "concatenate"):
+    if joined := r.made_by(x, shapes.concatenate):
         axis, start = joined.operation.params["axis"], 0
         for piece in joined.inputs:
             size, entry = r.types[piece].shape[axis], index[axis]
@@ -86,14 +87,14 @@ def _reduction(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -> in
     return r.reshape(inputs[0], tuple(n for axis, n in enumerate(shape) if axis not in axes))
 
 
-RULES: dict[str, list[Rule]] = {
-    "broadcast": [_broadcast],
-    "reshape": [_of_uniform, _reshape],
-    "permute": [_of_uniform, _permute],
-    "slice": [_of_uniform, _slice],
-    "windows": [_of_uniform],
-    "embed": [_placement],
-    "update": [_placement],
-    "concatenate": [_concatenate],
-    **{name: [_reduction] for name in ("reduce_sum", "reduce_prod", "reduce_max", "reduce_min")},
+RULES: Rules = {
+    shapes.broadcast: [_broadcast],
+    shapes.reshape: [_of_uniform, _reshape],
+    shapes.permute: [_of_uniform, _permute],
+    slices.slice_: [_of_uniform, _slice],
+    shapes.windows: [_of_uniform],
+    slices.embed: [_placement],
+    slices.update: [_placement],
+    shapes.concatenate: [_concatenate],
+    Structure.REDUCTION: [_reduction],
 }

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from tidu._compiler.simplify.rewriter import Rewriter, Rule
+from tidu._compiler.simplify.rewriter import Rewriter, Rules
+from tidu_rules.costs import estimate
 from tidu_rules.operation import Operation
-from tidu_rules.primitives import arithmetic, reductions, shapes
-from tidu_rules.sizes import estimate
+from tidu_rules.primitives import arithmetic, products, reductions, shapes
 
 _MOST_UNROLLED_TERMS = 64
 
@@ -29,8 +29,8 @@ def _as_sum(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -> int |
 
 
 def _untransposed(r: Rewriter, id: int) -> int | None:
-    node, ndim = r.made_by(id, shapes.permute.name), r.types[id].ndim
+    node, ndim = r.made_by(id, shapes.permute), r.types[id].ndim
     return node.inputs[0] if node and node.operation.params["axes"] == (*range(ndim - 2), ndim - 1, ndim - 2) else None
 
 
-RULES: dict[str, list[Rule]] = {"matmul": [_as_sum]}
+RULES: Rules = {products.matmul: [_as_sum]}

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from computegraph import GraphBuilder
 from computegraph.operation import PRIMARY, OperationRole
-from tidu_rules.built_in import Elementwise
+from tidu_rules.facts import Structure
 from tidu_rules.operation import ArrayGraph, ArrayNode, Operation
 from tidu_rules.primitive import Primitive
 from tidu_rules.primitives import shapes
@@ -20,13 +20,14 @@ from tidu_rules.types import ArrayType
 
 # Gives the new graph's value (or values) to use in place of an application, or None to leave it be.
 Rule: TypeAlias = Callable[["Rewriter", Operation, tuple[int, ...]], Any]
-ANY_ELEMENTWISE = "any elementwise operation"
+# The rules for a primitive's structure are tried before its own.
+Rules: TypeAlias = Mapping[Primitive | Structure, Sequence[Rule]]
 
 
 class Rewriter:
     """What rules emit is rewritten in turn, so each rule must make its application strictly simpler."""
 
-    def __init__(self, rules: Mapping[str, Sequence[Rule]], exact: bool) -> None:
+    def __init__(self, rules: Rules, exact: bool) -> None:
         self.rules, self.exact = rules, exact
         self.builder: GraphBuilder[Operation] = GraphBuilder()
         self.types: list[ArrayType] = self.builder.types
@@ -57,10 +58,8 @@ class Rewriter:
         return outputs
 
     def _rewritten(self, operation: Operation, inputs: tuple[int, ...]) -> tuple[int, ...] | None:
-        rules = self.rules.get(operation.name, ())
-        if isinstance(operation.primitive, Elementwise):
-            rules = (*self.rules.get(ANY_ELEMENTWISE, ()), *rules)
-        for rule in rules:
+        primitive = operation.primitive
+        for rule in (*self.rules.get(primitive._facts.structure, ()), *self.rules.get(primitive, ())):
             if (result := rule(self, operation, inputs)) is not None:
                 return (result,) if type(result) is int else tuple(result)
         return None
@@ -89,9 +88,9 @@ class Rewriter:
     def reshape(self, id: int, shape: Shape) -> int:
         return id if self.types[id].shape == shape else self.emit(shapes.reshape, id, shape=shape)
 
-    def made_by(self, id: int, name: str) -> ArrayNode | None:
+    def made_by(self, id: int, *primitives: Primitive) -> ArrayNode | None:
         node = self.producers.get(id)
-        return node if node is not None and node.operation.name == name else None
+        return node if node is not None and node.operation.primitive in primitives else None
 
     def uniform(self, id: int) -> int | None:
         """The scalar that every entry of a value equals, if there plainly is one."""
@@ -108,9 +107,7 @@ class Rewriter:
         return not self.exact and self.role is ADJOINT
 
 
-def rewrite(
-    graph: ArrayGraph, rules: Mapping[str, Sequence[Rule]], exact: bool, numbers: Sequence[Any] = ()
-) -> ArrayGraph:
+def rewrite(graph: ArrayGraph, rules: Rules, exact: bool, numbers: Sequence[Any] = ()) -> ArrayGraph:
     """`numbers` take the place of the graph's last inputs, all of whose entries equal them."""
     rewriter, count = Rewriter(rules, exact), len(graph.inputs) - len(numbers)
     inputs = [rewriter.builder.add_input(type, key) for type, key in zip(graph.input_types[:count], graph.input_keys)]

@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections import defaultdict
 
 from tidu._compiler.simplify import arithmetic, broadcast_sums, loops, movement, products, sparse_sums
-from tidu._compiler.simplify.rewriter import Rule, rewrite
+from tidu._compiler.simplify.rewriter import Rule, Rules, rewrite
+from tidu_rules.facts import Structure
 from tidu_rules.operation import ArrayGraph
+from tidu_rules.primitive import Primitive
+from tidu_rules.primitives.products import matmul
 
 
-def _merged(*tables: dict[str, list[Rule]]) -> dict[str, list[Rule]]:
-    merged: dict[str, list[Rule]] = defaultdict(list)
+def _merged(*tables: Rules) -> Rules:
+    merged: dict[Primitive | Structure, list[Rule]] = defaultdict(list)
     for table in tables:
-        for name, rules in table.items():
-            merged[name] += rules
+        for key, rules in table.items():
+            merged[key] += rules
     return dict(merged)
 
 
@@ -28,5 +31,5 @@ def simplify(graph: ArrayGraph, exact: bool = False) -> ArrayGraph:
 
 def prepare_for_fusion(graph: ArrayGraph, exact: bool = False) -> ArrayGraph:
     """For the backends that generate loop nests, once patterns have been elected."""
-    has_products = any(node.operation.name == "matmul" or node.operation.graphs for node in graph.nodes)
+    has_products = any(node.operation.primitive is matmul or node.operation.graphs for node in graph.nodes)
     return rewrite(graph, _FOR_FUSION, exact) if has_products else graph

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from tidu._compiler.simplify.rewriter import Rewriter, Rule
+from tidu._compiler.simplify.rewriter import Rewriter, Rules
+from tidu_rules.costs import estimate
 from tidu_rules.operation import ArrayNode, Operation
-from tidu_rules.primitives import shapes, slices
+from tidu_rules.primitives import arithmetic, gathers, logic, shapes, slices
 from tidu_rules.primitives.slices import Index, Span
-from tidu_rules.sizes import estimate
 
 _LEAST_SIZE = 10  # a smaller array is unrolled into scalars, where its zeros vanish
 _MOST_PIECES = 16
@@ -15,7 +15,7 @@ _MOST_PIECES = 16
 def _pieces(r: Rewriter, id: int) -> list[tuple[Index, int]] | None:
     """The parts of a value that is zeros with a few parts written in, or None."""
     pieces: list[tuple[Index, int]] = []
-    while len(pieces) < _MOST_PIECES and (node := r.made_by(id, "update") or r.made_by(id, "embed")):
+    while len(pieces) < _MOST_PIECES and (node := r.made_by(id, slices.update, slices.embed)):
         pieces.append((node.operation.params["index"], node.inputs[-1]))
         if len(node.inputs) == 1:
             return pieces
@@ -49,21 +49,22 @@ def _joined(r: Rewriter, pieces: list[tuple[Index, int]], shape: tuple[int, ...]
 
 
 def _scatter_into_zeros(r: Rewriter, id: int) -> ArrayNode | None:
-    node = r.made_by(id, "scatter")
+    node = r.made_by(id, gathers.scatter)
     return node if node and node.operation.params["combine"] == "add" and r.number(node.inputs[0]) == 0 else None
 
 
 def _add_part(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -> int | None:
     whole = r.types[inputs[0]]
-    if not r.may_reorder or r.types[inputs[1]] is not whole or (operation.name != "add" and whole.dtype.kind != "b"):
+    is_sum = operation.primitive is arithmetic.add or whole.dtype.kind == "b"
+    if not (r.may_reorder and is_sum and r.types[inputs[1]] is whole):
         return None
     for total, term in (inputs, inputs[::-1]):
         if scattered := _scatter_into_zeros(r, term):
             return r.emit_all(scattered.operation, (total, *scattered.inputs[1:]))[0]
-        if (turned := r.made_by(term, "permute")) and _scatter_into_zeros(r, turned.inputs[0]):
+        if (turned := r.made_by(term, shapes.permute)) and _scatter_into_zeros(r, turned.inputs[0]):
             total = r.emit(shapes.permute, total, axes=shapes.inverse_permutation(turned.operation.params["axes"]))
             return r.emit_all(turned.operation, r.emit_all(operation, (total, *turned.inputs)))[0]
-        placed = r.made_by(term, "embed")
+        placed = r.made_by(term, slices.embed)
         if not placed or estimate(whole.size) < _LEAST_SIZE:
             continue
         (part,), index = placed.inputs, placed.operation.params["index"]
@@ -87,4 +88,4 @@ def _add_zero(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -> int
 
 
 # The masks of cotangents are joined by or, which is what addition is on booleans.
-RULES: dict[str, list[Rule]] = {"add": [_add_zero, _add_part], "logical_or": [_add_part]}
+RULES: Rules = {arithmetic.add: [_add_zero, _add_part], logic.logical_or: [_add_part]}

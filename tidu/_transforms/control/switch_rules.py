@@ -20,19 +20,12 @@ from tidu.ad._forward import jvp_graph
 from tidu.ad._rule_builder import RuleBuilder
 from tidu.ad._transpose import Cotangent
 from tidu.ad._transposition import MASKED, Cotangents, Transposition, common_state, mask_of, state_of, unzipped, zipped
-from tidu_rules.built_in import Movement
+from tidu_rules.facts import facts_of
 from tidu_rules.operation import ArrayGraph
 from tidu_rules.partitions import halves, merged, present, spread, unmarked
-from tidu_rules.primitives.gathers import gather, scatter
 from tidu_rules.sizes import Dim
 from tidu_rules.subgraphs import reached_outputs, with_outputs
 from tidu_rules.values import Value
-
-# These neither fail nor make a NaN of a finite number, so any example may run them.
-_HARMLESS = frozenset(
-    {"constant", "add", "subtract", "negative", "multiply", "square", "absolute", "maximum", "minimum", "where"}
-    | {"sin", "cos", "tanh", "expit", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
-)
 
 
 @switch.def_forward
@@ -119,7 +112,7 @@ def _run_where(taken: Any, branch: ArrayGraph, operands: Sequence[Value], batche
     def run(graph: ArrayGraph, *given: Value) -> list[Value]:
         return vmap_graph(graph, batched, [True] * len(graph.outputs), size, *given)
 
-    if all(_is_harmless(node.operation.primitive) for node in branch.nodes):
+    if all(facts_of(node).harmless for node in branch.nodes):
         return run(branch, *operands)
     # Constant results stay outside the guard, where a zero tangent can be seen to be zero.
     varies = reached_outputs(branch, [True] * len(operands))
@@ -137,9 +130,3 @@ def _run_where(taken: Any, branch: ArrayGraph, operands: Sequence[Value], batche
     anyone = as_value(np.any(taken).astype(np.int64))
     results = switch_values(anyone, [untaken, with_stand_ins], [as_value(taken), *operands])
     return merged(results, run(constant, *operands), varies)
-
-
-def _is_harmless(primitive: Any) -> bool:
-    if isinstance(primitive, Movement):
-        return primitive not in (gather, scatter)
-    return primitive._built_in and primitive.name in _HARMLESS

@@ -12,9 +12,10 @@ from tidu._backends.cuda.compile import compile_graph
 from tidu._backends.cuda.device import OPTIONS, module_source
 from tidu._backends.cuda.libraries import ROUTINES
 from tidu._backends.cuda.schedule import schedule
-from tidu._backends.families import PIECEWISE, REDUCTIONS, VIEWS
+from tidu_rules.built_in import BUILT_INS, Elementwise
+from tidu_rules.primitives.conversion import where
 
-NAMES = sorted(elements.NAMES - {"where"})
+ENTRYWISE = [primitive for primitive in elements.FORMS if primitive is not where]
 draw = np.random.default_rng(0).normal
 
 
@@ -34,23 +35,12 @@ REDUCED = draw(size=(5, 301)), draw(size=(700, 7)), draw(size=(6, 5, 13)), draw(
 
 def test_entrywise_operations_keep_numpys_meaning_on_awkward_values(cupy):
     dtypes = ["bool", "int8", "uint16", "int64", "float32", "float64"]
-    require_agreement([application for dtype in dtypes for application in on_edges(NAMES, dtype)], on_cuda)
+    require_agreement([application for dtype in dtypes for application in on_edges(ENTRYWISE, dtype)], on_cuda)
 
 
 def test_other_operations_agree_with_the_reference_on_their_samples(cupy):
-    names = {
-        *VIEWS,
-        *PIECEWISE,
-        *REDUCTIONS,
-        *ROUTINES,
-        "gather",
-        "scatter",
-        "overlap_add",
-        "where",
-        "constant",
-        "iota",
-    }
-    require_agreement(sampled(sorted(names)), on_cuda)
+    fusible = [each for each in BUILT_INS.values() if each._facts.fusible and not isinstance(each, Elementwise)]
+    require_agreement(sampled([*fusible, *ROUTINES, where]), on_cuda)
 
 
 def test_ties_nans_repeated_indices_and_empty_axes_are_treated_as_in_numpy(cupy):
@@ -80,7 +70,7 @@ def test_indices_are_64_bits_wide_only_where_they_must_be():
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="compiling for a card needs the CUDA toolkit")
 def test_the_kernels_compile_for_sm_90(tmp_path):
-    applications = [each for dtype in ("int8", "float32", "float64") for each in on_edges(NAMES, dtype)]
+    applications = [each for dtype in ("int8", "float32", "float64") for each in on_edges(ENTRYWISE, dtype)]
     graphs = [
         side_by_side(applications + structural(["float32", "bool", "complex64"]))[0],
         tidu.jit(reductions, backend=tidu.Backend.REFERENCE).plan(*REDUCED).core,

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 import tidu
-from tidu._backends.families import is_loop_operation
 from tidu._backends.loops.expressions import Affine
 from tidu._backends.loops.fusion import common_loops, fuse
 from tidu._backends.loops.listing import coalesced_loops, expressions_of, list_nest
 from tidu._backends.loops.overwrite import Overwriter
 from tidu._backends.loops.stages import build_stages
 from tidu._backends.loops.storage import Operands
+from tidu_rules.facts import facts_of
+from tidu_rules.primitives.transcendental import exp
 from tidu_rules.sizes import Size
 
 MATRIX = np.ones((200, 300))
@@ -18,7 +19,7 @@ MATRIX = np.ones((200, 300))
 
 def stages_of(function, *arguments):
     graph = tidu.jit(function).plan(*arguments).core
-    return build_stages(graph, lambda node: Operands.FUSED if is_loop_operation(node) else Operands.DENSE)
+    return build_stages(graph, lambda node: Operands.FUSED if facts_of(node).fusible else Operands.DENSE)
 
 
 def nests_of(function, *arguments):
@@ -40,7 +41,7 @@ def test_sibling_reductions_share_a_pass_and_their_operand_stays_in_registers():
         return y.sum(0), y.sum(1), y.max()
 
     (nest,) = nests_of(sums, MATRIX)
-    assert len(nest.statements) == 3 and operations_in(nest).count("exp") == 1
+    assert len(nest.statements) == 3 and operations_in(nest).count(exp) == 1
 
 
 @pytest.mark.parametrize(("function", "stores"), [(np.exp, 2), (lambda x: 2 * x + 1, 1)])

@@ -8,6 +8,7 @@ from tidu._backends.stablehlo.functions import ENTRYWISE
 from tidu._backends.stablehlo.linear_algebra import LINEAR_ALGEBRA
 from tidu._backends.stablehlo.movement import MOVEMENT
 from tidu._backends.stablehlo.sequences import SEQUENCES
+from tidu_rules.primitives.sources import constant, iota
 
 pytest.importorskip("jax", reason="running StableHLO needs the xla extra")
 
@@ -17,11 +18,11 @@ def on_xla(graph):
 
 
 def test_operations_that_are_not_entrywise_agree_with_the_reference_on_their_samples():
-    require_agreement(sampled([*MOVEMENT, *SEQUENCES, *LINEAR_ALGEBRA, "constant", "iota"]), on_xla)
+    require_agreement(sampled([*MOVEMENT, *SEQUENCES, *LINEAR_ALGEBRA, constant, iota]), on_xla)
 
 
 def test_complex_functions_agree_with_the_reference_on_their_samples():
-    served = [name for name, rules in ENTRYWISE.items() if "c" in "".join(rules)]
+    served = [primitive for primitive, rules in ENTRYWISE.items() if "c" in "".join(rules)]
     require_agreement([(op, xs) for op, xs in sampled(served) if xs[0].dtype.kind == "c"], on_xla)
 
 
@@ -32,7 +33,8 @@ def test_entrywise_operations_keep_numpys_meaning_on_awkward_values(dtype):
 
 
 def test_half_precision_is_computed_as_in_numpy():
-    require_agreement(on_edges(["add", "floor_divide", "hypot", "log2", "cast", "less"], "float16"), on_xla)
+    names = ["add", "floor_divide", "hypot", "log2", "cast", "less"]
+    require_agreement(on_edges(map(BUILT_INS.get, names), "float16"), on_xla)
 
 
 def test_signed_and_unsigned_integers_compare_exactly():

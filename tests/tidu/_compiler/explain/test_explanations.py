@@ -1,4 +1,5 @@
 import dataclasses
+import re
 import runpy
 import subprocess
 import sys
@@ -52,12 +53,44 @@ def test_every_form_of_a_plan_says_what_its_data_does(plan):
         assert f"test_explanations.py:{FIRST}'" in text and "Patterns" in text
 
 
-def test_a_plan_shows_timed_choices_and_candidates_that_lost(plan):
+def served(plan):
+    """For each row of the table of patterns, its kind and its last column."""
+    table = plan.describe().partition("Patterns\n")[2].partition("\n\n")[0]
+    return [(cells[0], cells[-1]) for line in table.splitlines()[1:] if (cells := re.split(" {2,}", line.strip()))]
+
+
+@pytest.mark.parametrize(
+    ("kind", "function"),
+    [
+        ("softmax", lambda x: tidu.special.softmax(x, -1)),
+        ("softmax", lambda x: tidu.scan(lambda _, row: (None, tidu.special.softmax(row, -1)), None, x)[1]),
+        ("layer norm", lambda x: (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5)),
+        ("batch norm training", lambda x: tidu.nn.batch_norm(x, 2.0, 1.0)[0]),
+        ("reduce window", lambda x: x.reshape(12, 12, 6, 2, 6, 2).max((3, 5))),
+    ],
+)
+def test_a_plan_says_that_fused_loops_serve_a_pattern_with_no_kernel_of_its_own(kind, function):
+    x = np.ones((12, 12, 12, 12))
+    assert served(tidu.jit(function).plan(x)) == [(kind, "cpu loop")]
+
+
+def test_a_plan_names_each_kernel_that_has_a_share_in_a_pattern():
+    def attention(a, b):
+        return tidu.special.softmax((a[:, :, None] * b).sum(1), -1)
+
+    def rows(**options):
+        return served(tidu.jit(attention, **options).plan(*ARGUMENTS[::-1]))
+
+    assert rows() == [("matmul", "cpu matmul"), ("softmax", "cpu loop")]
+    assert rows(backend=tidu.Backend.BLAS)[0] == ("matmul", "blas blas_matmul")
+    assert "cpu loop, reference exp" in rows(numerics=tidu.Numerics.EXACT)[1][1]
+
+
+def test_a_plan_shows_timed_choices(plan):
     match = plan.patterns[0]
     choice = tidu.Choice(match, {"matmul": 0.002, "blas_matmul": 0.0015}, "blas_matmul")
-    text = dataclasses.replace(plan, candidates=[match], patterns=[], choices=[choice]).describe()
+    text = dataclasses.replace(plan, choices=[choice]).describe()
     rows = [line.split() for line in text.splitlines()]
-    assert ["matmul", f"test_explanations.py:{FIRST}", str(len(match.nodes)), "1", "no"] in rows
     assert ["matmul", f"test_explanations.py:{FIRST}", "matmul", "2.00", "ms", "blas_matmul"] in rows
     assert ["blas_matmul", "1.50", "ms"] in rows
 

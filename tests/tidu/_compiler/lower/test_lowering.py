@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 import tidu
-from tidu._compiler.lower.environment import Environment, OutsideCall
+from tidu._compiler.lower.environment import Environment
 from tidu._compiler.lower.inline import inline
 from tidu._compiler.lower.lower import lower
 from tidu._compiler.lower.validity import InvalidGraph, check_core, check_recorded
 from tidu._tracing.record.replay import replay
+from tidu_rules.primitives.shapes import roll
 
 X = np.linspace(-1.0, 2.0, 6).reshape(2, 3)
 
@@ -48,7 +49,7 @@ def test_lowering_keeps_every_id_type_and_source_and_inlining_remembers_them():
 
 
 def test_a_declared_built_in_is_not_expanded():
-    _, _, core = core_of(lambda x: np.roll(x, 1, 1), Environment(declared=frozenset(["roll"])))
+    _, _, core = core_of(lambda x: np.roll(x, 1, 1), Environment(declared=frozenset([roll])))
     assert names(core) == ["roll"]
 
 
@@ -65,9 +66,13 @@ def test_definitions_are_expanded_inside_loop_bodies():
     assert names(body) == ["add", "add"]
 
 
-def test_a_users_primitive_is_never_taken_for_the_built_in_of_its_name():
-    (node,) = core_of(primitive("sin", np.cos))[2].nodes
-    assert type(node.operation) is OutsideCall and node.operation.name != "sin"
+@pytest.mark.parametrize("name", ["sin", "reshape", "reduce_sum", "matmul", "constant", "scan", "barrier", "cholesky"])
+@pytest.mark.parametrize("backend", [None, tidu.Backend.REFERENCE])
+def test_a_users_primitive_is_never_taken_for_the_built_in_of_its_name(name, backend):
+    own = tidu.Primitive(name, lambda x, combine: np.cos(x), lambda x, combine: x)
+    compiled = tidu.jit(lambda x: own(x, combine="add"), backend=backend)
+    np.testing.assert_array_equal(compiled(X), np.cos(X))
+    assert [kernel.name for kernel in compiled.plan(X).kernels] == [f"{name}.impl"]
 
 
 def test_a_users_lowering_is_recorded_anew_for_each_plan():
@@ -86,7 +91,7 @@ def test_a_lowering_may_recurse_on_smaller_parameters():
 @pytest.mark.parametrize("declines", [False, True])
 def test_a_lowering_that_declines_or_applies_itself_unchanged_calls_the_impl(declines):
     own = primitive("own", np.sin, lambda x: NotImplemented if declines else own(x))
-    assert names(core_of(own)[2]) == ["own.impl"]
+    assert names(core_of(own)[2]) == ["own"]
 
 
 def test_a_lowering_that_never_ends_is_refused():

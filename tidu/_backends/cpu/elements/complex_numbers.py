@@ -10,6 +10,8 @@ from tidu._backends.cpu.elements.context import Context, Emitter
 from tidu._backends.cpu.elements.element import Complex
 from tidu._backends.cpu.elements.libraries import call_complex_libm
 from tidu._backends.cpu.llvm.builder import Value
+from tidu_rules.built_in import Elementwise
+from tidu_rules.primitives import arithmetic, conversion, logic, transcendental
 
 
 def _multiply(c: Context, a: Complex, b: Complex) -> Complex:
@@ -53,22 +55,22 @@ def _is_infinite(c: Context, z: Complex) -> Value:
     return c.absolute(z.real).eq(math.inf) | c.absolute(z.imag).eq(math.inf)
 
 
-COMPLEX: dict[str, Emitter] = {
-    "add": lambda c, a, b: Complex(a.real + b.real, a.imag + b.imag),
-    "subtract": lambda c, a, b: Complex(a.real - b.real, a.imag - b.imag),
-    "multiply": _multiply,
-    "divide": _divide,
-    "positive": lambda c, z: z,
-    "negative": lambda c, z: Complex(-z.real, -z.imag),
-    "conjugate": lambda c, z: Complex(z.real, -z.imag),
-    "reciprocal": _reciprocal,
-    "square": lambda c, z: _multiply(c, z, z),
-    "absolute": _absolute,
-    "equal": lambda c, a, b: a.real.eq(b.real) & a.imag.eq(b.imag),
-    "not_equal": lambda c, a, b: a.real.ne(b.real) | a.imag.ne(b.imag),
-    "isnan": lambda c, z: c.f.compare("uno", z.real, z.imag),
-    "isinf": _is_infinite,
-    "isfinite": lambda c, z: (c.absolute(z.real) < math.inf) & (c.absolute(z.imag) < math.inf),
+COMPLEX: dict[Elementwise, Emitter] = {
+    arithmetic.add: lambda c, a, b: Complex(a.real + b.real, a.imag + b.imag),
+    arithmetic.subtract: lambda c, a, b: Complex(a.real - b.real, a.imag - b.imag),
+    arithmetic.multiply: _multiply,
+    arithmetic.divide: _divide,
+    arithmetic.negative: lambda c, z: Complex(-z.real, -z.imag),
+    conversion.conjugate: lambda c, z: Complex(z.real, -z.imag),
+    arithmetic.reciprocal: _reciprocal,
+    arithmetic.square: lambda c, z: _multiply(c, z, z),
+    arithmetic.absolute: _absolute,
+    logic.equal: lambda c, a, b: a.real.eq(b.real) & a.imag.eq(b.imag),
+    logic.not_equal: lambda c, a, b: a.real.ne(b.real) | a.imag.ne(b.imag),
+    logic.isnan: lambda c, z: c.f.compare("uno", z.real, z.imag),
+    logic.isinf: _is_infinite,
+    logic.isfinite: lambda c, z: (c.absolute(z.real) < math.inf) & (c.absolute(z.imag) < math.inf),
 }
 if sys.platform != "win32":  # which passes complex numbers through memory
-    COMPLEX.update({name: partial(call_complex_libm, "c" + name) for name in ("exp", "log", "sqrt")})
+    _SYMBOLS = {transcendental.exp: "cexp", transcendental.log: "clog", arithmetic.sqrt: "csqrt"}
+    COMPLEX.update({primitive: partial(call_complex_libm, symbol) for primitive, symbol in _SYMBOLS.items()})

@@ -10,6 +10,8 @@ from functools import partial
 from tidu._backends.cpu.elements.context import Context, Emitter
 from tidu._backends.cpu.elements.libraries import call_libm, call_libm_where
 from tidu._backends.cpu.llvm.builder import Value
+from tidu_rules.built_in import Elementwise
+from tidu_rules.primitives import arithmetic, conversion, logic
 
 
 def _intrinsic(name: str, c: Context, *operands: Value) -> Value:
@@ -63,41 +65,45 @@ def _floor_divide(c: Context, a: Value, b: Value) -> Value:
     return c.f.select(b.eq(0.0), plain, c.f.intrinsic("copysign", nearest, plain))
 
 
-def _logaddexp_by_libm(c: Context, a: Value, b: Value) -> Value:
+def logaddexp_by_libm(c: Context, a: Value, b: Value) -> Value:
     """`logaddexp` by NumPy's own steps and library calls, for where its very bits are wanted."""
     excess = call_libm("log1p", c, call_libm("exp", c, -c.absolute(a - b)))
     return c.f.select(a.eq(b), a + math.log(2), c.f.select(a > b, a, b) + excess)
 
 
-FLOAT: dict[str, Emitter] = {
-    **{name: partial(_intrinsic, name) for name in ("sqrt", "fabs", "copysign", "floor", "ceil", "trunc", "rint")},
-    **dict.fromkeys(("positive", "conjugate"), lambda c, x: x),
-    "add": lambda c, a, b: a + b,
-    "subtract": lambda c, a, b: a - b,
-    "multiply": lambda c, a, b: a * b,
-    "divide": lambda c, a, b: a / b,
-    "negative": lambda c, x: -x,
-    "reciprocal": lambda c, x: 1.0 / x,
-    "square": lambda c, x: x * x,
-    "absolute": Context.absolute,
-    "sign": _sign,
-    "signbit": lambda c, x: c.to_bits(x) < 0,
-    "floor_divide": _floor_divide,
-    "remainder": _remainder,
-    "fmod": _fmod,
-    "nextafter": partial(call_libm, "nextafter"),
-    "logaddexp_by_libm": _logaddexp_by_libm,
-    "maximum": partial(_extremum, "maximum", operator.gt),
-    "minimum": partial(_extremum, "minimum", operator.lt),
-    "fmax": partial(_extremum_ignoring_nan, operator.gt),
-    "fmin": partial(_extremum_ignoring_nan, operator.lt),
-    "equal": lambda c, a, b: a.eq(b),
-    "not_equal": lambda c, a, b: a.ne(b),
-    "less": lambda c, a, b: a < b,
-    "less_equal": lambda c, a, b: a <= b,
-    "greater": lambda c, a, b: a > b,
-    "greater_equal": lambda c, a, b: a >= b,
-    "isnan": Context.is_nan,
-    "isinf": lambda c, x: c.absolute(x).eq(math.inf),
-    "isfinite": lambda c, x: c.absolute(x) < math.inf,
+FLOAT: dict[Elementwise, Emitter] = {
+    arithmetic.sqrt: partial(_intrinsic, "sqrt"),
+    arithmetic.copysign: partial(_intrinsic, "copysign"),
+    arithmetic.floor: partial(_intrinsic, "floor"),
+    arithmetic.ceil: partial(_intrinsic, "ceil"),
+    arithmetic.trunc: partial(_intrinsic, "trunc"),
+    arithmetic.rint: partial(_intrinsic, "rint"),
+    conversion.conjugate: lambda c, x: x,
+    arithmetic.add: lambda c, a, b: a + b,
+    arithmetic.subtract: lambda c, a, b: a - b,
+    arithmetic.multiply: lambda c, a, b: a * b,
+    arithmetic.divide: lambda c, a, b: a / b,
+    arithmetic.negative: lambda c, x: -x,
+    arithmetic.reciprocal: lambda c, x: 1.0 / x,
+    arithmetic.square: lambda c, x: x * x,
+    arithmetic.absolute: Context.absolute,
+    arithmetic.sign: _sign,
+    logic.signbit: lambda c, x: c.to_bits(x) < 0,
+    arithmetic.floor_divide: _floor_divide,
+    arithmetic.remainder: _remainder,
+    arithmetic.fmod: _fmod,
+    arithmetic.nextafter: partial(call_libm, "nextafter"),
+    arithmetic.maximum: partial(_extremum, "maximum", operator.gt),
+    arithmetic.minimum: partial(_extremum, "minimum", operator.lt),
+    arithmetic.fmax: partial(_extremum_ignoring_nan, operator.gt),
+    arithmetic.fmin: partial(_extremum_ignoring_nan, operator.lt),
+    logic.equal: lambda c, a, b: a.eq(b),
+    logic.not_equal: lambda c, a, b: a.ne(b),
+    logic.less: lambda c, a, b: a < b,
+    logic.less_equal: lambda c, a, b: a <= b,
+    logic.greater: lambda c, a, b: a > b,
+    logic.greater_equal: lambda c, a, b: a >= b,
+    logic.isnan: Context.is_nan,
+    logic.isinf: lambda c, x: c.absolute(x).eq(math.inf),
+    logic.isfinite: lambda c, x: c.absolute(x) < math.inf,
 }

@@ -6,8 +6,10 @@ from functools import partial
 
 from tidu._backends.cpu.elements.context import Context, Emitter
 from tidu._backends.cpu.llvm.builder import I1, Value
+from tidu_rules.built_in import Elementwise
+from tidu_rules.primitives import arithmetic, conversion, logic
 
-_ORDERINGS = {"less": "lt", "less_equal": "le", "greater": "gt", "greater_equal": "ge"}
+_ORDERINGS = {logic.less: "lt", logic.less_equal: "le", logic.greater: "gt", logic.greater_equal: "ge"}
 
 
 def _compare(ordering: str, c: Context, a: Value, b: Value) -> Value:
@@ -62,54 +64,54 @@ def _right_shift(c: Context, a: Value, b: Value) -> Value:
     return a >> c.f.intrinsic("umin", b, c.bits - 1) if c.is_signed else _shift_in_zeros("lshr", c, a, b)
 
 
-def compare_mixed_signs(name: str, c: Context, a: Value, b: Value) -> Value:
+def compare_mixed_signs(comparison: Elementwise, c: Context, a: Value, b: Value) -> Value:
     """A comparison of an int64 with a uint64, in either order. `c` describes the first."""
     signed = a if c.is_signed else b
-    ordering = {"equal": "eq", "not_equal": "ne"}.get(name) or "u" + _ORDERINGS[name]
-    if_negative = name == "not_equal" or name.startswith("less" if c.is_signed else "greater")
+    ordering = {logic.equal: "eq", logic.not_equal: "ne"}.get(comparison) or "u" + _ORDERINGS[comparison]
+    if_negative = ordering in (("ne", "ult", "ule") if c.is_signed else ("ne", "ugt", "uge"))
     return c.f.select(signed < 0, if_negative, c.f.compare(ordering, a, b))
 
 
-COMPARISONS: dict[str, Emitter] = {
-    "equal": lambda c, a, b: a.eq(b),
-    "not_equal": lambda c, a, b: a.ne(b),
-    **{name: partial(_compare, ordering) for name, ordering in _ORDERINGS.items()},
+COMPARISONS: dict[Elementwise, Emitter] = {
+    logic.equal: lambda c, a, b: a.eq(b),
+    logic.not_equal: lambda c, a, b: a.ne(b),
+    **{comparison: partial(_compare, ordering) for comparison, ordering in _ORDERINGS.items()},
 }
 
-_SHARED: dict[str, Emitter] = {
+_SHARED: dict[Elementwise, Emitter] = {
     **COMPARISONS,
-    **dict.fromkeys(("floor", "ceil", "trunc"), lambda c, x: x),
-    "bitwise_and": lambda c, a, b: a & b,
-    "bitwise_or": lambda c, a, b: a | b,
-    "bitwise_xor": lambda c, a, b: a ^ b,
-    "invert": lambda c, x: ~x,
-    "isnan": partial(_always, False),
-    "isinf": partial(_always, False),
-    "isfinite": partial(_always, True),
+    **dict.fromkeys((arithmetic.floor, arithmetic.ceil, arithmetic.trunc), lambda c, x: x),
+    logic.bitwise_and: lambda c, a, b: a & b,
+    logic.bitwise_or: lambda c, a, b: a | b,
+    logic.bitwise_xor: lambda c, a, b: a ^ b,
+    logic.invert: lambda c, x: ~x,
+    logic.isnan: partial(_always, False),
+    logic.isinf: partial(_always, False),
+    logic.isfinite: partial(_always, True),
 }
 
-BOOLEAN: dict[str, Emitter] = {
+BOOLEAN: dict[Elementwise, Emitter] = {
     **_SHARED,
-    **dict.fromkeys(("add", "maximum", "fmax"), _SHARED["bitwise_or"]),
-    **dict.fromkeys(("multiply", "minimum", "fmin"), _SHARED["bitwise_and"]),
-    "absolute": lambda c, x: x,
+    **dict.fromkeys((arithmetic.add, arithmetic.maximum, arithmetic.fmax), _SHARED[logic.bitwise_or]),
+    **dict.fromkeys((arithmetic.multiply, arithmetic.minimum, arithmetic.fmin), _SHARED[logic.bitwise_and]),
+    arithmetic.absolute: lambda c, x: x,
 }
 
-INTEGER: dict[str, Emitter] = {
+INTEGER: dict[Elementwise, Emitter] = {
     **_SHARED,
-    **dict.fromkeys(("maximum", "fmax"), partial(_extremum, "max")),
-    **dict.fromkeys(("minimum", "fmin"), partial(_extremum, "min")),
-    **dict.fromkeys(("positive", "conjugate"), lambda c, x: x),
-    "add": lambda c, a, b: a + b,
-    "subtract": lambda c, a, b: a - b,
-    "multiply": lambda c, a, b: a * b,
-    "negative": lambda c, x: -x,
-    "square": lambda c, x: x * x,
-    "absolute": lambda c, x: c.f.intrinsic("smax", x, -x) if c.is_signed else x,
-    "sign": _sign,
-    "floor_divide": _floor_divide,
-    "remainder": _remainder,
-    "fmod": _fmod,
-    "left_shift": partial(_shift_in_zeros, "shl"),
-    "right_shift": _right_shift,
+    **dict.fromkeys((arithmetic.maximum, arithmetic.fmax), partial(_extremum, "max")),
+    **dict.fromkeys((arithmetic.minimum, arithmetic.fmin), partial(_extremum, "min")),
+    conversion.conjugate: lambda c, x: x,
+    arithmetic.add: lambda c, a, b: a + b,
+    arithmetic.subtract: lambda c, a, b: a - b,
+    arithmetic.multiply: lambda c, a, b: a * b,
+    arithmetic.negative: lambda c, x: -x,
+    arithmetic.square: lambda c, x: x * x,
+    arithmetic.absolute: lambda c, x: c.f.intrinsic("smax", x, -x) if c.is_signed else x,
+    arithmetic.sign: _sign,
+    arithmetic.floor_divide: _floor_divide,
+    arithmetic.remainder: _remainder,
+    arithmetic.fmod: _fmod,
+    logic.left_shift: partial(_shift_in_zeros, "shl"),
+    logic.right_shift: _right_shift,
 }

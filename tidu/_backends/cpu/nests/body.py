@@ -12,6 +12,7 @@ from tidu._backends.cpu.llvm.target import Target
 from tidu._backends.cpu.nests.lanes import Register, interleaved, picked, widened
 from tidu._backends.loops.listing import Line, Listing, Number, Parameter, Place, Store
 from tidu._backends.loops.nest import Write
+from tidu_rules.built_in import Elementwise
 
 Integer = Value | int
 
@@ -125,6 +126,7 @@ class Point:
                 return self._guard(line, place, lanes)
             case "checked":
                 return self._checked(real_only(self._values[line.args[0]]), self.number(place.offset))
+        assert isinstance(line.op, Elementwise)
         operands = [widened(f, self._values[arg], lanes) for arg in line.args]
         return elements.apply(
             f, self.target, line.op, operands, [self.lines[arg].dtype for arg in line.args], line.dtype
@@ -165,7 +167,8 @@ class Point:
 
     def combine(self, store: Store, a: Element, b: Element) -> Element:
         dtype = self.lines[store.value].dtype
-        return elements.apply(self.f, self.target, store.combine or "", [a, b], [dtype, dtype], dtype)
+        assert store.combine is not None
+        return elements.apply(self.f, self.target, store.combine, [a, b], [dtype, dtype], dtype)
 
     def assign(self, stores: list[Store]) -> None:
         """Writes one store, or several that between them fill consecutive elements."""

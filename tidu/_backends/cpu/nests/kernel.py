@@ -10,9 +10,9 @@ from tidu._backends.cpu.llvm.kernel import Kernel
 from tidu._backends.cpu.llvm.target import Target
 from tidu._backends.cpu.nests.body import Integer, Point, interleaved_groups, plus
 from tidu._backends.cpu.nests.reductions import BLOCK_TERMS, Reduction
+from tidu._backends.loops.expressions import cost_of
 from tidu._backends.loops.listing import Listing, Parameter
 from tidu._backends.loops.nest import Write
-from tidu._backends.loops.storage import operation_cost
 
 _MOST_UNROLLED_INSTRUCTIONS = 120
 _MOST_UNROLLED_VECTORS = 4
@@ -72,7 +72,7 @@ class _Writer:
         chunks = [
             (start, min(self.lanes, length - start)) for start in range(0, min(length, 8 * self.lanes), self.lanes)
         ]
-        cost = sum(operation_cost(line.op) for line in self.listing.lines if line.loops & self.top.inner)
+        cost = sum(cost_of(line.op) for line in self.listing.lines if line.loops & self.top.inner)
         is_short = len(chunks) <= _MOST_UNROLLED_VECTORS and (
             len(chunks) <= 2 or cost * len(chunks) <= _MOST_UNROLLED_INSTRUCTIONS
         )

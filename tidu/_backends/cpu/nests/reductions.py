@@ -14,6 +14,7 @@ from tidu._backends.cpu.nests.body import Integer, Point
 from tidu._backends.cpu.nests.lanes import Register, folded, padded, partwise, width
 from tidu._backends.loops.entries import identity
 from tidu._backends.loops.listing import Number, Store
+from tidu_rules.primitives import arithmetic
 
 # A lane adds up at most this many terms before they go to a more precise total.
 BLOCK_TERMS = 64
@@ -47,14 +48,15 @@ class Reduction:
         for extent in extents[self.level :]:
             terms *= extent if type(extent) is int else np.inf
         blocks = terms / (lanes * BLOCK_TERMS)
-        self.is_blocked = self.across_lanes and store.combine == "add" and dtype.kind in "fc" and blocks > 1
+        self.is_blocked = self.across_lanes and store.combine is arithmetic.add and dtype.kind in "fc" and blocks > 1
         # Columns have no blocks to move on, so long ones are added up in double precision from the start.
         is_long_column = bool(chunks) and not self.across_lanes and blocks > _MOST_UNCOMPENSATED_BLOCKS / 4
-        self._is_widened = is_long_column and store.combine == "add" and dtype.char == "f"
+        self._is_widened = is_long_column and store.combine is arithmetic.add and dtype.char == "f"
         self._is_compensated = dtype.char in "dD" and blocks > _MOST_UNCOMPENSATED_BLOCKS
 
     def _identity(self, point: Point, lanes: int) -> Element:
-        return elements.constant(point.f, self.dtype, identity(self.store.combine or "", self.dtype), lanes)
+        assert self.store.combine is not None
+        return elements.constant(point.f, self.dtype, identity(self.store.combine, self.dtype), lanes)
 
     def _widened(self, point: Point, element: Element) -> Element:
         return point.f.convert("fpext", real_only(element), F64) if self._is_widened else element

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tidu._backends.cpu.llvm.target import Target
-from tidu._backends.loops.expressions import Expr, in_order
+from tidu._backends.loops.expressions import Expr, cost_of, in_order
 from tidu._backends.loops.listing import Loop, coalesced_loops
 from tidu._backends.loops.nest import Nest, Write
-from tidu._backends.loops.storage import operation_cost
-from tidu_rules.sizes import Dim, estimate
+from tidu_rules import costs
+from tidu_rules.costs import estimate
+from tidu_rules.sizes import Dim
 
-_LOOP_OVERHEAD = 6  # in instructions, for entering an inner loop
-_NANOSECONDS_AN_INSTRUCTION = 0.17
-_NANOSECONDS_A_BYTE = 0.02
+_OUT_OF_ORDER = 1.3  # leaving the order of memory costs this many times what the instructions show
+_STORE_IN_LOADS = 1.5  # a store that is not dense must also read its cache line
+_MOST_SHUFFLED_STRIDE = 4  # with a longer one, lanes are accessed one by one
 # A body with no more instructions takes two registers at a time, to hide the latency of its reductions.
 _SHORT_BODY = 48
 
@@ -25,7 +26,7 @@ def native_lanes(expressions: Sequence[Expr], target: Target) -> int:
 
 
 def body_cost(expressions: Sequence[Expr]) -> int:
-    return sum(operation_cost(expr.op) for expr in expressions if expr.op != "constant")
+    return sum(cost_of(expr.op) for expr in expressions if expr.op != "constant")
 
 
 def vector_lanes(nest: Nest, expressions: Sequence[Expr], target: Target) -> int:
@@ -44,19 +45,21 @@ def ordered_loops(nest: Nest, expressions: Sequence[Expr], target: Target) -> li
 
     def access_cost(stride: Dim) -> float:
         step = abs(estimate(stride))
-        return 0 if step == 0 else 1 if step == 1 else 2 * step if step <= 4 else 3 * lanes
+        if step > _MOST_SHUFFLED_STRIDE:
+            return costs.SCALAR_ACCESS_INSTRUCTIONS * lanes
+        return step if step <= 1 else 2 * step  # a load and a shuffle for each vector that is spanned
 
     def load_cost(load: Expr, variable: int) -> float:
         is_gather = any(expr.affine and expr.affine.strides[variable] != 0 for expr in in_order(load.args))
-        return 4 * lanes if is_gather else access_cost(load.affine.strides[variable])
+        gathering = (costs.SCALAR_ACCESS_INSTRUCTIONS + 1) * lanes  # each position is also taken out of a vector
+        return gathering if is_gather else access_cost(load.affine.strides[variable])
 
     def cost_per_point(loop: Loop) -> float:
         extent = estimate(loop.extent)
         cost = arithmetic + sum(load_cost(e, loop.variable) for e in expressions if e.op == "load")
-        cost += sum(1.5 * access_cost(s.target.strides[loop.variable]) for s in nest.statements)
-        total = cost * -(-extent // lanes) + _LOOP_OVERHEAD
-        # Leaving the order of memory costs more than instructions show.
-        return total / extent * (1 if loop is loops[-1] else 1.3)
+        cost += sum(_STORE_IN_LOADS * access_cost(s.target.strides[loop.variable]) for s in nest.statements)
+        total = cost * -(-extent // lanes) + costs.LOOP_ENTRY_INSTRUCTIONS
+        return total / extent * (1 if loop is loops[-1] else _OUT_OF_ORDER)
 
     best = min(loops, key=cost_per_point)
     return [*(loop for loop in loops if loop is not best), best]
@@ -69,6 +72,6 @@ def nanoseconds_per_point(nest: Nest, expressions: Sequence[Expr], target: Targe
     scalar = sum(e.op == "load" and bool(e.args) for e in expressions) + 2 * sum(
         bool(s.dynamic) for s in nest.statements
     )
-    return (
-        (body_cost(expressions) + 2) / lanes + 3 * scalar
-    ) * _NANOSECONDS_AN_INSTRUCTION + moved * _NANOSECONDS_A_BYTE
+    instructions = (body_cost(expressions) + costs.LOOP_STEP_INSTRUCTIONS) / lanes
+    instructions += costs.SCALAR_ACCESS_INSTRUCTIONS * scalar
+    return instructions * costs.NANOSECONDS_AN_INSTRUCTION + moved * costs.NANOSECONDS_A_CACHED_BYTE

@@ -13,8 +13,10 @@ from tidu._backends.cpu.llvm.builder import I1, I64, Function, Value
 from tidu._backends.cpu.llvm.target import Target
 from tidu._backends.cpu.routines.columns import Columns, across, column_task, is_one_column
 from tidu._backends.cpu.routines.task import Request, Task
+from tidu_rules.built_in import Elementwise
+from tidu_rules.costs import NANOSECONDS_A_SEARCHED_ENTRY
+from tidu_rules.primitives import arithmetic, logic
 
-NANOSECONDS_AN_ELEMENT = 0.5
 VECTORS_A_BLOCK = 4  # enough independent comparisons to hide their latency
 _BOOL = np.dtype(bool)
 
@@ -22,12 +24,12 @@ _BOOL = np.dtype(bool)
 def extremum_index(request: Request) -> list[Task] | str:
     """The position along `axis` of the greatest element if `largest`, else of the least."""
     dtype, largest = request.inputs[0].dtype, bool(request.params["largest"])
-    if not elements.supports("greater", (dtype, dtype), _BOOL):
+    if not elements.supports(logic.greater, (dtype, dtype), _BOOL):
         return f"there is no native ordering of {dtype}"
     length = request.typical(request.inputs[0].shape[request.params["axis"]])
     is_long = is_one_column(request) and length >= _block_lanes(request.target, dtype)
     write = partial(_write, dtype, largest, is_long)
-    task = column_task(request, f"extremum_index largest={largest} long={is_long}", write, NANOSECONDS_AN_ELEMENT)
+    task = column_task(request, f"extremum_index largest={largest} long={is_long}", write, NANOSECONDS_A_SEARCHED_ENTRY)
     name = "argmax" if largest else "argmin"
     return [replace(task, failure=(ValueError, f"attempt to get {name} of an empty sequence"))]
 
@@ -64,8 +66,8 @@ class _Search:
         best, index = f.variable(first.type, first), f.variable(I64.times(lanes), 0)
         with f.loop(1, self.columns.length) as row:
             element, leader = self._load(row, column, lanes), best.get()
-            holds = self._test("less_equal" if self.largest else "greater_equal", element, leader)
-            holds |= self._test("isnan", leader)
+            holds = self._test(logic.less_equal if self.largest else logic.greater_equal, element, leader)
+            holds |= self._test(logic.isnan, leader)
             best.set(f.select(holds, leader, element))
             index.set(f.select(holds, index.get(), row))
         return index.get()
@@ -78,7 +80,7 @@ class _Search:
 
         def is_found(lanes: int) -> Value:
             element = self._load(index.get(), 0, lanes)
-            found = element.eq(extreme) | self._test("isnan", element)
+            found = element.eq(extreme) | self._test(logic.isnan, element)
             return found if lanes == 1 else f.call(f"llvm.vector.reduce.or.{found.type.suffix}", I1, found)
 
         # The bounds hold even if another thread changes the array between the passes.
@@ -109,9 +111,9 @@ class _Search:
         return elements.real_only(elements.load(self.f, self.dtype, columns.source, position, lanes))
 
     def _better(self, *pair: Value) -> Value:
-        name = "maximum" if self.largest else "minimum"
-        return elements.real_only(elements.apply(self.f, self.target, name, pair, [self.dtype] * 2, self.dtype))
+        primitive = arithmetic.maximum if self.largest else arithmetic.minimum
+        return elements.real_only(elements.apply(self.f, self.target, primitive, pair, [self.dtype] * 2, self.dtype))
 
-    def _test(self, name: str, *operands: Value) -> Value:
+    def _test(self, primitive: Elementwise, *operands: Value) -> Value:
         dtypes = [self.dtype] * len(operands)
-        return elements.real_only(elements.apply(self.f, self.target, name, operands, dtypes, _BOOL))
+        return elements.real_only(elements.apply(self.f, self.target, primitive, operands, dtypes, _BOOL))

@@ -15,9 +15,10 @@ from tidu._backends.cpu.llvm.target import Target
 from tidu._backends.cpu.routines.columns import each_slab
 from tidu._backends.cpu.routines.task import BEGIN, END, Request, Task
 from tidu._backends.memory import Address, Buffer
+from tidu_rules.costs import NANOSECONDS_A_COMPARISON
+from tidu_rules.primitives import logic
 
 FIRST_RUN = 16  # runs of this length are sorted by counting, which is quadratic but has no branch to mispredict
-NANOSECONDS_A_COMPARISON = 3.0
 
 _ENTRY = I64.times(2)  # a key, and the index that it came from
 
@@ -48,7 +49,7 @@ def searchsorted(request: Request) -> list[Task] | str:
 
 
 def _has_keys(dtype: DType) -> bool:
-    return elements.supports("less", (dtype, dtype), np.dtype(bool))
+    return elements.supports(logic.less, (dtype, dtype), np.dtype(bool))
 
 
 def _load_key(f: Function, dtype: DType, pointer: Value, index: Value) -> Value:

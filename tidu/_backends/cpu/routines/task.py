@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from tidu._backends.cpu.llvm.kernel import Kernel
 from tidu._backends.cpu.llvm.target import Target
 from tidu._backends.cpu.program import Word
 from tidu._backends.memory import Array
+from tidu_rules.costs import estimate
 from tidu_rules.sizes import Dim, Size, substitute
 
 # A task's arguments name the range of items to do with these two registers.
@@ -39,11 +40,11 @@ class Request:
     params: Mapping[str, Any]
     target: Target
     threads: int
-    typical_sizes: Mapping[str, int]
+    typical_sizes: Mapping[str, int] = field(default_factory=dict)  # where something better than the default is known
 
     def typical(self, dim: Dim) -> int:
         """A likely value of `dim`, for choices that affect only speed."""
-        return substitute(dim, self.typical_sizes)
+        return estimate(substitute(dim, self.typical_sizes))
 
 
 # Returns tasks to run one after another, or declines with the reason.

@@ -15,12 +15,12 @@ from tidu._backends.cpu.program import Let
 from tidu._backends.cpu.runtime.liveness import Lifetime, Liveness
 from tidu._backends.memory import Buffer
 from tidu._backends.offsets import Interval, assign_cells, assign_offsets
+from tidu_rules.costs import estimate
 from tidu_rules.sizes import Dim, Size, names_in, substitute
 
 ALIGNMENT = 64
 # Buffers whose addresses agree in their low bits compete for cache sets and stall loads, so round sizes get padding.
 ROUND_SIZE, STAGGER = 2048, 5 * ALIGNMENT
-UNKNOWN_SIZE = 256  # the guess for a register that has no typical value
 
 ARENA, THREAD = "%arena", "%thread"
 
@@ -136,7 +136,7 @@ def _padded(nbytes: int) -> int:
 
 
 def _estimate(dim: Dim, typical: Mapping[str, int]) -> int:
-    return substitute(dim, {name: typical.get(name, UNKNOWN_SIZE) for name in names_in(dim)})
+    return estimate(substitute(dim, typical))
 
 
 def _estimate_lets(lets: Sequence[Let], typical: dict[str, int]) -> None:

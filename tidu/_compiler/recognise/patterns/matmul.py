@@ -9,13 +9,14 @@ from tidu._compiler.recognise.arrangement import arrange, shape_of
 from tidu._compiler.recognise.contraction import Contraction, contraction_at
 from tidu._compiler.recognise.index import GraphIndex
 from tidu._compiler.recognise.match import PatternMatch
+from tidu_rules.primitives import products, reductions
 from tidu_rules.primitives.products import matmul
 
 
 def find(index: GraphIndex) -> Iterator[PatternMatch]:
-    for node in index.named("matmul"):
-        yield index.match(PatternKind.MATMUL, node, (), node.inputs, operation=node.operation, before=((), ()))
-    for node in index.named("reduce_sum"):
+    for node in index.applications(products.matmul):
+        yield index.match(PatternKind.MATMUL, node, (), node.inputs, operation=node.operation)
+    for node in index.applications(reductions.reduce_sum):
         contraction = contraction_at(index, node) if node.type.ndim >= 2 else None
         if contraction and contraction.is_elementwise and (match := _as_matmul(index, contraction)):
             yield match

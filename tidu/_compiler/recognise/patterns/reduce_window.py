@@ -17,21 +17,22 @@ from tidu._compiler.recognise.index import GraphIndex
 from tidu._compiler.recognise.match import PatternMatch
 from tidu._compiler.recognise.unfolding import Unfolding, unfolding_of
 from tidu._compiler.recognise.views import grid
+from tidu_rules.facts import facts_of
 from tidu_rules.operation import ArrayNode
+from tidu_rules.primitive import Primitive
+from tidu_rules.primitives import arithmetic, reductions, shapes, slices
 from tidu_rules.primitives.shapes import reshape
 from tidu_rules.primitives.slices import slice_
 
-_COMBINES = {"reduce_sum": "add", "reduce_max": "maximum", "reduce_min": "minimum"}
-
 
 def find(index: GraphIndex) -> Iterator[PatternMatch]:
-    for node in index.named(*_COMBINES):
-        unfolding = unfolding_of(index, node.inputs[0], "reshape") if node.type.ndim else None
-        combine = _COMBINES[node.operation.name]
-        if unfolding and (match := _match(index, node, unfolding, node.operation.params["axes"], combine)):
+    for node in index.applications(reductions.reduce_sum, reductions.reduce_max, reductions.reduce_min):
+        unfolding = unfolding_of(index, node.inputs[0], shapes.reshape) if node.type.ndim else None
+        combine = facts_of(node).combine
+        if unfolding and combine and (match := _match(index, node, unfolding, node.operation.params["axes"], combine)):
             yield match
-    for combine in ("maximum", "minimum"):
-        for root, terms, nodes in index.folds(combine, lambda value: index.producer(value, "slice")):
+    for combine in (arithmetic.maximum, arithmetic.minimum):
+        for root, terms, nodes in index.folds(combine, lambda value: index.producer(value, slices.slice_)):
             unfolding = _as_leading_axis(index, terms, nodes)
             if unfolding and (match := _match(index, root, unfolding, (0,), combine)):
                 yield match
@@ -39,7 +40,7 @@ def find(index: GraphIndex) -> Iterator[PatternMatch]:
 
 def _as_leading_axis(index: GraphIndex, terms: Sequence[LocalValueId], nodes: tuple[int, ...]) -> Unfolding | None:
     """The terms of a fold, as if they had been stacked. Their order, and any repeats, do not matter to an extremum."""
-    parts = [part for term in terms if (part := unfolding_of(index, term, "slice"))]
+    parts = [part for term in terms if (part := unfolding_of(index, term, slices.slice_))]
     if len(parts) != len(terms) or len({(part.base, part.view.axes) for part in parts}) != 1:
         return None
     offsets = {part.view.offset for part in parts}
@@ -51,7 +52,7 @@ def _as_leading_axis(index: GraphIndex, terms: Sequence[LocalValueId], nodes: tu
 
 
 def _match(
-    index: GraphIndex, root: ArrayNode, unfolding: Unfolding, reduced: Collection[int], combine: str
+    index: GraphIndex, root: ArrayNode, unfolding: Unfolding, reduced: Collection[int], combine: Primitive
 ) -> PatternMatch | None:
     view = unfolding.view
     places = iter(range(len(view.digits)))
@@ -69,7 +70,7 @@ def _match(
     return index.match(
         *(PatternKind.REDUCE_WINDOW, root, unfolding.nodes, [unfolding.base]),
         params={
-            "combine": combine,
+            "combine": combine.name,
             "window": tuple(1 if side.inner is None else sizes[side.inner] for side in sides),
             "stride": tuple(side.stride for side in sides),
             "dilation": tuple(side.dilation for side in sides),

@@ -17,17 +17,19 @@ from tidu._compiler.recognise.geometry import Geometry, Side, geometry_of
 from tidu._compiler.recognise.index import GraphIndex
 from tidu._compiler.recognise.match import PatternMatch, Steps
 from tidu._compiler.recognise.unfolding import Unfolding, foldings, unfolding_of
-from tidu_rules.primitives import convolution
+from tidu_rules.primitives import arithmetic, convolution, products, reductions, shapes, slices
 from tidu_rules.primitives.slices import embed, slice_
 
 _Groups = list[list[Any]]
 
 
 def find(index: GraphIndex) -> Iterator[PatternMatch]:
-    for node in index.named("convolve", "convolve_input_gradient", "convolve_filter_gradient"):
-        yield index.match(PatternKind.WINDOW_PRODUCT, node, (), node.inputs, operation=node.operation, before=((), ()))
-    if index.named("windows", "concatenate", "update"):
-        for node in index.named("matmul", "reduce_sum"):
+    for node in index.applications(
+        convolution.convolve, convolution.convolve_input_gradient, convolution.convolve_filter_gradient
+    ):
+        yield index.match(PatternKind.WINDOW_PRODUCT, node, (), node.inputs, operation=node.operation)
+    if index.applications(shapes.windows, shapes.concatenate, slices.update):
+        for node in index.applications(products.matmul, reductions.reduce_sum):
             contraction = contraction_at(index, node) if node.type.ndim else None
             for operand in (contraction.left, contraction.right) if contraction else ():
                 unfolding = unfolding_of(index, operand.value)
@@ -35,7 +37,7 @@ def find(index: GraphIndex) -> Iterator[PatternMatch]:
                     yield match
                     break
     for folding in foldings(index):
-        source = index.producer(folding.windows, "matmul", "multiply", "reduce_sum")
+        source = index.producer(folding.windows, products.matmul, arithmetic.multiply, reductions.reduce_sum)
         contraction = source and contraction_at(index, source)
         if contraction and (match := _match(index, contraction, contraction.result, folding)):
             yield match

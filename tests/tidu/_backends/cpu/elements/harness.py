@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tests.tidu._backends.differential import BUILT_INS
 from tidu._backends.cpu import elements
 from tidu._backends.cpu.llvm.builder import I64, PTR
 from tidu._backends.cpu.llvm.kernel import Kernel
@@ -34,7 +35,7 @@ def map_kernel(operations, dtypes):
         for (name, result_dtype, lanes), pointer in zip(operations, pointers[len(dtypes) :]):
             with f.loop(0, count, lanes) as i:
                 operands = [elements.load(f, dtype, source, i, lanes) for dtype, source in zip(dtypes, pointers)]
-                result = elements.apply(f, target, name, operands, dtypes, result_dtype)
+                result = elements.apply(f, target, BUILT_INS[name], operands, dtypes, result_dtype)
                 elements.store(f, result_dtype, result, pointer, i)
         f.finish(0)
 

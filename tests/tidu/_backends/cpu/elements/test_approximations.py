@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.tidu._backends.cpu.elements.harness import FLOATS, HOST, UNFUSED, assert_same_bits, run, samples
+from tests.tidu._backends.differential import BUILT_INS
 from tidu._backends.cpu.elements import ULPS
 
 pytestmark = pytest.mark.skipif(np.finfo(np.longdouble).nmant < 60, reason="the reference needs extended precision")
@@ -90,7 +91,7 @@ def assert_within_envelope(name, actual, operands, scale=None):
     truth = (REFERENCES.get(name) or getattr(np, name))(*(x.astype(wide) for x in operands))
     errors = errors_in_ulps(actual, truth, scale)
     worst = errors.argmax()
-    assert errors[worst] <= ULPS[name], (name, [x[worst] for x in operands], actual[worst], truth[worst])
+    assert errors[worst] <= ULPS[BUILT_INS[name]], (name, [x[worst] for x in operands], actual[worst], truth[worst])
 
 
 def run_at_widths(name, operands, result_dtype, target=HOST, widths=(1, 3, 16)):

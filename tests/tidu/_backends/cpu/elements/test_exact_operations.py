@@ -11,9 +11,13 @@ from tests.tidu._backends.cpu.elements.harness import (
     run,
     samples,
 )
+from tests.tidu._backends.differential import BUILT_INS
 from tidu._backends.cpu.elements import ULPS, is_exact, supports
 
-UFUNCS = sorted({u for u in vars(np).values() if isinstance(u, np.ufunc) and u.nout == 1}, key=lambda u: u.__name__)
+UFUNCS = sorted(
+    {u for u in vars(np).values() if isinstance(u, np.ufunc) and u.nout == 1 and not u.signature},
+    key=lambda u: u.__name__,
+)
 BOOL, INT64, UINT64, FLOAT64 = map(np.dtype, ("?", "i8", "u8", "f8"))
 
 
@@ -27,7 +31,7 @@ def loops(dtypes):
     """The name and result dtype of each supported loop that NumPy has for these operands."""
     prefix = "".join(dtype.char for dtype in dtypes) + "->"
     found = {(u.__name__, np.dtype(loop[-1])): None for u in UFUNCS for loop in u.types if loop.startswith(prefix)}
-    return [(name, result) for name, result in found if supports(name, dtypes, result)]
+    return [(name, result) for name, result in found if name in BUILT_INS and supports(BUILT_INS[name], dtypes, result)]
 
 
 def check(operations, operands, reference, target=HOST):
@@ -41,7 +45,9 @@ def test_exact_ufuncs_give_numpys_bits(dtype, arity):
     dtypes = [dtype] * arity
     operands = samples(dtypes)
     widths = (1, 3, 16) if dtype.kind == "f" else (1, 5)
-    exact = [(*loop, lanes) for loop in loops(dtypes) if is_exact(loop[0], dtypes, loop[1]) for lanes in widths]
+    exact = [
+        (*loop, lanes) for loop in loops(dtypes) if is_exact(BUILT_INS[loop[0]], dtypes, loop[1]) for lanes in widths
+    ]
     assert len(exact) >= 6 * len(widths)
     check(exact, operands, lambda name, _: getattr(np, name)(*operands))
 
@@ -80,7 +86,7 @@ def test_casts_give_what_astype_gives(dtype):
     (x,) = samples([dtype])
     operations = [("cast", result, lanes) for result in DTYPES for lanes in (1, 7)]
     for (_, result, _), actual in zip(operations, run(operations, [x])):
-        defined = ... if is_exact("cast", [dtype], result) else (x.real > -1) & (x.real < 2**32)
+        defined = ... if is_exact(BUILT_INS["cast"], [dtype], result) else (x.real > -1) & (x.real < 2**32)
         assert_same_bits(actual[defined], x.astype(result)[defined], result, [x[defined]])
 
 
@@ -114,7 +120,8 @@ def test_special_functions_are_scipys_in_double_precision(dtype, names):
 
 def test_every_inexact_ufunc_has_a_stated_envelope():
     for dtypes in [[dtype] * arity for dtype in DTYPES for arity in (1, 2)]:
-        assert all(is_exact(name, dtypes, result) or name in ULPS for name, result in loops(dtypes))
+        for name, result in loops(dtypes):
+            assert is_exact(BUILT_INS[name], dtypes, result) or BUILT_INS[name] in ULPS
 
 
 @pytest.mark.parametrize(
@@ -132,10 +139,10 @@ def test_every_inexact_ufunc_has_a_stated_envelope():
         ("power", "ll", "l"),
         ("gammaln", "dd", "d"),
         ("gamma", "D", "D"),
-        ("no_such_function", "d", "d"),
+        ("spacing", "d", "d"),
     ],
 )
 def test_what_has_no_native_loop_is_declined(name, operands, result):
     dtypes = [np.dtype(char) for char in operands]
-    assert not supports(name, dtypes, np.dtype(result))
-    assert not is_exact(name, dtypes, np.dtype(result))
+    assert not supports(BUILT_INS[name], dtypes, np.dtype(result))
+    assert not is_exact(BUILT_INS[name], dtypes, np.dtype(result))

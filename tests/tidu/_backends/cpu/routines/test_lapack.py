@@ -16,6 +16,7 @@ from tidu._backends.cpu.routines.lapack import ROUTINES, symbols
 from tidu._backends.cpu.routines.task import Request
 from tidu._backends.cpu.runtime.executable import Executable
 from tidu_rules.built_in import BUILT_INS
+from tidu_rules.primitives.products import blas_matmul
 from tidu_rules.sizes import Size
 from tidu_rules.types import ArrayType
 
@@ -37,7 +38,7 @@ def dominant(shape, dtype):
 def offered(name, types, params, typical=None):
     results = BUILT_INS[name].bind(**params).result_types(tuple(types))
     inputs, outputs = (tuple(dense(t.shape, t.dtype) for t in group) for group in (types, results))
-    return inputs, outputs, ROUTINES[name](Request(inputs, outputs, params, HOST, 2, typical or {}))
+    return inputs, outputs, ROUTINES[BUILT_INS[name]](Request(inputs, outputs, params, HOST, 2, typical or {}))
 
 
 def agrees(name, *values, named=None, **params):
@@ -177,7 +178,7 @@ def test_the_product_takes_transposed_padded_and_broadcast_operands(dtype, accum
             a, b = (memory.filled(strided(s, dtype, o, int(rng.integers(3)))) for s, o in zip(shapes, orders))
             c = memory.filled(dense((*batch, m, n), dtype))
             expected = memory.view(a) @ memory.view(b) + accumulate * memory.view(c)
-            memory.run(ROUTINES["blas_matmul"](Request((a, b), (c,), {"accumulate": accumulate}, HOST, 2, {})), HOST)
+            memory.run(ROUTINES[blas_matmul](Request((a, b), (c,), {"accumulate": accumulate}, HOST, 2, {})), HOST)
             np.testing.assert_array_equal(memory.view(c), expected)
 
 
@@ -192,7 +193,7 @@ def test_the_product_takes_transposed_padded_and_broadcast_operands(dtype, accum
 )
 def test_the_product_declines_what_gemm_cannot_express(a):
     other = dense((4, 4), a.dtype)
-    assert isinstance(ROUTINES["blas_matmul"](Request((a, other), (other,), {}, HOST, 2, {})), str)
+    assert isinstance(ROUTINES[blas_matmul](Request((a, other), (other,), {}, HOST, 2, {})), str)
 
 
 def test_blas_has_its_own_number_of_threads_back_after_concurrent_kernels():

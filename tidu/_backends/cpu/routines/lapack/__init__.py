@@ -1,20 +1,24 @@
-"""Routines that call SciPy's BLAS and LAPACK, by the name of the primitive that each serves."""
+"""Routines that call SciPy's BLAS and LAPACK, by the primitive that each serves."""
 
 from tidu._backends.cpu.routines.lapack import cholesky, factors, products, spectra, triangular
 from tidu._backends.cpu.routines.task import Routine
+from tidu_rules.primitive import Primitive
+from tidu_rules.primitives import eigenvalues, linear_systems, orthogonal, singular_values
+from tidu_rules.primitives import triangular as triangular_matrices
+from tidu_rules.primitives.products import blas_matmul
 
-# All take dense inputs, but for "blas_matmul", which serves `matmul` and takes strides.
-ROUTINES: dict[str, Routine] = {
-    "blas_matmul": products.matmul,
-    "cholesky": cholesky.cholesky,
-    "cholesky_adjoint": cholesky.cholesky_adjoint,
-    "eig": spectra.eig,
-    "eigh": spectra.eigh,
-    "eigvalsh": spectra.eigh,
-    "lu": factors.lu,
-    "pivot_order": factors.pivot_order,
-    "qr": factors.qr,
-    "svd": spectra.svd,
-    "svdvals": spectra.svd,
-    "triangular_solve": triangular.triangular_solve,
+# All take dense inputs, but for the product, which takes strides.
+ROUTINES: dict[Primitive, Routine] = {
+    blas_matmul: products.matmul,
+    eigenvalues.eig: spectra.eig,
+    eigenvalues.eigh: spectra.eigh,
+    eigenvalues.eigvalsh: spectra.eigh,
+    linear_systems.lu: factors.lu,
+    linear_systems.pivot_order: factors.pivot_order,
+    orthogonal.qr: factors.qr,
+    singular_values.svd: spectra.svd,
+    singular_values.svdvals: spectra.svd,
+    triangular_matrices.cholesky: cholesky.cholesky,
+    triangular_matrices.cholesky_adjoint: cholesky.cholesky_adjoint,
+    triangular_matrices.triangular_solve: triangular.triangular_solve,
 }

@@ -16,10 +16,9 @@ from tidu._backends.cpu.routines.lapack import symbols
 from tidu._backends.cpu.routines.lapack.fortran import PREFIXES, Fortran, full_name
 from tidu._backends.cpu.routines.task import BEGIN, END, Request, Task
 from tidu._backends.memory import Address, Buffer
+from tidu_rules.costs import LAPACK_FLOPS_A_NANOSECOND, NANOSECONDS_A_LAPACK_CALL
 from tidu_rules.sizes import Dim
 
-FLOPS_A_NANOSECOND = 20.0
-CALL_NANOSECONDS = 150.0
 # BLAS's threads spin for tens of milliseconds after a call, so only work that lasts longer than that may use them.
 LEAST_NANOSECONDS_FOR_BLAS_THREADS = 4e7
 PANEL = 64  # no narrower than the blocks that LAPACK wants workspace for
@@ -65,7 +64,8 @@ def library_task(
         symbols.register([full_name(call, dtype) for call in calls])
     count = request.typical(items)
     arithmetic = flops * (4 if dtype.kind == "c" else 1)
-    nanoseconds = count * (CALL_NANOSECONDS + arithmetic / FLOPS_A_NANOSECOND if calls else arithmetic)
+    each = NANOSECONDS_A_LAPACK_CALL + arithmetic / LAPACK_FLOPS_A_NANOSECOND if calls else arithmetic
+    nanoseconds = count * each
     threads = request.threads if items == 1 and nanoseconds >= LEAST_NANOSECONDS_FOR_BLAS_THREADS else 1
     types = [PTR if isinstance(word, Address) else I64 for word in arguments]
     controlled = bool(calls) and symbols.thread_control() is not None

@@ -17,6 +17,7 @@ from tidu._backends.cpu.routines.matmul.tiles import ELEMENTS, Tile, ceiling, ch
 from tidu._backends.cpu.routines.matmul.tiny import tiny_kernel
 from tidu._backends.cpu.routines.task import BEGIN, END, Request, Task
 from tidu._backends.memory import Address, Buffer
+from tidu_rules.costs import NANOSECONDS_A_MATRIX
 from tidu_rules.sizes import Dim
 
 BLOCK_DEPTH = 288  # at most; a strip of the left operand this deep stays in the first cache
@@ -33,7 +34,6 @@ DEPTH_PARTS = 8
 DEPTH_PART_LEAST = 512
 DEPTH_SPLIT_OUTPUTS = 64 * 64  # at most
 TINY_SIDE = 6
-ENTRY_NANOSECONDS = 40
 
 
 @dataclass(frozen=True)
@@ -240,7 +240,7 @@ def _general_task(product: _Product, plan: Blocking) -> Task:
         general_kernel(tile, not isinstance(product.columns, int)),
         product.operands.words() + plan.words() + _batch_words(product),
         product.entries * plan.parts,
-        entries * (ENTRY_NANOSECONDS + tile.nanoseconds(*sizes)),
+        entries * (NANOSECONDS_A_MATRIX + tile.nanoseconds(*sizes)),
     )
 
 
