@@ -19,6 +19,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import tidu
 import tidu.numpy as tnp
+from tests.tidu._backends.rounding import tolerances
 
 LENGTHS = [1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12, 16, 17, 31, 33, 64, 100]
 DTYPES = ["f8"] * 6 + ["f4"] * 3 + ["i8", "i4", "i1", "u1", "u4", "?", "c16", "c8"]
@@ -295,11 +296,6 @@ def case(seed):
     return (tidu.grad(loss, floats, has_aux=True) if floats and seed % 2 else values), arrays
 
 
-def has_single_precision(graph):
-    bodies = [body for node in graph.nodes for body in node.operation.graphs]
-    return any(type.dtype.char in "fF" for type in graph.types) or any(map(has_single_precision, bodies))
-
-
 def compare(seed, compile=tidu.jit):
     """Raises if the function that `compile` makes differs from the reference's on the program for `seed`."""
     function, arrays = case(seed)
@@ -308,14 +304,13 @@ def compare(seed, compile=tidu.jit):
         warnings.simplefilter("ignore")
         reference = tidu.jit(function, backend=tidu.Backend.REFERENCE)
         expected = tidu.tree.leaves(reference(*arrays))
-        is_single = has_single_precision(reference.plan(*arrays).graph)
+        allowed = tolerances(lambda: tidu.tree.leaves(reference(*arrays)))
         compiled = compile(function)
         for _ in range(2):  # the second call finds the arena dirty
-            for got, wanted in zip(tidu.tree.leaves(compiled(*arrays)), expected, strict=True):
+            for got, wanted, atol in zip(tidu.tree.leaves(compiled(*arrays)), expected, allowed, strict=True):
                 assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
                 if wanted.dtype.kind in "fc":
-                    scale = np.max(np.abs(wanted[np.isfinite(wanted)]), initial=1)
-                    np.testing.assert_allclose(got, wanted, rtol=0, atol=scale * (2e-3 if is_single else 1e-9))
+                    np.testing.assert_allclose(got, wanted, rtol=0, atol=atol)
                 else:
                     np.testing.assert_array_equal(got, wanted)
         if seed % 5 == 0:

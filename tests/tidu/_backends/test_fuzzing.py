@@ -1,10 +1,12 @@
 import functools
 
+import numpy as np
 import pytest
 
 import tidu
 from tests.tidu._backends import fuzzing
 from tests.tidu._backends.cpu.routines.guarded_memory import FOREIGN, NARROW, WIDE
+from tests.tidu._backends.rounding import tolerances
 from tidu._backends.cpu import compile as cpu
 from tidu._backends.cpu.llvm.object_code import compile_object
 from tidu._backends.cpu.program import KernelCall
@@ -21,6 +23,31 @@ def test_other_vector_widths_and_thread_counts_agree_too(monkeypatch, target, th
     monkeypatch.setattr(cpu, "compile_graph", functools.partial(cpu.compile_graph, target=target, threads=threads))
     for seed in range(200, 260):
         fuzzing.compare(seed)
+
+
+def test_each_result_has_the_tolerance_of_the_roundings_that_reach_it():
+    def function(single, double):
+        return np.sin(single) + double, np.sin(double) + single, (np.sin(double) + 1e6) - 1e6, double[::-1] * single
+
+    reference, eighths = tidu.jit(function, backend=tidu.Backend.REFERENCE), np.arange(-16, 17) / 8
+    single, double, cancelled, exact = tolerances(lambda: reference(eighths.astype(np.float32), eighths))
+    assert 1e-7 < single < 1e-5 and 1e-16 < double < 1e-13 and 1e-10 < cancelled < 1e-7 and exact == 0
+
+
+def test_results_that_are_off_in_the_fourth_digit_are_noticed():
+    def faulty(function, **options):
+        compiled = tidu.jit(function, backend=tidu.Backend.REFERENCE)
+        return lambda *arrays: tidu.tree.map(lambda x: x * 1.0003 if x.dtype.kind in "fc" else x, compiled(*arrays))
+
+    noticed = 0
+    for seed in (seed for seed in range(100) if seed % 5):  # the others are also compared bit for bit
+        function, arrays = fuzzing.case(seed)
+        results = tidu.tree.leaves(tidu.jit(function, backend=tidu.Backend.REFERENCE)(*arrays))
+        if any(x.dtype.kind in "fc" and x.any() for x in results):
+            with pytest.raises(AssertionError, match="Not equal to tolerance"):
+                fuzzing.compare(seed, faulty)
+            noticed += 1
+    assert noticed > 50
 
 
 def calls_in(steps):

@@ -1,6 +1,6 @@
 """Each of these rules is right, and hard on finite differences. None may be called wrong."""
 
-import contextlib
+import functools
 import math
 
 import numpy as np
@@ -130,12 +130,12 @@ RIGHT = {
 @pytest.mark.parametrize("trouble", RIGHT)
 def test_a_right_rule_is_never_called_wrong(trouble):
     subject, inputs = RIGHT[trouble]
-    decided = 0
     for seed in range(20):
-        with contextlib.suppress(Inconclusive):
-            check(subject, *inputs, order=2 if seed < 3 else 1, max_examples=2, seed=seed)
-            decided += 1
-    assert decided
+        checked = functools.partial(check, subject, *inputs, order=2 if seed < 3 else 1, seed=seed)
+        try:
+            checked(max_examples=2)
+        except Inconclusive:  # both examples were awkward, but every seed must come to a verdict
+            checked(max_examples=20)
 
 
 def test_a_slope_that_overflows_beside_a_finite_value_is_not_wrong():

@@ -1,9 +1,16 @@
+import dataclasses
+import functools
+
 import numpy as np
 import pytest
 from jaxtyping import Float
 
 import tidu
 import tidu.numpy as tnp
+from tidu._backends.cpu import compile as cpu
+from tidu._backends.cpu.llvm.target import host_target
+from tidu._backends.cpu.runtime.liveness import analyse
+from tidu_rules.sizes import substitute
 
 RNG = np.random.default_rng(0)
 
@@ -59,7 +66,11 @@ def test_a_size_may_be_zero(backend):
             np.testing.assert_allclose(got, wanted, strict=True)
 
 
-def test_rows_run_tile_by_tile_at_any_size():
+@pytest.mark.parametrize("vector_bytes", [16, 32, 64])
+def test_rows_run_tile_by_tile_at_any_size(monkeypatch, vector_bytes):
+    target = dataclasses.replace(host_target(), vector_bytes=vector_bytes)
+    monkeypatch.setattr(cpu, "compile_graph", functools.partial(cpu.compile_graph, target=target, threads=2))
+
     def entropy(x):
         p = tidu.special.softmax(np.tanh(x), axis=1)
         return -np.sum(p * np.log(p))
@@ -70,8 +81,11 @@ def test_rows_run_tile_by_tile_at_any_size():
         x = RNG.normal(size=(n, 40))
         for got, wanted in zip(f(x), plain(x)):
             np.testing.assert_allclose(got, wanted, rtol=1e-9, atol=1e-12)
-    assert all(kernel.threaded for kernel in f.plan(x).kernels if kernel.name == "loop") or f.plan(x).threads == 1
-    assert f.plan(x).peak_bytes < 2 * 512 * 40 * 8  # less than two whole intermediates at the typical size
+    plan = f.plan(x)
+    assert all(kernel.threaded for kernel in plan.kernels if kernel.name == "loop")
+    # A tile has more rows where vectors are wider, but no temporary grows as a whole intermediate would.
+    temporaries = analyse(plan._compiled._executable.program).temporaries
+    assert sum(substitute(buffer.nbytes, {"n": 10**6}) for buffer in temporaries) < 10**6 * 40 * 8 / 4
 
 
 def test_annotations_declare_the_sizes():

@@ -59,6 +59,7 @@ def test_ctrl_c_stops_a_loop_that_never_ends():
         import os, signal, threading, tidu
         f = tidu.jit(lambda x: tidu.while_loop(lambda y: y > 0, lambda y: y * 1.0 + 1, x))
         f(-1.0)
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
         threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
             f(1.0)
