@@ -1,6 +1,6 @@
 """What work is taken to cost. These guesses steer only speed and memory, and never decide what is computed.
 
-Times are for one core of about 3 GHz with 256-bit vectors. Mostly their ratios matter.
+Times are for one core. Mostly their ratios matter, and close calls on large products are measured instead.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from tidu_rules.types import ArrayType
 TYPICAL_SIZE = 512  # stands in for a named size
 
 # Loop nests
-NANOSECONDS_AN_INSTRUCTION = 0.17  # two simple vector instructions in a cycle
+NANOSECONDS_AN_INSTRUCTION = 0.17  # two simple vector instructions in a cycle, at 3 GHz
 NANOSECONDS_A_CACHED_BYTE = 0.02
 NANOSECONDS_A_MEMORY_BYTE = 0.05
 LOOP_STEP_INSTRUCTIONS = 2  # to count, and to branch

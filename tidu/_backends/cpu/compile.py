@@ -78,12 +78,8 @@ def _computed_nodes(label: Label) -> tuple[ArrayNode, ...]:
     while pending:
         for id in pending.pop().inputs:
             node = label.graph.producers.get(id)
-            if (
-                node
-                and id not in label.stored
-                and node.id not in found
-                and node.operation.primitive is not sources.constant
-            ):
+            is_inlined = node and id not in label.stored and node.operation.primitive is not sources.constant
+            if node and is_inlined and node.id not in found:
                 found[node.id] = node
                 pending.append(node)
     return tuple(found[id] for id in sorted(found))

@@ -137,9 +137,8 @@ def _windows(x: Tensor, *, axis: int, size: int) -> Tensor:
 def _overlap_add(x: Tensor, *, axis: int) -> Tensor:
     parts = x.move_axis(axis, 0).move_axis(x.ndim - 1, 1)
     count, size, *rest = parts.shape
-    return _put(
-        x.full(0, (count + size - 1, *rest)), parts, _window_positions(x, count, size), arithmetic.add
-    ).move_axis(0, axis)
+    totals = _put(x.full(0, (count + size - 1, *rest)), parts, _window_positions(x, count, size), arithmetic.add)
+    return totals.move_axis(0, axis)
 
 
 MOVEMENT: dict[Primitive, Callable[..., Any]] = {

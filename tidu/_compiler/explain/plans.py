@@ -65,10 +65,9 @@ def pattern_table(core: ArrayGraph, candidates: Sequence[PatternMatch], kernels:
     # Later stages renumber nodes, but keep the line and the recorded node that each came from.
     computed: dict[tuple[Source | None, int | None], list[tuple[Primitive, str]]] = defaultdict(list)
     for kernel in kernels:
+        server = f"{kernel.backend.value} {kernel.name}"
         for node in filter(computes, kernel.nodes):
-            computed[node.source, node.origin].append(
-                (node.operation.primitive, f"{kernel.backend.value} {kernel.name}")
-            )
+            computed[node.source, node.origin].append((node.operation.primitive, server))
 
     def servers(match: PatternMatch) -> Iterator[str]:
         graph = core

@@ -81,9 +81,8 @@ def contraction_at(index: GraphIndex, root: ArrayNode) -> Contraction | None:
     if any(uses.count(label) < 2 for label, size in sizes.items() if size != 1):
         return None
     dtype = np.promote_types(product.type.dtype, root.type.dtype)
-    return Contraction(
-        root, tuple(nodes), left, right, result, sizes, dtype, product.operation.primitive is arithmetic.multiply
-    )
+    is_elementwise = product.operation.primitive is arithmetic.multiply
+    return Contraction(root, tuple(nodes), left, right, result, sizes, dtype, is_elementwise)
 
 
 def _broadcast_from(value: LocalValueId, shape: Shape, labels: Labels) -> Tensor:

@@ -96,10 +96,8 @@ def mean_at(index: GraphIndex, value: LocalValueId, nodes: list[int]) -> ArrayNo
     node = index.producer(index.squeezed(value, nodes), arithmetic.multiply, arithmetic.divide)
     for summed in node.inputs if node else ():
         passed: list[int] = []
-        total, by = (
-            index.producer(index.squeezed(summed, passed), reductions.reduce_sum),
-            node and scaling(node, summed),
-        )
+        total = index.producer(index.squeezed(summed, passed), reductions.reduce_sum)
+        by = node and scaling(node, summed)
         if node and total and by:
             shape = index.types[total.inputs[0]].shape
             if _divides_by(index.number(by[0]), by[1], element_count(shape[a] for a in total.operation.params["axes"])):

@@ -37,9 +37,8 @@ class Standardisation:
 
 def standardisations(index: GraphIndex) -> Iterator[list[Standardisation]]:
     """For each, its ever longer readings: before the scale, after it, and after the shift."""
-    for centered in (
-        index.applications(arithmetic.subtract) if index.applications(arithmetic.sqrt, arithmetic.power) else ()
-    ):
+    has_roots = bool(index.applications(arithmetic.sqrt, arithmetic.power))
+    for centered in index.applications(arithmetic.subtract) if has_roots else ():
         x, mean = (index.types[value] for value in centered.inputs)
         if x is centered.type and x.dtype.kind == "f" and mean.size != x.size:
             nodes = [centered.id]
@@ -144,11 +143,8 @@ def _square_root(index: GraphIndex, value: LocalValueId, nodes: list[int]) -> Lo
     if node is None or node.type is not index.types[node.inputs[0]]:
         return None
     nodes.append(node.id)
-    is_square = (
-        index.number(node.inputs[1]) == 2
-        if node.operation.primitive is arithmetic.power
-        else len(set(node.inputs)) == 1
-    )
+    is_power = node.operation.primitive is arithmetic.power
+    is_square = index.number(node.inputs[1]) == 2 if is_power else len(set(node.inputs)) == 1
     return node.inputs[0] if is_square else None
 
 

@@ -125,10 +125,7 @@ RULES: Rules = {
     arithmetic.multiply: [_times_one],
     arithmetic.divide: [_over_power_of_two],
     conversion.where: [_decided_choice],
-    **{
-        primitive: [_decided_logic]
-        for primitive in (logic.logical_and, logic.logical_or, logic.bitwise_and, logic.bitwise_or)
-    },
+    **dict.fromkeys((logic.logical_and, logic.logical_or, logic.bitwise_and, logic.bitwise_or), (_decided_logic,)),
     arithmetic.power: [_small_power],
     conversion.cast: [_same_dtype],
 }

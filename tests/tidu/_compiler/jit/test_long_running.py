@@ -93,6 +93,14 @@ def test_importing_starts_no_thread_and_loads_nothing_heavy():
     """) == ["0"]
 
 
+def test_compiling_a_program_that_needs_no_scipy_does_not_import_it():
+    assert run_script("""
+        import sys, numpy as np, tidu
+        tidu.jit(tidu.grad(lambda x: np.sum(np.cumsum(np.tanh(x @ x), 0))))(np.eye(40))
+        print("scipy" in sys.modules)
+    """) == ["False"]
+
+
 def test_an_unrolled_loop_compiles_each_distinct_kernel_once():
     def simulate(x, steps):
         for step in range(steps):

@@ -78,17 +78,9 @@ _BY_KIND = {
 ULPS: Mapping[Elementwise, int] = MappingProxyType(
     {
         **dict.fromkeys([*_VECTOR, *_LIBM], 4),
-        **dict.fromkeys(
-            (
-                arithmetic.multiply,
-                arithmetic.divide,
-                arithmetic.reciprocal,
-                arithmetic.square,
-                arithmetic.absolute,
-                arithmetic.sqrt,
-            ),
-            4,
-        ),  # when complex
+        # These six are inexact only on complex numbers.
+        **dict.fromkeys((arithmetic.multiply, arithmetic.divide, arithmetic.reciprocal), 4),
+        **dict.fromkeys((arithmetic.square, arithmetic.absolute, arithmetic.sqrt), 4),
         # NumPy's own answer depends on the place in the array: for fmax and fmin, which of two zeros it is; for a
         # cast from a float to uint32, what becomes of a value out of range.
         **dict.fromkeys((arithmetic.fmax, arithmetic.fmin, conversion.cast), 0),
@@ -108,17 +100,11 @@ def is_exact(primitive: Elementwise, dtypes: Sequence[DType], result_dtype: DTyp
     kind = dtypes[0].kind
     if primitive is conversion.cast:
         return not (kind in "fc" and result_dtype == np.uint32)
-    if (
-        primitive in (conversion.where, conversion.real, conversion.imag, conversion.make_complex)
-        or primitive in _LOGICAL
-        or kind in "biu"
-    ):
+    if primitive in (conversion.where, conversion.real, conversion.imag, conversion.make_complex, *_LOGICAL):
         return True
-    return (
-        primitive not in ULPS
-        if kind == "c"
-        else primitive in FLOAT and primitive not in (arithmetic.fmax, arithmetic.fmin)
-    )
+    if kind == "f":
+        return primitive in FLOAT and primitive not in (arithmetic.fmax, arithmetic.fmin)
+    return kind != "c" or primitive not in ULPS
 
 
 def apply(
