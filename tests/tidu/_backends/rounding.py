@@ -15,6 +15,7 @@ from tidu_rules.built_in import combiner
 from tidu_rules.facts import TRANSCENDENTAL, Structure, facts_of
 from tidu_rules.primitives.arithmetic import add, divide, multiply, reciprocal, sqrt, square, subtract
 from tidu_rules.primitives.conversion import cast
+from tidu_rules.roles import ADJOINT
 
 RUNS = 4
 ULPS = 4  # of one operation: the CPU's envelope for maps
@@ -37,7 +38,8 @@ def _largest(x):
 def _run_disturbed(run_node, seed, node, operands, sizes):
     facts, ulps = facts_of(node), ULPS
     is_product = facts.structure is Structure.MATRIX_PRODUCT
-    if is_product or combiner(node.operation) is add:
+    adds_cotangents = node.role is ADJOINT and node.operation.primitive is add  # which a compiler may regroup
+    if is_product or adds_cotangents or combiner(node.operation) is add:
         # A sum in another order is the exact sum of terms that are a little off. Their errors make a random walk.
         terms = operands[0].shape[-1] if is_product else max(x.size for x in operands) / max(node.type.size, 1)
         ulps += math.sqrt(terms)

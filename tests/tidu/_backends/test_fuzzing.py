@@ -25,6 +25,10 @@ def test_other_vector_widths_and_thread_counts_agree_too(monkeypatch, target, th
         fuzzing.compare(seed)
 
 
+def test_cotangents_that_cancel_may_be_added_in_another_order():
+    fuzzing.compare(7201)
+
+
 def test_each_result_has_the_tolerance_of_the_roundings_that_reach_it():
     def function(single, double):
         return np.sin(single) + double, np.sin(double) + single, (np.sin(double) + 1e6) - 1e6, double[::-1] * single
