@@ -50,14 +50,9 @@ class TraceError(Error, TypeError):
 def as_python_would(message: str) -> TraceError:
     """For a mistake that is a `TypeError` without tidu too, and that code may therefore try, and catch."""
     error = TraceError(message)
-    forgive(error)
-    return error
-
-
-def forgive(error: BaseException | None) -> None:
-    """Undoes `_as_refusal`."""
-    if (scope := SCOPE.get()) is not None and error in scope.refusals:
+    if (scope := SCOPE.get()) is not None:
         scope.refusals.remove(error)
+    return error
 
 
 class RuleError(Error):

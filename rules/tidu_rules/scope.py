@@ -19,6 +19,7 @@ class Scope:
     __slots__ = (
         "builder",
         "captures",
+        "journal",
         "lower_bounds",
         "outer",
         "protected",
@@ -41,6 +42,7 @@ class Scope:
         # The innermost call of a user's function, and the plain arrays that traced values have been written to.
         self.run: Any = outer.run if outer else None
         self.shadows: dict[int, Any] = outer.shadows if outer else {}
+        self.journal: Any = outer.journal if outer else None  # of the innermost loop or branch that is being staged
         # The memory, by id, of the arguments that `grad` has passed on as read-only views.
         self.protected: set[int] = outer.protected if outer else set()
         # Errors that plain Python would not have raised, which the user's code must therefore not catch.

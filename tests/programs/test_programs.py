@@ -1,6 +1,6 @@
 """Programs that know nothing of tidu, under every transform, against finite differences of the programs themselves.
 
-A program has `inputs()` and `loss(params, *data)`. `jit` and `vmap` are spared one that `BRANCHES_ON_VALUES`.
+A program has `inputs()` and `loss(params, *data)`. `jit` and `vmap` must refuse one that is `BEYOND_A_GRAPH`.
 """
 
 import functools
@@ -30,7 +30,7 @@ class Program:
         self.point, unravel = tidu.tree.ravel(params)
         self.unchanged = lambda vector: plain["loss"](unravel(vector), *data)
         self.loss = lambda vector: swapped["loss"](unravel(vector), *data)
-        self.branches = plain.get("BRANCHES_ON_VALUES", False)
+        self.refusal = plain.get("BEYOND_A_GRAPH")
         self.direction = np.random.default_rng(0).normal(size=self.point.shape)
         h = 1e-4
         values = np.array([self.unchanged(self.point + k * h * self.direction) for k in range(-2, 3)])
@@ -68,18 +68,18 @@ def test_a_program_is_right_with_plain_numpy(name):
 
 
 @every_program
-def test_the_gradient_compiles_unless_the_program_branches(name):
+def test_the_gradient_compiles_or_says_why_not(name):
     program = program_named(name)
     compiled = tidu.jit(tidu.value_and_grad(program.loss))
-    if program.branches:
-        with pytest.raises(tidu.TraceError, match=f"(?s)a branch needs.*{name}.py:"):
+    if program.refusal:
+        with pytest.raises(tidu.TraceError, match=f"(?s){program.refusal}.*{name}.py:"):
             compiled(program.point)
     else:
         value, gradient = compiled(program.point)
         assert (value, gradient @ program.direction) == (program.value, program.slope)
 
 
-@pytest.mark.parametrize("name", [name for name, path in SOURCES.items() if "BRANCHES" not in path.read_text()])
+@pytest.mark.parametrize("name", [name for name, path in SOURCES.items() if "BEYOND_A_GRAPH" not in path.read_text()])
 def test_a_batch_of_gradients_is_the_gradient_of_each(name):
     program = program_named(name)
     points = np.stack([program.point, program.point + 0.01 * program.direction])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tidu._tracing.follow.calls import as_it_is
 from tidu._tracing.record.boundary import Function, transformed
 
 
@@ -12,4 +13,4 @@ def as_is(fun: Function) -> Function:
     >>> tidu.grad(as_is(lambda x: np.sin(x) if type(x) is float else x))(0.0)
     np.float64(1.0)
     """
-    return transformed(as_is, fun)(fun)
+    return transformed(as_is, fun)(lambda *arguments, **keywords: as_it_is(fun, arguments, keywords)())  # type: ignore[return-value]

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from tidu._tracing.array.operands import as_value, broadcast
 from tidu._tracing.record.boundary import as_argument
-from tidu._transforms.batching import move_axis, vmap_values
+from tidu._transforms.batcher import move_axis, vmap_values
 from tidu.ad._rule_builder import RuleBuilder
 from tidu.ad._tape import linearize_values
 from tidu_rules.builder import apply

@@ -8,7 +8,7 @@ from typing import Any, ParamSpec
 from tidu import tree
 from tidu._tracing.record.boundary import as_argument, flatten_values, kind_of, transformed, value_of
 from tidu._tracing.record.recorder import record
-from tidu._transforms.staging.entry import run_staged
+from tidu._transforms.staging.entry import run_staged, with_loops_staged
 from tidu_rules.operation import ArrayGraph
 from tidu_rules.values import Value, type_of
 
@@ -32,6 +32,6 @@ def make_graph(fun: Callable[Arguments, Any]) -> Callable[Arguments, ArrayGraph]
             result = run_staged(fun, *tree.unflatten(structure, map(as_argument, values, kinds)))
             return flatten_values(result, "the result of a function under make_graph")[0]
 
-        return record("make_graph", flat, types).graph
+        return with_loops_staged(lambda: record("make_graph", flat, types), is_own=True)[0].graph
 
     return call

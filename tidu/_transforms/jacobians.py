@@ -13,7 +13,7 @@ from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.record.boundary import as_result
 from tidu._transforms.arguments import differentiated_call, with_respect_to
 from tidu._transforms.around_jit import transformed_whole
-from tidu._transforms.batching import BatchedValue, Batcher, move_axis
+from tidu._transforms.batcher import BatchedValue, Batcher, move_axis
 from tidu._transforms.forward import jvp
 from tidu._transforms.reverse import grad, run_on_tape
 from tidu._transforms.tangents import differentiable_values

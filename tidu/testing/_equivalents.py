@@ -12,7 +12,7 @@ from tidu._tracing.array.operands import as_value
 from tidu._tracing.record.boundary import as_argument
 from tidu._tracing.record.recorder import record
 from tidu._tracing.record.replay import replay
-from tidu._transforms.batching import run_batch_rule, vmap_values
+from tidu._transforms.batcher import run_batch_rule, vmap_values
 from tidu.testing._applications import Application
 from tidu.testing._coordinates import entry_name
 from tidu.testing._differences import relative_tolerance

@@ -32,6 +32,11 @@ class Failure:
         return error
 
 
+def _check(fails: Any, *, failure: Failure) -> tuple[()]:
+    _checked(None, fails, failure=failure)
+    return ()
+
+
 def _checked(x: Any, fails: Any, *, failure: Failure) -> Any:
     if np.any(fails):
         raise failure.exception()
@@ -44,3 +49,7 @@ _SAMPLE = sample((3,), np.zeros(3, bool), failure=Failure(ValueError(), None))
 checked = BuiltIn("checked", _checked, lambda x, fails, *, failure: x, [_SAMPLE])
 checked.def_jvp(lambda builder, primals, outputs, tangents, *, failure: [tangents[0]])
 checked.def_batch(lambda values, axes, *, failure: ([checked(*values, failure=failure)], [axes[0]]))
+
+# A `raise` or an `assert`. It has no result, and as an effect it is never dropped.
+check = BuiltIn("check", _check, lambda fails, *, failure: (), [sample(np.zeros(3, bool), **_SAMPLE.params)], True)
+check.def_batch(lambda values, axes, *, failure: (check(*values, failure=failure), []))

@@ -3,8 +3,6 @@
 import numpy as np
 from scipy import special
 
-BRANCHES_ON_VALUES = True
-
 
 def inputs():
     params = {"contacts": np.array([[0.9, 0.3], [0.2, 0.6]]), "rates": {"recovery": 0.2, "lockdown": 0.4}}

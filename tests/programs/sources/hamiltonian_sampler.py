@@ -3,8 +3,6 @@
 import numpy as np
 from scipy.special import expit, log_expit
 
-BRANCHES_ON_VALUES = True
-
 
 def inputs():
     rng = np.random.default_rng(5)

@@ -2,8 +2,6 @@
 
 import numpy as np
 
-BRANCHES_ON_VALUES = True
-
 
 def inputs():
     rng = np.random.default_rng(6)

@@ -21,9 +21,10 @@ from tidu._tracing.record.fragments import CompiledFragment
 from tidu._tracing.record.python_numbers import WEAK_TYPES
 from tidu._tracing.record.recorder import Recording, record
 from tidu._tracing.record.templates import Template, split
-from tidu._transforms.staging.entry import run_staged, with_unrolling_as_fallback
+from tidu._transforms.staging.entry import run_staged, with_loops_staged
 from tidu_rules.errors import TraceError
 from tidu_rules.scope import SCOPE
+from tidu_rules.source import Source
 from tidu_rules.values import PrimitiveValue, Value
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ class Trace:
 
     recording: Recording
     signature: Signature
+    unrolled: dict[Source | None, str]  # the long loops that could not be staged, with the reasons
     lower_bounds: dict[str, int]
     bindings: Bindings
     structure: Any
@@ -120,6 +122,7 @@ def trace_of(function: Callable[..., Any], call: SplitArguments) -> Trace:
         scope: Any = SCOPE.get()
         if outer is None or outer.staging is None:
             scope.lower_bounds = {}
+        scope.journal = None  # its graph is kept, so it is traced the same way wherever it is first called
         arrays = list(map(_argument, values, signature.kinds))
         arguments, keywords = tree.unflatten(signature.structure, arrays)
         watch = Watch((arguments, keywords))
@@ -148,9 +151,9 @@ def trace_of(function: Callable[..., Any], call: SplitArguments) -> Trace:
         return [*results, *edited, *[arrays[position]._read() for position in written]]
 
     with without_garbage_collection():
-        recording = with_unrolling_as_fallback(lambda: record("jit", flat, signature.types))
+        recording, unrolled = with_loops_staged(lambda: record("jit", flat, signature.types), is_own=True)
     bindings.keep_unchanged()
-    return Trace(recording, signature, *found)
+    return Trace(recording, signature, unrolled, *found)
 
 
 def _argument(value: Value, kind: Kind) -> TracedArray:

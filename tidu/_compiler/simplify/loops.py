@@ -11,7 +11,7 @@ from tidu._compiler.lower.lower import lower
 from tidu._compiler.simplify.rewriter import Rewriter, Rules, rewrite
 from tidu._tracing.record.recorder import record
 from tidu._tracing.record.replay import replay
-from tidu._transforms.batching import vmap_values
+from tidu._transforms.batcher import vmap_values
 from tidu._transforms.control.checkpoint import barrier
 from tidu._transforms.control.scan import scan
 from tidu._transforms.control.switch import switch

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from typing import Any, NamedTuple
 
@@ -26,6 +27,10 @@ class Access(NamedTuple):
     selections: tuple[Selection, ...]
     shape: Shape
     is_view: bool
+
+
+class UnknownBound(TraceError):
+    """A slice whose bounds are not known."""
 
 
 class UnknownMask(TraceError):
@@ -56,7 +61,7 @@ def access(shape: Shape, index: Any) -> Access:
 
 def normalise_entry(entry: Any) -> Any:
     """`entry` as `None`, `...`, a slice, a position, or a value of integers or booleans."""
-    if entry is None or entry is Ellipsis or type(entry) in (int, slice, Size):
+    if entry is None or entry is Ellipsis or type(entry) in (int, slice, Size, Span):
         return entry
     is_array = isinstance(entry, Handle | np.ndarray | np.generic | list | tuple | range | bool)
     if not is_array and hasattr(entry, "__index__"):
@@ -81,13 +86,43 @@ def axes_taken(entry: Any) -> int:
     return entry.ndim if hasattr(entry, "dtype") and entry.dtype.kind == "b" else 1
 
 
-def _plan(shape: Shape, raw: tuple[Any, ...]) -> Access:
+def _normalised(shape: Shape, raw: tuple[Any, ...]) -> tuple[list[Any], int]:
+    """The entries, and how many axes they take."""
     entries = [normalise_entry(entry) for entry in raw]
     ellipses, taken = sum(entry is Ellipsis for entry in entries), sum(map(axes_taken, entries))
     if ellipses > 1:
         raise IndexError(located("an index can only have a single ellipsis"))
     if taken > len(shape):
         raise IndexError(located(f"too many indices for an array of shape {shape}: {taken} were given"))
+    return entries, taken
+
+
+def with_axes(shape: Shape, raw: tuple[Any, ...]) -> list[tuple[Any, int]]:
+    """Each entry, with the first axis that it covers."""
+    entries, taken = _normalised(shape, raw)
+    widths = [len(shape) - taken if entry is Ellipsis else axes_taken(entry) for entry in entries]
+    return list(zip(entries, itertools.accumulate(widths, initial=0)))
+
+
+def basic_entries(shape: Shape, raw: tuple[Any, ...]) -> list[Any]:
+    """For an index without arrays: a `Span` or a position for each axis, and `None` for each new one."""
+    found: list[Any] = []
+    spare = len(shape) - _normalised(shape, raw)[1]
+    for entry, axis in with_axes(shape, raw if any(x is Ellipsis for x in raw) else (*raw, ...)):
+        if entry is Ellipsis:
+            found += [Span(0, n) for n in shape[axis : axis + spare]]
+        elif type(entry) is slice:
+            found.append(_span(entry, shape[axis]))
+        elif entry is None or type(entry) is Span or isinstance(entry, PrimitiveValue):
+            found.append(entry)
+        else:
+            found.append(checked_position(entry if type(entry) is Size else int(entry), shape[axis], axis))
+    return found
+
+
+def _plan(shape: Shape, raw: tuple[Any, ...]) -> Access:
+    entries, taken = _normalised(shape, raw)
+    ellipses = any(entry is Ellipsis for entry in entries)
     index: list[Dim | Span] = []  # the basic part
     sliced: list[Dim] = []  # its shape, new axes included
     arrays: dict[int, Value] = {}  # the advanced part, by axis of that shape
@@ -99,8 +134,8 @@ def _plan(shape: Shape, raw: tuple[Any, ...]) -> Access:
         elif entry is Ellipsis:
             sliced += shape[axis : axis + len(shape) - taken]
             index += [Span(0, n) for n in shape[axis : axis + len(shape) - taken]]
-        elif type(entry) is slice:
-            index.append(span := _span(entry, shape[axis]))
+        elif type(entry) is slice or type(entry) is Span:
+            index.append(span := entry if isinstance(entry, Span) else _span(entry, shape[axis]))
             sliced.append(span.size)
         elif type(entry) in (int, Size):
             places.append((position, len(sliced)))
@@ -202,7 +237,7 @@ def _symbolic_bound(bound: Dim, n: Dim, top: Dim) -> Dim:
 
 def _bound(bound: Any) -> Any:
     if isinstance(bound, Handle) and isinstance(value := bound._read(), PrimitiveValue) and value.dtype.kind in "iu":
-        raise TraceError(
+        raise UnknownBound(
             f"the bounds of a slice decide its shape, so they must be known, and under {value.builder.name} this one "
             "is not. For a window of fixed length use x[start + np.arange(length)]."
         )

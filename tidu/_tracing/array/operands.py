@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tidu._tracing.array import rows
 from tidu_rules.builder import apply
 from tidu_rules.built_in import BUILT_INS
 from tidu_rules.errors import TraceError, as_python_would, located
@@ -37,6 +38,11 @@ def as_value(data: Any) -> Value:
     if isinstance(data, Size):
         return data.as_number()._read()
     if type(data) in (list, tuple) and holds_traced(data):
+        if rows.has_rows(data):
+            blocks = [as_value(items) if whole is None else whole for whole, items in rows.runs(data)]
+            dtype = np.result_type(*{block.dtype for block in blocks})
+            blocks = [cast(block, dtype) for block in blocks]
+            return apply(shapes.concatenate.bind(axis=0), blocks)[0] if len(blocks) > 1 else blocks[0]
         parts = [as_value(item) for item in data]
         dtype = np.result_type(*{part.dtype for part in parts})
         return apply(_STACK, [cast(part, dtype) for part in parts])[0]

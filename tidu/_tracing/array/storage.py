@@ -40,7 +40,7 @@ def plain_target_error() -> TraceError:
 
 
 @dataclass(slots=True)
-class _View:
+class View:
     parent: Storage
     selection: Selection
     owner: Storage
@@ -50,10 +50,11 @@ class _View:
 class Storage(Handle):
     """The mutable half of a traced array."""
 
-    _view: _View | None = None
+    _view: View | None = None
     _version: float = 0
     _weak: type | None = None  # Python's own type, if this stands for a Python scalar
     _python_bool = False  # whether it stands for one, which promotes as NumPy's does but adds as an integer
+    _range: Any = None  # its bounds, if it is a Python integer that only staging has made traced
     _locked: str | None = None  # why it cannot be written to
     _zero_d = False  # whether, having no axes, it is an array and not a scalar
     _c_ordered = False  # whether NumPy would certainly lay an owner out in C order
@@ -114,7 +115,7 @@ class Storage(Handle):
         part = type(self)(selection.get(self._read()))
         if self._value.ndim or self._zero_d:
             owner = self._owner
-            part._view = _View(self, selection, owner, owner._version)
+            part._view = View(self, selection, owner, owner._version)
             locked, self._is_viewed = self._locked or locked, True
         part._locked, part._zero_d = locked, True
         return part
@@ -127,15 +128,19 @@ class Storage(Handle):
         array = self
         while (view := array._view) is not None:
             value, array = view.selection.put(view.parent._read(), value), view.parent
-        if not array._borrowed:
-            array._value, array._unreadable = value, None
-        elif array._shadow is not None:
-            array._shadow()._write(value)
+        array._store(value)
+
+    def _store(self, value: Value) -> None:
+        """Gives an owner its new value."""
+        if not self._borrowed:
+            self._value, self._unreadable = value, None
+        elif self._shadow is not None:
+            self._shadow()._write(value)
         elif isinstance(value, PrimitiveValue):
             raise plain_target_error()
         else:
-            array._value[...] = value
-        array._note_write()
+            self._value[...] = value
+        self._note_write()
 
     def _write_in_place(self, index: Any, part: Value) -> bool:
         """Writes a known `part` into the memory of a known array, if nothing else can see that memory.
@@ -198,18 +203,21 @@ class Storage(Handle):
     def _may_alias(self, other: Storage, reason: str) -> None:
         """Notes that this owner may share memory with `other` in NumPy, so that a write to one spoils the other."""
         owner = other._owner
-        aliases = owner._possible_aliases or [weakref.ref(owner)]
-        aliases[:] = [*(alias for alias in aliases if alias() is not None), weakref.ref(self)]
-        owner._possible_aliases = self._possible_aliases = aliases
+        for each in [owner, *[alias() for alias in owner._possible_aliases or ()]]:
+            for a, b in ((self, each), (each, self)) if each is not None and each is not self else ():
+                a._possible_aliases = [*(x for x in a._possible_aliases or () if x() is not None), weakref.ref(b)]
         self._alias_reason = reason
 
     def _require_writable(self) -> None:
         reason = self._locked or (None if self._value.ndim or self._zero_d else _SCALAR)
         scope = SCOPE.get()
-        if reason is None and scope is not None and scope.staging and self._owner._age < scope.staging.age:
-            reason = (
-                f"it was made outside the function that {scope.staging.name} is tracing. Pass a copy in, and return it"
-            )
+        owner = self._owner
+        if reason is None and scope and scope.staging and owner._age < scope.staging.age and owner._shadow is None:
+            journal = scope.journal
+            if journal and journal.recorder is scope.staging and owner._age > journal.oldest and not owner._borrowed:
+                journal.note_array(owner)
+            else:
+                reason = f"it was made outside the function that {scope.staging.name} traces. Pass it in and return it"
         if reason is not None:
             raise TraceError(f"cannot write to this array: {reason}.")
 
@@ -257,7 +265,7 @@ class Storage(Handle):
         if new._view is None:
             raise AttributeError("Incompatible shape for in-place modification. Use `.reshape()` to make a copy.")
         for view in gc.get_referrers(self) if self._is_viewed else ():  # so rare that no list of views is kept
-            if type(view) is _View:
+            if type(view) is View:
                 view.parent, view.owner = (former if x is self else x for x in (view.parent, view.owner))
         self.__dict__ = vars(new)
 

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tidu._tracing.array import dispatch, indexing, operands
+from tidu._tracing.array import dispatch, indexing, operands, windows
 from tidu._tracing.array.advice import why_not_followed
+from tidu._tracing.array.integer_ranges import Range, on_staged_integers
 from tidu._tracing.array.storage import Storage
 from tidu_rules.builder import escaped
 from tidu_rules.errors import TraceError, as_python_would
@@ -73,6 +74,10 @@ def _operators(ufunc: np.ufunc, compute: Callable[..., Any] = elementwise) -> tu
 
     is_elementwise = compute in (elementwise, _multiply)
 
+    def on_python_scalar(a: Any, b: Any) -> Any:
+        is_staged = getattr(a, "_range", None) or getattr(b, "_range", None)
+        return _keeping_weak(on_staged_integers(compute, ufunc, a, b) if is_staged else compute(ufunc, a, b), a, b)
+
     def plain(self: TracedArray, other: Any) -> Any:
         if other is self and self._square and ufunc is np.multiply:
             return _keeping_weak(squared(self), self)
@@ -83,8 +88,7 @@ def _operators(ufunc: np.ufunc, compute: Callable[..., Any] = elementwise) -> tu
             return NotImplemented
         if self._python_bool:
             return _with_python_bool(ufunc, compute, self, other)
-        result = compute(ufunc, self, other)
-        return _keeping_weak(result, other) if self._weak else result
+        return on_python_scalar(self, other) if self._weak else compute(ufunc, self, other)
 
     def reflected(self: TracedArray, other: Any) -> Any:
         scope = SCOPE.get() if is_elementwise else None
@@ -92,8 +96,7 @@ def _operators(ufunc: np.ufunc, compute: Callable[..., Any] = elementwise) -> tu
             return quick
         if self._python_bool:
             return _with_python_bool(ufunc, compute, other, self)
-        result = compute(ufunc, other, self)
-        return _keeping_weak(result, other) if self._weak else result
+        return on_python_scalar(other, self) if self._weak else compute(ufunc, other, self)
 
     def in_place(self: TracedArray, other: Any) -> Any:
         if not (self._value.ndim or self._zero_d):
@@ -106,9 +109,15 @@ def _operators(ufunc: np.ufunc, compute: Callable[..., Any] = elementwise) -> tu
 
 
 def _unary(ufunc: np.ufunc) -> Any:
-    return lambda self: (
-        _with_python_bool(ufunc, elementwise, self) if self._python_bool else _keeping_weak(ufunc(self), self)
-    )
+    def apply(self: TracedArray) -> Any:
+        if self._range is not None and ufunc is not np.absolute:
+            return self if ufunc is np.positive else (-1 if ufunc is np.invert else 0) - self
+        result = _with_python_bool(ufunc, elementwise, self) if self._python_bool else _keeping_weak(ufunc(self), self)
+        if self._range is not None:
+            result._range = Range(0, max(map(abs, self._range.numeric())), False)
+        return result
+
+    return apply
 
 
 def squared(base: Any) -> TracedArray:
@@ -149,6 +158,14 @@ def _refuse_shuffling(caller: FrameType) -> None:
         raise TraceError("NumPy cannot shuffle the rows of a traced array. Use x = x[rng.permutation(len(x))].")
 
 
+def _with_named_sizes(array: TracedArray, index: Any, error: TraceError) -> Any:
+    """`index`, with names for the bounds that are not known, if what is running can give them."""
+    found = dispatch.find("slice bounds")
+    if (named := found and found.function(array.shape, index)) is None:
+        raise error
+    return named
+
+
 def _is_small_part(part: Value, whole: Value) -> bool:
     return type(known := known_value(part)) is np.ndarray and 2 * known.size < known_value(whole).size  # type: ignore[union-attr]
 
@@ -160,9 +177,13 @@ def _composed(ufunc: np.ufunc, a: Any, b: Any) -> Any:
 class TracedArray(Storage):
     """Stands for a NumPy array or scalar inside a transform. Its methods are found through `dispatch`."""
 
+    _picked_by: tuple[Any, Any] = (None, None)  # of a view at a traced position: the array and the index that gave it
+
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
         """Lets the `isinstance` tests in users' code take the branch that they take without tidu."""
+        if self._python_bool:
+            return bool
         return self._weak or (np.ndarray if self._value.ndim or self._zero_d else self._value.dtype.type)
 
     @property
@@ -220,7 +241,13 @@ class TracedArray(Storage):
         if scope and (quick := scope.builder.shortcut(index, self)) is not None:
             return quick
         try:
+            if (type(index) is not int or self._view) and (found := windows.window_of(self, index)):
+                return self._through(found[0], index) if found[1] else TracedArray(found[0].get(self._owner._read()))
             selections, _, is_view = indexing.access(self._value.shape, index)
+        except indexing.UnknownBound as error:
+            part = self[_with_named_sizes(self, index, error)]
+            part._picked_by = (self, index) if part._view else (None, None)
+            return part
         except indexing.UnknownMask:
             if (picked := dispatch.call("masked selection", self, (self, index), {})) is None:
                 raise
@@ -249,14 +276,23 @@ class TracedArray(Storage):
 
     def __setitem__(self, index: Any, data: Any) -> None:
         self._require_writable()
+        if type(data) is TracedArray and data._picked_by[0] is self and data._picked_by[1] is index:
+            return  # the second half of `x[index] += y`, which the view has already done
         try:
+            if found := windows.window_of(self, index):
+                part = operands.as_written(data, found[0].shape, self.dtype)
+                self._owner._store(found[0].put(self._owner._read(), part))
+                return
             selections, shape, is_view = indexing.access(self._value.shape, index)
+        except indexing.UnknownBound as error:
+            self[_with_named_sizes(self, index, error)] = data
+            return
         except indexing.UnknownMask:
             dispatch.call("masked assignment", self, (self, index, data), {})
             return
         view = data._view if isinstance(data, Storage) else None
         if is_view and len(selections) == 1 and view and view.parent is self and view.selection is selections[0]:
-            return  # the second half of `x[index] += y`, which the view has already done
+            return  # the same, for a known index
         if view and view.parent is self and type(index) is int:
             _refuse_shuffling(sys._getframe(1))
         part = operands.as_written(data, shape, self.dtype)
@@ -266,6 +302,11 @@ class TracedArray(Storage):
         plain = selections[0].plain_index() if type(self._value) is np.ndarray and len(selections) == 1 else None
         if plain is None or not self._write_in_place(plain, part):
             self._write(put_through(selections, self._read(), part))
+
+    def _through(self, window: Any, index: Any) -> TracedArray:
+        part: Any = self._owner._select(window)
+        part._locked, part._picked_by = self._locked, (self, index)
+        return part
 
     def __len__(self) -> int:
         if not self._value.ndim:
@@ -384,6 +425,8 @@ class TracedArray(Storage):
 
     def __repr__(self) -> str:
         known = known_value(self._read())
+        if known is None and (scope := SCOPE.get()) and scope.journal and not scope.journal.is_raising:
+            raise TraceError("text cannot be made of a value that a compiled loop or branch computes.")
         return f"Traced({type_of(self._value)}{'' if known is None else f', {known}'})"
 
     def __format__(self, spec: str) -> str:

@@ -4,18 +4,25 @@ from __future__ import annotations
 
 import functools
 import inspect
+from collections import deque
+from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from tidu._tracing.array.traced_array import TracedArray
+from tidu._tracing.array import rows
+from tidu._tracing.array.integer_ranges import Range
+from tidu._tracing.array.traced_array import TracedArray, asarray
 from tidu._tracing.follow.calls import call, entries_as_they_come, special_method
 from tidu._tracing.follow.numpy_calls import is_numeric
 from tidu._tracing.follow.operators import SIMPLE, Followed, call_special, can_be_followed, has_python_operators
-from tidu._tracing.follow.reach import is_dynamic, with_shadows
+from tidu._tracing.follow.reach import NUMBERS, is_dynamic, with_shadows
+from tidu._tracing.follow.scalars import is_unknown, python_scalar
 from tidu._tracing.follow.shadows import borrowed, shadow_of
+from tidu._tracing.follow.side_effects import assigning, changing, is_fresh, must_be_traced, reading, require_pure
 from tidu_rules.caches import BoundedCache
+from tidu_rules.errors import TraceError
 from tidu_rules.values import current
 
 _HAS_ACCESSORS: BoundedCache[type, bool] = BoundedCache(4096)
@@ -46,7 +53,37 @@ def indexed(x: Any, index: Any) -> tuple[Any, Any]:
         return x, index
     if kind is np.flatiter and is_dynamic((x.base, index)):
         return borrowed(x.base).flat, index
+    if kind is list or kind is tuple:
+        reading(x)
+        if type(index) is TracedArray and is_unknown(index) and not index.ndim:
+            return Items(x), index
     return (Access(x), index) if has_python_operators(kind) else (x, index)
+
+
+class Items:
+    """A list or a tuple that takes an index that is not known."""
+
+    def __init__(self, items: Sequence[Any]) -> None:
+        self._items = items
+
+    def __getitem__(self, index: Any) -> Any:
+        items = with_shadows(self._items)
+        first = items[0]
+        whole, members = next(rows.runs(items))
+        if whole is not None and len(members) == len(items) == first._view.parent.shape[0] and first.ndim:
+            return first._view.parent[index]
+        if not has_like_numbers(items):
+            raise TraceError("an index that is not known can pick only from a list of numbers of one type.")
+        item = asarray(items)[index]
+        if (python := first.__class__) in (bool, int, float, complex):
+            item = python_scalar(item, python)
+            item._range = Range(min(items), max(items)) if type(first) is int and not is_dynamic(items) else None
+        return item
+
+
+def has_like_numbers(items: Sequence[Any]) -> bool:
+    kinds = {item.__class__ for item in items}
+    return len(kinds) == 1 and kinds <= NUMBERS
 
 
 def target(x: Any) -> Any:
@@ -56,11 +93,14 @@ def target(x: Any) -> Any:
 
 def updated(x: Any) -> Any:
     """The same for `x.name += y` and `x[index] += y`."""
+    if isinstance(x, dict):
+        changing(x)  # reading from a defaultdict may
     return _Update(x)
 
 
 def iterated(x: Any) -> Any:
     kind = type(x)
+    reading(x)
     if kind is np.ndarray:
         return entries_as_they_come(x)
     if has_python_operators(kind) and can_be_followed(special_method(kind, "__iter__")):
@@ -113,6 +153,7 @@ def get_attribute(x: Any, name: str) -> Any:
         if (getter := _getter(member)) is None or (not inspect.isdatadescriptor(member) and name in _own(x)):
             return special_method(kind, "__getattribute__")(x, name)
         if type(member) is functools.cached_property:
+            assigning(x, name)
             return vars(x).setdefault(name, call(getter, x)())
         return call(getter, x)() if type(member) is property else call(getter, member, x, kind)()
     except AttributeError:
@@ -126,26 +167,35 @@ def _own(x: Any) -> Any:
 
 
 def set_attribute(x: Any, name: str, value: Any) -> None:
-    if type(x) is np.ndarray and name in ("real", "imag", "flat") and is_dynamic((x, value)):
+    if type(x) is np.ndarray and name in ("real", "imag", "flat") and (is_dynamic((x, value)) or must_be_traced(x)):
         return setattr(shadow_of(x), name, with_shadows(value))
     if can_be_followed(special_method(type(x), "__setattr__")):
         return call_special(x, "__setattr__", name, value)
     member = special_method(type(x), name)
     if type(member) is property and can_be_followed(member.fset):
         return call(member.fset, x, value)()
+    assigning(x, name)
     return setattr(x, name, value)
 
 
 def set_item(x: Any, index: Any, value: Any) -> None:
     kind = type(x)
-    if kind is np.flatiter and is_dynamic((x.base, index, value)):
+    if kind is np.flatiter and (is_dynamic((x.base, index, value)) or must_be_traced(x.base)):
         shadow_of(x.base).flat[index] = value
-    elif is_numeric(x) and is_dynamic((x, index, value)):
+    elif is_numeric(x) and (is_dynamic((x, index, value)) or must_be_traced(x)):
         shadow_of(x)[index] = with_shadows(value)
     elif has_python_operators(kind) and can_be_followed(special_method(kind, "__setitem__")):
         call_special(x, "__setitem__", index, value)
     else:
+        _before_change(x)
         x[index] = value
+
+
+def _before_change(x: Any) -> None:
+    if type(x) is not TracedArray and isinstance(x, list | dict | deque):
+        changing(x)
+    elif type(x) is not TracedArray and (must_be_traced(x) if isinstance(x, np.ndarray) else not is_fresh(x)):
+        require_pure(f"assigning into a {type(x).__name__}")
 
 
 _TARGET = object.__getattribute__
@@ -166,6 +216,7 @@ class Access:
         set_attribute(_TARGET(self, "x"), name, value)
 
     def __delattr__(self, name: str) -> None:
+        assigning(_TARGET(self, "x"), name)
         delattr(_TARGET(self, "x"), name)
 
     def __getitem__(self, index: Any) -> Any:
@@ -180,6 +231,7 @@ class Access:
         set_item(_TARGET(self, "x"), index, value)
 
     def __delitem__(self, index: Any) -> None:
+        _before_change(_TARGET(self, "x"))
         del _TARGET(self, "x")[index]
 
 

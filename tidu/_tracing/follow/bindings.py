@@ -10,14 +10,15 @@ from __future__ import annotations
 import dis
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tidu._tracing.array.traced_array import TracedArray
+from tidu._tracing.follow.places import LENGTH, MISSING, Attribute, Place
 from tidu._tracing.follow.reach import NUMBERS, names_in_code
 from tidu_rules.operation import exact_key
 from tidu_rules.source import is_installed, is_tidus
@@ -25,60 +26,24 @@ from tidu_rules.source import is_installed, is_tidus
 # A list or dict that is longer is data, like an array: only its length is watched.
 _MOST_ENTRIES = 256
 _MOST_BINDINGS = 4096
-_MISSING = object()
-_LENGTH = object()
 _VALUES = NUMBERS | {str, bytes, type(None)}
 
 
 class Binding(NamedTuple):
-    """`value` is in the cell `holder`, or is `holder[key]`, or is the length of `holder`."""
-
-    holder: Any
-    key: Any
+    place: Place
     value: Any
-    name: str
-
-    def now(self) -> Any:
-        try:
-            if type(self.holder) is CellType:
-                return self.holder.cell_contents
-            if self.key is _LENGTH:
-                return len(self.holder)
-            return self.holder.get(self.key, _MISSING) if isinstance(self.holder, Mapping) else self.holder[self.key]
-        except (ValueError, IndexError):
-            return _MISSING
 
     def holds(self) -> bool:
-        now = self.now()
+        now = self.place.get()
         return now is self.value or (type(now) in _VALUES and exact_key(now) == exact_key(self.value))
-
-    def put(self, value: Any) -> None:
-        if type(self.holder) is CellType:
-            self.holder.cell_contents = value
-        else:
-            self.holder[self.key] = value
-
-
-class _Slots:
-    """An object's slots, as a mapping."""
-
-    def __init__(self, owner: Any) -> None:
-        self._owner = owner
-
-    def __getitem__(self, name: str) -> Any:
-        return getattr(self._owner, name, _MISSING)
-
-    def __setitem__(self, name: str, value: Any) -> None:
-        object.__setattr__(self._owner, name, value)
 
 
 class Bindings:
-    """`arrays` are those that were met, and `others` the objects of libraries, such as random generators."""
+    """`all` of those that can be reached from some functions and objects, and the `arrays` that were met."""
 
     def __init__(self, roots: Iterable[Any]) -> None:
         self.all: list[Binding] = []
         self.arrays: list[Any] = []
-        self.others: list[Any] = []
         self._codes: list[CodeType] = []
         self._names: set[str] = set()
         self._packages: set[str] = set()  # a root's own package counts as the user's, wherever it is installed
@@ -97,11 +62,11 @@ class Bindings:
     def _bind(self, holder: Any, key: Any, name: str) -> None:
         if (id(holder), key) not in self._seen:
             self._seen[id(holder), key] = holder
-            value = Binding(holder, key, None, name).now()
+            value = (place := Place(holder, key, name)).get()
             if not (
                 isinstance(value, ModuleType) and self._is_library(getattr(value, "__file__", None), value.__name__)
             ):
-                self.all.append(Binding(holder, key, value, name))
+                self.all.append(Binding(place, value))
                 self._pending.append((value, name))
 
     def _is_library(self, file: str | None, module: str) -> bool:
@@ -128,7 +93,7 @@ class Bindings:
         elif issubclass(kind, tuple):
             self._pending += [(entry, f"{name}[{i}]") for i, entry in enumerate(item[:_MOST_ENTRIES])]
         elif issubclass(kind, list | dict | set):
-            self._bind(item, _LENGTH, f"len({name})")
+            self._bind(item, LENGTH, f"len({name})")
             if len(item) <= _MOST_ENTRIES and not issubclass(kind, set):
                 for key in list(item) if issubclass(kind, dict) else range(len(item)):
                     self._bind(item, key, f"{name}[{key!r}]")
@@ -165,7 +130,6 @@ class Bindings:
         file = getattr(module, "__file__", "" if getattr(module, "__name__", "") == "__main__" else None)
         is_record = isinstance(item, SimpleNamespace) or named.__name__ == "Namespace"
         if not is_record and module is not None and self._is_library(file, module.__name__):
-            self.others.append(item)
             return
         if hasattr(item, "__dict__"):
             holder = vars(item)
@@ -174,7 +138,7 @@ class Bindings:
             self._pending += [(base, base.__name__) for base in item.__bases__]
         elif not isinstance(item, ModuleType):
             slots = [slot for base in type(item).__mro__ for slot in vars(base).get("__slots__", ())]
-            self._namespaces.append((_Slots(item), slots, name))
+            self._namespaces.append((item, list(map(Attribute, slots)), name))
             self._pending.append((type(item), type(item).__name__))
 
     def keep_unchanged(self) -> None:
@@ -187,55 +151,48 @@ class Bindings:
     def refresh(self) -> str:
         """The name of a binding that has changed. If none has, equal numbers are exchanged for those now bound."""
         if changed := self.changed():
-            return changed.name
-        self.all = [binding._replace(value=binding.now()) for binding in self.all]
+            return changed.place.name
+        self.all = [binding._replace(value=binding.place.get()) for binding in self.all]
         return ""
 
     @contextmanager
     def as_they_were(self) -> Iterator[None]:
         """Within the block, what the code reads and never assigns is bound as it was at the search."""
-        changed = [(each, each.now()) for each in self.all if each.key is not _LENGTH and not each.holds()]
-        stores = [
-            step for code in self._codes if changed for step in dis.get_instructions(code) if "STORE" in step.opname
-        ]
-        assigned = {step.argval for step in stores if step.opname in ("STORE_DEREF", "STORE_GLOBAL", "STORE_ATTR")}
-        assigns_items = any(step.opname == "STORE_SUBSCR" for step in stores)
+        changed = [each for each in self.all if each.place.key is not LENGTH and not each.holds()]
+        steps = [step for code in self._codes if changed for step in dis.get_instructions(code)]
+        assigned = {step.argval for step in steps if step.opname in ("STORE_DEREF", "STORE_GLOBAL", "STORE_ATTR")}
+        assigns_items = any(step.opname == "STORE_SUBSCR" for step in steps)
         swapped = [
-            (each, now)
-            for each, now in changed
-            if not (assigns_items if each.name.endswith("]") else each.name.rpartition(".")[2] in assigned)
-            and now is not _MISSING
-            and each.value is not _MISSING
-            and hasattr(type(each.holder), "__setitem__") != (type(each.holder) is CellType)
+            (place, then, place.get())
+            for place, then in changed
+            if not (assigns_items if place.name.endswith("]") else place.name.rpartition(".")[2] in assigned)
+            and then is not MISSING
+            and place.get() is not MISSING
+            and not isinstance(place.holder, MappingProxyType)
         ]
-        for each, _ in swapped:
-            each.put(each.value)
+        for place, then, _ in swapped:
+            place.set(then)
         try:
             yield
         finally:
-            for each, now in swapped:
-                each.put(now)
+            for place, _, now in swapped:
+                place.set(now)
 
 
 def quick_test(bindings: Iterable[Binding]) -> Callable[[], bool] | None:
     """A function that is true if all `bindings` hold the very same objects. It is written out: every call runs it."""
     namespace: dict[str, Any] = {"__name__": __name__}
     terms = []
-    for number, (holder, key, value, _) in enumerate(
-        {(id(b.holder), b.key, id(b.value)): b for b in bindings}.values()
-    ):
-        namespace |= {f"h{number}": holder, f"k{number}": key, f"v{number}": value}
-        if value is not _MISSING or type(holder) is _Slots:
-            term = (
-                "len(h#) == v#"
-                if key is _LENGTH
-                else "h#.cell_contents is v#"
-                if type(holder) is CellType
-                else "h#[k#] is v#"
-            )
-            terms.append(term.replace("#", str(number)))
-    text = f"def test():\n try:\n  return {' and '.join(terms)}\n except (LookupError, ValueError):\n  return False"
+    for number, (place, value) in enumerate({(each.place, id(each.value)): each for each in bindings}.values()):
+        if value is MISSING or type(place.key) is Attribute:
+            holder, term = place, "h#.get() is v#"
+        elif place.key is LENGTH:
+            holder, term = place.holder, "len(h#) == v#"
+        else:
+            holder, term = place.holder, "h#.cell_contents is v#" if place.is_variable else "h#[k#] is v#"
+        namespace |= {f"h{number}": holder, f"k{number}": place.key, f"v{number}": value}
+        terms.append(term.replace("#", str(number)))
     if not terms:
         return None
-    exec(text, namespace)
+    exec(f"def test():\n try: return {' and '.join(terms)}\n except (LookupError, ValueError): return False", namespace)
     return namespace.pop("test")

@@ -7,6 +7,7 @@ import functools
 import inspect
 import itertools
 import sys
+from collections import deque
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
@@ -29,6 +30,17 @@ from tidu._tracing.array.advice import no_rule
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.follow import numpy_calls
 from tidu._tracing.follow.reach import is_dynamic, reaches_traced, with_shadows
+from tidu._tracing.follow.side_effects import (
+    assigning,
+    changing,
+    is_fresh,
+    is_watching,
+    note_made,
+    reading,
+    require_pure,
+    seeding,
+    without_draws,
+)
 from tidu._tracing.follow.substitutes import PENDING, SUBSTITUTES, Substitute
 from tidu_rules.errors import Error, TraceError
 from tidu_rules.scope import SCOPE
@@ -45,6 +57,34 @@ _CALLING_BACK = {
     *(itertools.starmap, itertools.accumulate, itertools.takewhile, itertools.dropwhile, itertools.groupby),
 }
 _ITERATING = {iter, zip, enumerate}
+# Their functions change nothing but what they are told to, apart from the state of a random generator.
+_PURE_PACKAGES = {"numpy", "scipy", "random", "_random", "copy", "dataclasses", "fractions", "statistics"}
+_PURE_MODULES = {
+    "builtins",
+    "math",
+    "cmath",
+    "_operator",
+    "itertools",
+    "functools",
+    "_functools",
+    "collections",
+    "_abc",
+}
+_IMPURE_BUILTINS = {"print", "input", "open", "exec", "eval", "breakpoint", "delattr"}
+_CHANGING_METHODS = {
+    "append",
+    "extend",
+    "insert",
+    "pop",
+    "remove",
+    "clear",
+    "sort",
+    "reverse",
+    "rotate",
+    "add",
+    "discard",
+}
+_CHANGING_METHODS |= {"update", "setdefault", "popitem", "appendleft", "popleft", "__setitem__", "__delitem__"}
 _SERVING: ContextVar[tuple[Substitute, ...]] = ContextVar("tidu_serving", default=())
 
 
@@ -97,29 +137,62 @@ def _function(function: FunctionType, arguments: Arguments, keywords: Keywords) 
     if scope is None or scope.run is None:
         return partial(function, *arguments, **keywords)
     if is_tidus(file):
-        return _as_it_is(function, arguments, keywords)
+        return _own(function, arguments, keywords)
     if is_installed(file):
         if function.__module__ in PENDING and _registers_substitutes(function.__module__):
             return call(function, *arguments, **keywords)
         if getattr(np, function.__name__, None) is function and dispatch.find(function):
             return _numpy(function, arguments, keywords)
         if not reaches_traced((*arguments, *keywords.values(), function)):
-            if function.__module__ != "numpy":
-                arguments, keywords = (
-                    _for_compiled_code(arguments),
-                    {k: _for_compiled_code(x) for k, x in keywords.items()},
-                )
-            return partial(function, *arguments, **keywords)
-    converted = scope.run.dialect.converted(function)
-    return _as_it_is(function, arguments, keywords) if converted is None else partial(converted, *arguments, **keywords)
+            return _outside(function, function.__module__, arguments, keywords)
+    if (converted := scope.run.dialect.converted(function)) is not None:
+        return partial(converted, *arguments, **keywords)
+    if file == "<string>" and function.__name__.startswith("__"):  # one that a dataclass or a named tuple was given
+        return partial(function, *arguments, **keywords)
+    return as_it_is(function, arguments, keywords)
 
 
-def _as_it_is(function: Any, arguments: Arguments, keywords: Keywords) -> Prepared:
-    if (scope := SCOPE.get()) is not None and scope.shadows:
+def _own(function: Any, arguments: Arguments, keywords: Keywords) -> Prepared:
+    """One of tidu's functions, which follows those that it calls by itself."""
+    scope: Any = SCOPE.get()
+    if function.__module__ == "tidu" and is_dynamic((*arguments, *keywords.values())):  # it stands in for NumPy's
+        numpy_calls.shadow_targets(function.__wrapped__, arguments, keywords)
+    if scope.journal is not None:
+        reading((*arguments, *keywords.values()))
+    if scope.shadows:
         arguments, keywords = _deeply_current(arguments), _deeply_current(keywords)
     if function is tree.map:
         arguments = tuple(map(_followed_if_function, arguments[:1])) + arguments[1:]
     return partial(function, *arguments, **keywords)
+
+
+def as_it_is(function: Any, arguments: Arguments, keywords: Keywords) -> Prepared:
+    """A function of the user's that is not converted."""
+    require_pure(f"{getattr(function, '__name__', function)}, which is not followed,")
+    if (scope := SCOPE.get()) is not None and scope.shadows:
+        arguments, keywords = _deeply_current(arguments), _deeply_current(keywords)
+    run = partial(function, *arguments, **keywords)
+    return partial(without_draws, run, (function, *arguments, *keywords.values())) if is_watching() else run
+
+
+def _outside(function: Any, module: str | None, arguments: Arguments, keywords: Keywords) -> Prepared:
+    """Code of a library, which runs as it is, on plain arrays where the values are known."""
+    package, name = (module or "").partition(".")[0], getattr(function, "__name__", type(function).__name__)
+    is_random = "random" in (module or "")
+    if package != "numpy" or is_random:
+        arguments, keywords = _for_compiled_code(arguments), {k: _for_compiled_code(x) for k, x in keywords.items()}
+    run = partial(function, *arguments, **keywords)
+    if not is_watching() or (package == "numpy" and not is_random and name[:1] != "_"):
+        return run
+    if is_random and (name in ("seed", "default_rng") or isinstance(function, type)):
+        return partial(seeding, function, *arguments, **keywords)
+    given = (getattr(function, "__self__", None), *arguments, *keywords.values())
+    reading(given)
+    is_method = "." in getattr(function, "__qualname__", ".") and not is_fresh(given[0] or (*arguments, None)[0])
+    may_write = any(map(callable, given[1:])) or any(key.startswith(("out", "overwrite")) for key in keywords)
+    if package not in _PURE_PACKAGES or may_write or name == "shuffle" or (is_method and not is_random):
+        require_pure(name)
+    return partial(without_draws, run, given)
 
 
 def _deeply_current(data: Any) -> Any:
@@ -152,8 +225,15 @@ def _builtin(function: Any, arguments: Arguments, keywords: Keywords) -> Prepare
     owner = function.__self__
     if isinstance(owner, np.ndarray | np.generic | np.ufunc):
         return _numpy(function, arguments, keywords)
-    if type(owner) in (list, dict, set):
+    if isinstance(owner, list | dict | set | deque):
+        if function.__name__ in _CHANGING_METHODS or function.__name__.endswith("_update"):
+            changing(owner)
+        if function.__name__ != "append":
+            reading(arguments if function.__name__ == "extend" else (owner, *arguments))
         return partial(function, *arguments, **keywords)
+    if type(function) is MethodWrapperType and function.__name__ in ("__setattr__", "__delattr__") and arguments:
+        assigning(owner, arguments[0])
+        return partial(function, *arguments)
     is_bound = owner is not None and not isinstance(owner, ModuleType)
     return _compiled(
         function, type(owner).__module__ if is_bound else getattr(function, "__module__", None), arguments, keywords
@@ -171,7 +251,7 @@ def _descriptor(function: Any, arguments: Arguments, keywords: Keywords) -> Prep
 
 def _partial(function: Any, arguments: Arguments, keywords: Keywords) -> Prepared:
     if any(each is getattr(functools, "Placeholder", _partial) for each in function.args):
-        return _as_it_is(function, arguments, keywords)
+        return as_it_is(function, arguments, keywords)
     return call(function.func, *function.args, *arguments, **function.keywords | keywords)
 
 
@@ -184,7 +264,8 @@ def _object(function: Any, arguments: Arguments, keywords: Keywords) -> Prepared
         return _compiled(
             function, getattr(function, "__module__", None) or type(function).__module__, arguments, keywords
         )
-    if any(type(getattr(function, name)) is FunctionType for name in ("__new__", "__init__")):
+    is_python = any(type(getattr(function, name)) is FunctionType for name in ("__new__", "__init__"))
+    if is_python and function.__module__ != "random":
         return partial(_construct, function, arguments, keywords)
     return _compiled(function, function.__module__, arguments, keywords)
 
@@ -207,6 +288,8 @@ def _construct(kind: Any, arguments: Arguments, keywords: Keywords) -> Any:
     instance = new(kind) if new is object.__new__ else new(kind, *arguments, **keywords)
     if not issubclass(type(instance), kind):
         return instance
+    if new is object.__new__:
+        note_made(instance)
     initialise = special_method(type(instance), "__init__")
     if type(initialise) is not FunctionType:
         if initialise is not object.__init__:
@@ -232,13 +315,20 @@ def _initialise_dataclass(instance: Any, initialise: FunctionType, arguments: Ar
 
 
 def _compiled(function: Any, module: str | None, arguments: Arguments, keywords: Keywords) -> Prepared:
-    """It runs as it is, on plain arrays where the values are known."""
     package = (module or "").partition(".")[0]
     if package == "numpy" and not (module or "").startswith("numpy.random"):
         return _numpy(function, arguments, keywords)
     if module in PENDING and _registers_substitutes(module):
         return call(function, *arguments, **keywords)
-    if package in sys.stdlib_module_names and package not in ("ctypes", "_ctypes"):
+    if package in sys.stdlib_module_names and package not in ("ctypes", "_ctypes", "random", "_random"):
+        if (scope := SCOPE.get()) is not None and scope.journal is not None:
+            name = getattr(function, "__name__", type(function).__name__)
+            if name == "warn":  # whether it should is not known, and compiled code issues no warnings
+                return lambda: None
+            if package not in _PURE_MODULES or name in _IMPURE_BUILTINS:
+                require_pure(name)
+            for x in (getattr(function, "__self__", None), *arguments) if function is not isinstance else ():
+                reading(x)
         if inspect.isroutine(function) or type(function) is type:
             if function in _CALLING_BACK:
                 arguments = tuple(map(_followed_if_function, arguments))
@@ -246,10 +336,8 @@ def _compiled(function: Any, module: str | None, arguments: Arguments, keywords:
             if function in _ITERATING:
                 arguments = tuple(map(entries_as_they_come, arguments))
         return partial(function, *map(current, arguments), **keywords)
-    arguments, keywords = _for_compiled_code(arguments), {k: _for_compiled_code(x) for k, x in keywords.items()}
-    if not reaches_traced((*arguments, *keywords.values())):
-        return partial(function, *arguments, **keywords)
-    return partial(_on_traced_values, function, module, arguments, keywords)
+    run = _outside(function, module, arguments, keywords)
+    return partial(_on_traced_values, run, function, module) if reaches_traced((arguments, keywords)) else run
 
 
 def _followed_if_function(argument: Any) -> Any:
@@ -277,10 +365,10 @@ def _for_compiled_code(data: Any) -> Any:
     return data
 
 
-def _on_traced_values(function: Any, module: str | None, arguments: Arguments, keywords: Keywords) -> Any:
+def _on_traced_values(run: Prepared, function: Any, module: str | None) -> Any:
     """Compiled code may handle any object, as a container does. If it fails instead, the traced values are why."""
     try:
-        return function(*arguments, **keywords)
+        return run()
     except (TypeError, ValueError, AttributeError, BufferError, _ctypes_error()) as error:
         if isinstance(error, Error) and not isinstance(error, TraceError):
             raise

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import ast
 import inspect
+import re
 import weakref
 from collections.abc import Mapping
 from types import CellType, CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from tidu._tracing.follow.expressions import Expressions
-from tidu._tracing.follow.source import compiled, definition_of
+from tidu._tracing.follow.source import Definition, compiled, definition_of
 
+BLOCK = "_tidu_block_"
 _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
 
 
@@ -40,7 +42,7 @@ class Dialect:
         new = cells = None
         try:
             if not code.co_flags & _ASYNCHRONOUS and (node := definition_of(code, namespace)):
-                new = self._linked(compiled(self._rewritten(node), code))
+                new = self._linked(compiled(self._rewritten(node, code), code), code)
         except RecursionError:  # an expression of many hundreds of terms, as computer algebra writes them
             pass
         if new is not None and new.co_freevars != code.co_freevars:
@@ -49,20 +51,24 @@ class Dialect:
         known[key] = _Conversion(weakref.ref(code, lambda _: known.pop(key, None)), new, cells)
         return known[key]
 
-    def _rewritten(self, node: ast.FunctionDef | ast.Lambda) -> ast.FunctionDef | ast.Lambda:
+    def _rewritten(self, node: Definition, code: CodeType) -> Definition:
         if isinstance(node, ast.Lambda):
-            node.body = self._rewriter().visit(node.body)
+            node.body = self._rewriter(code).visit(node.body)
         else:
-            node.body = self._rewriter().body_of(node)
+            node.body = self._rewriter(code).body_of(node)
         return node
 
-    def _linked(self, code: CodeType) -> CodeType:
+    def _linked(self, code: CodeType, original: CodeType) -> CodeType:
+        """With the modules in place. In tracebacks a block goes by the name of the function that it came from."""
+
         def linked(constant: Any) -> Any:
             if isinstance(constant, CodeType):
-                return self._linked(constant)
+                return self._linked(constant, original)
             return self._modules.get(constant, constant) if type(constant) is str else constant
 
-        return code.replace(co_consts=tuple(map(linked, code.co_consts)))
+        name = original.co_name if code.co_name.startswith(BLOCK) else code.co_name
+        qualified = re.sub(rf"\.<locals>\.{BLOCK}\d+", "", code.co_qualname)
+        return code.replace(co_consts=tuple(map(linked, code.co_consts)), co_name=name, co_qualname=qualified)
 
 
 class _Conversion(NamedTuple):

@@ -7,6 +7,7 @@ what they saw. A function or class that is defined inside is left alone, and con
 from __future__ import annotations
 
 import ast
+from types import CodeType
 from typing import Any, TypeVar
 
 Node = TypeVar("Node", bound=ast.AST)
@@ -38,6 +39,9 @@ def ask(place: ast.AST, name: str, *arguments: ast.expr, of: str = RUNTIME) -> a
 
 
 class Expressions(ast.NodeTransformer):
+    def __init__(self, code: CodeType) -> None:
+        self.code = code
+
     def body_of(self, function: ast.FunctionDef) -> list[ast.stmt]:
         return [self.visit(statement) for statement in function.body]
 
@@ -112,11 +116,6 @@ class Expressions(ast.NodeTransformer):
         self.generic_visit(node)
         if len(node.targets) == 1 and type(node.targets[0]) in (ast.Tuple, ast.List) and not is_display:
             node.value = ask(node.value, "iterated", node.value)
-        return node
-
-    def visit_ExceptHandler(self, node: ast.ExceptHandler) -> ast.AST:
-        self.generic_visit(node)
-        node.type = node.type and ask(node.type, "catching", node.type)
         return node
 
     def _current(self, node: ast.expr) -> ast.expr:

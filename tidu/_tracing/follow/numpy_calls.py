@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from tidu._tracing.array import dispatch, operands
+from tidu._tracing.array import dispatch, operands, rows
 from tidu._tracing.array.advice import no_rule
 from tidu._tracing.array.traced_array import TracedArray, Uncounted, asarray
 from tidu._tracing.follow.reach import is_dynamic, reaches_traced, with_shadows
 from tidu._tracing.follow.shadows import borrowed, shadow_of
+from tidu._tracing.follow.side_effects import is_watching, must_be_traced, reading, require_pure
 from tidu_rules.scope import SCOPE
 
 FILLED = {np.zeros, np.ones, np.empty, np.full}
@@ -26,6 +27,7 @@ FIRST_IS_NO_ARRAY = {
     *FILLED,
     *CONVERSIONS,
 }
+_JOINING = (np.stack, np.concatenate, np.vstack, np.hstack, np.column_stack)
 # By name, for functions and methods alike: those that write to their first argument.
 _WRITERS = {"copyto", "put", "place", "putmask", "put_along_axis", "fill_diagonal", "at", "fill"}
 _WRITING_METHODS = {"sort", "partition", "__setitem__", "resize"}
@@ -42,14 +44,17 @@ def prepared(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]
         arguments = (list(itertools.islice(arguments[0], None if count < 0 else count)), *arguments[1:])
     given = (owner, *arguments, *keywords.values()) if keywords or is_method else arguments
     calls_back = not is_method and function in CALLING_BACK and reaches_traced(given)
-    if not (calls_back or is_dynamic(given)):
+    if scope.journal is not None:
+        reading(given)
+        if getattr(function, "__name__", "").startswith(("save", "tofile", "dump")):
+            require_pure(function.__name__)
+    writes_outside = is_watching() and any(map(must_be_traced, _targets(function, arguments, keywords)))
+    if not (calls_back or writes_outside or is_dynamic(given)):
         return _plain(function, arguments, keywords)
     if any(isinstance(x, Uncounted) for x in given):
         return partial(function, *arguments, **keywords)
 
-    targets = _targets(function, owner if is_method else None, arguments, keywords)
-    for target in targets:
-        shadow_of(target)
+    shadow_targets(function, arguments, keywords)
     if scope.shadows:
         owner, arguments = with_shadows(owner), with_shadows(arguments)
         keywords = {name: with_shadows(value) for name, value in keywords.items()}
@@ -60,6 +65,8 @@ def prepared(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]
         return partial(function if is_traced else getattr(as_traced(owner), function.__name__), *arguments, **keywords)
     if isinstance(function, np.ufunc) or isinstance(owner, np.ufunc):
         return partial(function, *ufunc_operands(function, arguments), **keywords)
+    if function in _JOINING and arguments and type(arguments[0]) in (list, tuple) and rows.has_rows(arguments[0]):
+        return partial(_joined, function, *arguments, **keywords)
     if dispatch.find(function):
         return partial(dispatched, function, arguments, keywords)
     if isinstance(function, type) and issubclass(function, np.generic) and len(arguments) == 1:
@@ -85,15 +92,35 @@ def _zeroed(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any])
     return array
 
 
-def _targets(function: Any, owner: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> list[np.ndarray]:
+def _joined(function: Any, items: Any, /, *arguments: Any, **options: Any) -> Any:
+    """Joins what a staged loop has appended, without taking it apart."""
+    axis = options.get("axis", arguments[0] if arguments else 0)
+    if axis is None or len(arguments) > 1 or options.keys() - {"axis"} or len({np.shape(x) for x in items}) > 1:
+        return dispatched(function, (items, *arguments), options)
+    block = asarray(items)
+    if function is np.stack or (function is np.column_stack and block.ndim == 2):
+        return np.moveaxis(block, 0, 1 if function is np.column_stack else axis).copy()
+    shape = {np.vstack: np.atleast_2d, np.column_stack: np.atleast_2d}.get(function, np.atleast_1d)(items[0]).shape
+    axis = {np.vstack: 0, np.hstack: min(len(shape) - 1, 1), np.column_stack: 1}.get(function, axis) % len(shape)
+    block = np.moveaxis(block.reshape(len(items), *shape), 0, axis).copy()
+    return block.reshape(*shape[:axis], len(items) * shape[axis], *shape[axis + 1 :])
+
+
+def shadow_targets(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+    for target in _targets(function, arguments, keywords):
+        shadow_of(target)
+
+
+def _targets(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> list[np.ndarray]:
     """The plain arrays that the call writes to."""
-    name, out = function.__name__, keywords.get("out")
+    name, out, owner = getattr(function, "__name__", ""), keywords.get("out"), getattr(function, "__self__", None)
+    owner = owner if isinstance(owner, np.ndarray) else None
     found = list(out) if type(out) is tuple else [out]
     if name in _WRITERS or (owner is not None and name in _WRITING_METHODS):
         found += [owner] if owner is not None else arguments[:1] or list(keywords.values())[:1]
     if isinstance(function, np.ufunc):
         found += arguments[function.nin :]
-    elif owner is None and not isinstance(getattr(function, "__self__", None), np.ufunc):
+    elif len(arguments) > 2 and type(function) is type(np.sum):
         found += arguments[dispatch.position_of_out(function) :][:1]
     return [x for x in found if type(x) is np.ndarray]
 

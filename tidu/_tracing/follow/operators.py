@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections import deque
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
@@ -13,6 +14,7 @@ from tidu._tracing.array.traced_array import TracedArray, asarray
 from tidu._tracing.follow.calls import call, special_method
 from tidu._tracing.follow.reach import NUMBERS, is_dynamic, with_shadows
 from tidu._tracing.follow.shadows import shadow_of
+from tidu._tracing.follow.side_effects import changing, must_be_traced, reading
 from tidu_rules.caches import BoundedCache
 from tidu_rules.source import is_tidus
 from tidu_rules.values import current, known_value
@@ -44,6 +46,8 @@ def operands(a: Any, b: Any) -> tuple[Any, Any]:
     if type(a) in SIMPLE and type(b) in SIMPLE:
         return a, b
     a, b = current(a), current(b)
+    if type(a) is list or type(b) is list:
+        reading((a, b))
     if has_python_operators(type(a)) or has_python_operators(type(b)):
         return Followed(a), b
     if isinstance(a, np.ndarray) and type(b) in (list, tuple) and is_dynamic(b):
@@ -57,7 +61,7 @@ def updating(a: Any, b: Any) -> tuple[Any, Any]:
     """The operands of `a += b` and its like."""
     if type(a) in SIMPLE and type(b) in SIMPLE:
         return a, b
-    return (Followed(a), b) if type(a) is np.ndarray else operands(a, b)
+    return (Followed(a), b) if isinstance(a, np.ndarray | list | dict | set) else operands(a, b)
 
 
 def operand(x: Any) -> Any:
@@ -118,11 +122,14 @@ def _in_place(name: str) -> Callable[[Followed, Any], Any]:
 
     def apply(self: Followed, b: Any) -> Any:
         a = self.value
-        if type(a) is np.ndarray and is_dynamic((a, b)):
+        if type(a) is np.ndarray and (is_dynamic((a, b)) or must_be_traced(a)):
             getattr(operator, method)(*operands(shadow_of(a), b))
             return a
         own = special_method(type(a), method)
         if own is not None and not can_be_followed(own):
+            if isinstance(a, list | dict | set | deque):
+                changing(a)
+                reading(b)
             return getattr(operator, method)(a, current(b))
         result = call_special(a, method, b)
         return getattr(operator, f"__{name}__")(*operands(a, b)) if result is NotImplemented else result

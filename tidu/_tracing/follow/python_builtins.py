@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tidu._tracing.array import rows
 from tidu._tracing.array.traced_array import TracedArray, asarray
 from tidu._tracing.follow import access, operators
 from tidu._tracing.follow.calls import followed
@@ -72,7 +73,7 @@ def _(x: Any) -> Any:
 
 @substitute_if(lambda arguments: len(arguments) == 1 and type(arguments[0]) is TracedArray, type)
 def _(x: Any) -> type:
-    return bool if x._python_bool else x.__class__
+    return x.__class__
 
 
 @substitute_if(lambda arguments: bool(arguments) and type(arguments[0]) is TracedArray, len)
@@ -88,6 +89,8 @@ def _(items: Any, /, start: Any = 0) -> Any:
     if _is_long(items := current(items)):
         return start + np.sum(items, axis=0)
     items = list(access.iterated(items))
+    if rows.has_rows(items) and len({np.shape(item) for item in items}) == 1:
+        return start + np.sum(asarray(items), axis=0)
     if not is_dynamic((items, start)) and not any(map(operators.has_python_operators, {*map(type, items)})):
         return sum(items, start)
     for item in items:
@@ -99,9 +102,11 @@ def _is_long(x: Any) -> bool:
     return type(x) is TracedArray and x.ndim > 0 and is_unknown(x) and (type(x.shape[0]) is Size or len(x) > _FEW)
 
 
-def _extremum(original: Any, is_better: Any, /, *arguments: Any, key: Any = None, **default: Any) -> Any:
+def extremum(original: Any, is_better: Any, /, *arguments: Any, key: Any = None, **default: Any) -> Any:
     """As in Python, the first of equal items wins, and a NaN wins only by coming first."""
-    if len(arguments) == 1 and key is None and _is_long(x := current(arguments[0])) and x.ndim == 1:
+    x: Any = current(arguments[0]) if len(arguments) == 1 and key is None else None
+    x = asarray(access.iterated(x)) if type(x) is list and rows.has_rows(x) and access.has_like_numbers(x) else x
+    if _is_long(x) and x.ndim == 1:
         return x[np.where(x[0] != x[0], 0, (np.argmax if original is max else np.argmin)(np.where(x != x, x[0], x)))]
     items = list(map(current, access.iterated(arguments[0]) if len(arguments) == 1 else arguments))
     if not items or not arguments or (default and len(arguments) > 1):
@@ -114,8 +119,8 @@ def _extremum(original: Any, is_better: Any, /, *arguments: Any, key: Any = None
     return best[0]  # type: ignore[index]
 
 
-substitute_if(always, min)(lambda *arguments, **options: _extremum(min, operator.lt, *arguments, **options))
-substitute_if(always, max)(lambda *arguments, **options: _extremum(max, operator.gt, *arguments, **options))
+substitute_if(always, min)(lambda *arguments, **options: extremum(min, operator.lt, *arguments, **options))
+substitute_if(always, max)(lambda *arguments, **options: extremum(max, operator.gt, *arguments, **options))
 
 
 @substitute_if(always, sorted)

@@ -43,11 +43,11 @@ def with_shadows(data: Any) -> Any:
 
 
 def reaches_traced(roots: Iterable[Any]) -> bool:
-    return any(map(is_dynamic, arrays_within(roots)))
+    return any(is_dynamic(x) for x in objects_within(roots) if type(x) in (TracedArray, np.ndarray, Size))
 
 
-def arrays_within(roots: Iterable[Any]) -> Iterator[Any]:
-    """The arrays and symbolic sizes in containers, attributes, closures, and the globals that a user's code names."""
+def objects_within(roots: Iterable[Any]) -> Iterator[Any]:
+    """All but numbers and text, in containers, attributes, closures, and the globals that a user's code names."""
     queue = list(roots)
     seen: set[int] = set()
     for item in queue:
@@ -56,6 +56,7 @@ def arrays_within(roots: Iterable[Any]) -> Iterator[Any]:
             yield item
         elif kind not in _LEAVES and id(item) not in seen and len(seen) < _MOST_VISITED:
             seen.add(id(item))
+            yield item
             parts = _parts(item)
             queue += () if _LEAVES.issuperset(map(type, parts)) else parts
 

@@ -11,9 +11,11 @@ from tidu._tracing.follow.calls import call, followed_without_substitute
 from tidu._tracing.follow.conversion import Dialect
 from tidu._tracing.follow.expressions import RUNTIME, Expressions
 from tidu._tracing.follow.shadows import Shadow, settle
+from tidu._tracing.follow.side_effects import first_outside_write
 from tidu_rules.builder import next_age
+from tidu_rules.errors import TraceError
 from tidu_rules.scope import SCOPE, Scope
-from tidu_rules.source import is_tidus
+from tidu_rules.source import Source, is_tidus
 from tidu_rules.tracebacks import drop_runtime_frames
 from tidu_rules.values import current
 
@@ -23,18 +25,23 @@ CALLS = Dialect(Expressions, {RUNTIME: runtime})
 class Run:
     """`repeats` if what is traced once will run many times, as under `jit`, in a loop or for each example."""
 
-    __slots__ = ("age", "builder_age", "dialect", "error", "name", "outer", "repeats", "shadows")
-
     def __init__(self, scope: Scope, dialect: Dialect | None, repeats: bool) -> None:
-        self.outer: Run | None = scope.run
-        self.name, self.builder_age, self.age, self.repeats = scope.builder.name, scope.builder.age, next_age(), repeats
-        self.dialect: Dialect = dialect or (self.outer.dialect if self.outer else CALLS)
+        outer: Run | None = scope.run
+        self.outer, self.name, self.builder_age, self.repeats = outer, scope.builder.name, scope.builder.age, repeats
+        self.age = next_age()
+        self.is_inside_repeats: bool = repeats or bool(outer and outer.is_inside_repeats)
+        self.dialect: Dialect = dialect or (outer.dialect if outer else CALLS)
         self.shadows: list[Shadow] = []
-        self.error: BaseException | None = None
+        # By id: when arrays and generators were made, the older arrays that were written to, and the containers that
+        # may or may not be the same object as another.
+        self.made: dict[int, tuple[Callable[[], Any], int]] = outer.made if outer else {}
+        self.written: dict[int, tuple[Any, Source | None]] = {}
+        self.uncertain: dict[int, Any] = outer.uncertain if outer else {}
 
-    def fail(self, error: BaseException) -> None:
-        """Raises `error` once all is put right."""
-        self.error = self.error or error
+    @property
+    def repeating(self) -> Run | None:
+        """The innermost run that repeats."""
+        return self if self.repeats else self.outer.repeating if self.outer and self.is_inside_repeats else None
 
 
 def run_followed(
@@ -65,10 +72,14 @@ def run_followed(
         raise
     finally:
         scope.run = run.outer
-    if run.shadows:
-        settle(run, has_failed=False)
-    if run.error is not None:
-        raise run.error
+    if run.outer is None:
+        run.uncertain.clear()
+    if line := (run.shadows and settle(run, has_failed=False)) or first_outside_write(run.written.values()):
+        raise TraceError(
+            f"this writes to an array that lives on outside the function that {run.name} traces, and a graph cannot "
+            "repeat that write. Make the array inside the function, or pass it in and return it.",
+            line,
+        )
     return result
 
 
@@ -76,8 +87,9 @@ def _raise_if_caught(refusals: list[BaseException], start: int) -> None:
     """Code that catches a refusal takes a path that it would not take without tidu."""
     recent, refusals[start:] = refusals[start:], []
     for error in recent:
-        if error.__traceback__ and not is_tidus(error.__traceback__.tb_frame.f_code.co_filename):
+        catcher = error.__traceback__ and error.__traceback__.tb_frame.f_code
+        # Code that names one of tidu's errors knows what it is passing over.
+        if catcher and not is_tidus(catcher.co_filename) and {"Error", "TraceError"}.isdisjoint(catcher.co_names):
             error.add_note("The function caught this error. Without tidu there is none, so it cannot be passed over.")
             refusals.append(error)
             raise error
-    return None

@@ -3,7 +3,6 @@
 # ruff: noqa: F401
 from __future__ import annotations
 
-import sys
 from builtins import slice
 from operator import (
     add,
@@ -40,20 +39,9 @@ from operator import (
     truediv,
     xor,
 )  # fmt: skip
-from typing import Any
 
 from tidu._tracing.follow import math_functions, numpy_objects, python_builtins
 from tidu._tracing.follow.access import holder, indexed, iterated, target, updated
 from tidu._tracing.follow.calls import call
 from tidu._tracing.follow.operators import operand, operands, updating
-from tidu_rules.errors import Error, forgive
 from tidu_rules.values import current
-
-
-def catching(kinds: Any) -> Any:
-    """The classes of an `except` clause. One that names an error of tidu's knows what it is passing over."""
-    error = sys.exc_info()[1]
-    for kind in kinds if type(kinds) is tuple else (kinds,):
-        if isinstance(kind, type) and issubclass(kind, Error) and isinstance(error, kind):
-            forgive(error)
-    return kinds

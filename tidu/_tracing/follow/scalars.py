@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
+from tidu._tracing.array.integer_ranges import range_of
 from tidu._tracing.array.traced_array import TracedArray, asarray
 from tidu_rules.errors import TraceError, as_python_would
 from tidu_rules.primitives.checks import Failure, checked
-from tidu_rules.scope import current_source
+from tidu_rules.scope import SCOPE, current_source
 from tidu_rules.sizes import Size
+from tidu_rules.source import Source
 from tidu_rules.values import current, known_value
+
+# For each `try` that is running under `jit` or `vmap`, a function that gives the classes that it catches.
+HANDLERS: ContextVar[tuple[Callable[[], Any], ...]] = ContextVar("tidu_handlers", default=())
 
 
 def is_unknown(x: Any) -> bool:
@@ -39,13 +46,26 @@ def python_scalar(x: Any, kind: type) -> Any:
     return result
 
 
+def failure_for(error: BaseException, source: Source | None) -> Failure:
+    """What to raise when the graph runs. By then it is too late for an `except` that would have caught `error`."""
+    if not any(isinstance(error, handled()) for handled in HANDLERS.get()):
+        return Failure(error, source)
+    message = (
+        f"this raises {type(error).__name__} for some values, and compiled code cannot go on in the except clause."
+    )
+    refusal = TraceError(f"{message} Test the value with an if.", source)
+    if (scope := SCOPE.get()) is not None and scope.journal is not None and scope.journal.can_unroll:
+        raise refusal
+    return Failure(refusal, source)
+
+
 def require(x: Any, fails: Any, error: BaseException) -> Any:
     """`x`, unless `fails`. If that is not known, `error` is raised when the graph runs."""
     if not is_unknown(fails):
         if fails:
             raise error
         return x
-    result = checked(x, fails, failure=Failure(error, current_source()))
+    result = checked(x, fails, failure=failure_for(error, current_source()))
     result._weak = getattr(x, "_weak", None)
     return result
 
@@ -67,5 +87,7 @@ def select(condition: Any, yes: Any, no: Any) -> Any:
     yes, no = (x.as_number() if type(x) is Size else x for x in (yes, no))
     result = np.where(condition, yes, no)[()]
     if all(type(x) in (int, float, complex) or getattr(x, "_weak", None) for x in (yes, no)):
-        return python_scalar(result, {"i": int, "f": float, "c": complex}[result.dtype.kind])
+        result = python_scalar(result, {"i": int, "f": float, "c": complex}[result.dtype.kind])
+        if result._weak is int and (first := range_of(yes)) and (second := range_of(no)):
+            result._range = first | second
     return result

@@ -14,13 +14,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tidu._tracing.array.traced_array import TracedArray
+from tidu._tracing.follow.side_effects import age_of
 from tidu_rules.errors import TraceError
 from tidu_rules.primitives.gathers import gather
 from tidu_rules.scope import SCOPE
 from tidu_rules.selections import Selection
-from tidu_rules.source import user_source
+from tidu_rules.source import Source, user_source
 from tidu_rules.strides import dense_strides
-from tidu_rules.values import PrimitiveValue, capture, current, known_value, memory_of
+from tidu_rules.values import PrimitiveValue, capture, current, memory_of
 
 if TYPE_CHECKING:
     from tidu._tracing.follow.runs import Run
@@ -73,10 +74,16 @@ class Shadow:
         places = start + sum(index * stride for index, stride in zip(np.indices(plain.shape), strides))
         return whole.reshape(-1)._select(Selection(gather.bind(), (capture(places),)))
 
+    def restore_if_unchanged(self) -> None:
+        """After an attempt to stage a loop has been undone."""
+        if self.owner._value is self._before and self.owner._unreadable is None and not self.owner._possible_aliases:
+            self.restore()
+
     def restore(self, value: Any = None) -> None:
         """Ends the shadow. The memory gets `value`, or else what it had before."""
         if (memory := self.memory()) is not None:
             SCOPE.get().shadows.pop(id(memory))  # type: ignore[union-attr]
+            self.memory = lambda: None  # type: ignore[assignment]
             was_writeable, memory.flags.writeable = memory.flags.writeable, True
             _in_memory_order(memory)[...] = self._before if value is None else value
             memory.flags.writeable = was_writeable
@@ -115,7 +122,10 @@ def shadow_of(plain: np.ndarray) -> TracedArray:
     if not plain.flags.writeable:
         raise ValueError("assignment destination is read-only")
     if id(memory := memory_of(plain)) not in scope.shadows:
-        scope.run.shadows.append(Shadow(memory, scope.run.age, scope.shadows))
+        shadow = Shadow(memory, max(scope.run.age, age_of(memory)), scope.shadows)
+        scope.run.shadows.append(shadow)
+        if scope.journal is not None:
+            scope.journal.shadows.append(shadow)
     return current(plain)
 
 
@@ -126,15 +136,19 @@ def borrowed(plain: np.ndarray) -> TracedArray:
     return array
 
 
-def settle(run: Run, has_failed: bool) -> None:
-    """At the end of a function, gives each array that is still in use the entries that were written to it."""
+def settle(run: Run, has_failed: bool) -> Source | None:
+    """At the end of a function, gives each array that is still in use the entries that were written to it.
+
+    If those are not known, it gives the line of the write.
+    """
+    lost = None
     for shadow in run.shadows:
         if shadow.memory() is None:
             continue
         value = None if shadow.owner._unreadable else shadow.owner._read()
         while isinstance(value, PrimitiveValue) and value.builder.age >= run.builder_age:
             value = value.primal()
-        if not isinstance(value, PrimitiveValue) and (value is not None or has_failed):
+        if not isinstance(value, PrimitiveValue) and (has_failed or (value is not None and not run.repeats)):
             shadow.restore(value)
         elif value is not None and run.outer is not None and not run.repeats:
             shadow.owner._write(value)
@@ -143,14 +157,6 @@ def settle(run: Run, has_failed: bool) -> None:
         else:
             gc.collect()  # it may be garbage in a cycle
             if shadow.memory() is not None:
-                shadow.restore(known_value(value))
-                if not has_failed:
-                    run.fail(outlives(run.name, shadow.source))
-
-
-def outlives(name: str, source: Any) -> TraceError:
-    return TraceError(
-        f"this writes to an array that lives on outside the function that {name} traces, and the write would not "
-        "happen there. Make the array inside the function, or pass it in and return it.",
-        source,
-    )
+                shadow.restore()
+                lost = lost or shadow.source
+    return lost

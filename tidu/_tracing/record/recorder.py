@@ -22,7 +22,7 @@ from tidu_rules.types import ArrayType
 from tidu_rules.values import Plain, PrimitiveValue, Value, type_of
 
 
-def _most_nodes() -> int:
+def most_nodes() -> int:
     setting = os.environ.get("TIDU_MAX_GRAPH_NODES") or "1000000"
     if not setting.isdecimal():
         raise Error(f"TIDU_MAX_GRAPH_NODES must be a whole number, and is {setting!r}.")
@@ -47,6 +47,7 @@ class Recording(NamedTuple):
 
 class Recorder(Tracer):
     stages = True
+    finishing: Callable[[ArrayGraph], ArrayGraph] | None = None  # binds the sizes that were named on the way
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
@@ -54,7 +55,7 @@ class Recorder(Tracer):
         self.inputs: list[LocalValueId] = []
         self.captured: dict[PrimitiveValue, LocalValueId] = {}
         self._constants: dict[Operation, LocalValueId] = {}
-        self._most_nodes = _most_nodes()
+        self._most_nodes = most_nodes()
 
     def add_input(self, type: ArrayType) -> GraphValue:
         self.inputs.append(self.graph.add_input(type))
@@ -94,9 +95,9 @@ class Recorder(Tracer):
         types = operation.result_types(tuple([known[id] for id in inputs]))
         if len(self.graph.nodes) >= self._most_nodes:
             raise TraceError(
-                f"{self.name} has recorded {self._most_nodes:,} operations, which is the limit. A Python loop is "
-                "unrolled: write it with tidu.scan or tidu.fori_loop, which compile once. TIDU_MAX_GRAPH_NODES "
-                "changes the limit."
+                f"{self.name} has recorded {self._most_nodes:,} operations, which is the limit. A loop that cannot "
+                "be staged is unrolled: remove the reason, or write it with tidu.scan or tidu.fori_loop. "
+                "TIDU_MAX_GRAPH_NODES changes the limit."
             )
         outputs = self.append(operation, inputs, types, scope.role if (scope := SCOPE.get()) else PRIMARY)
         return [GraphValue(self, type, id) for type, id in zip(types, outputs)]
@@ -108,7 +109,7 @@ class Recorder(Tracer):
             pair = pending.pop()
             if pair[0] != pair[1] and pair not in seen:
                 seen.add(pair)
-                first, second = map(self._producer, pair)
+                first, second = map(self.producer, pair)
                 if not (first and second) or first.operation != second.operation or first.operation.effectful:
                     return False
                 if first.outputs.index(pair[0]) != second.outputs.index(pair[1]):
@@ -116,12 +117,13 @@ class Recorder(Tracer):
                 pending += itertools.zip_longest(first.inputs, second.inputs, fillvalue=-1)
         return True
 
-    def _producer(self, id: LocalValueId) -> ArrayNode | None:
+    def producer(self, id: LocalValueId) -> ArrayNode | None:
         return next((node for node in reversed(self.graph.nodes) if id in node.outputs), None)
 
     def finish(self, outputs: Sequence[Value]) -> Recording:
         ids = [self.id_of(output) for output in outputs]
-        return Recording(self.graph.build(ids, [*self.captured.values(), *self.inputs]), tuple(self.captured))
+        graph = self.graph.build(ids, [*self.captured.values(), *self.inputs])
+        return Recording(self.finishing(graph) if self.finishing else graph, tuple(self.captured))
 
 
 def record(name: str, function: Callable[..., Sequence[Value]], types: Sequence[ArrayType]) -> Recording:

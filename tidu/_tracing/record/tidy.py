@@ -22,7 +22,7 @@ def is_all_true(mask: Value) -> bool:
     return not isinstance(mask, PrimitiveValue) and mask.dtype.kind == "b" and bool(mask.all())
 
 
-class _MaskFolder(Recorder):
+class MaskFolder(Recorder):
     """Leaves out the work of masks that turn out to discard nothing."""
 
     def apply(self, operation: Operation, operands: Sequence[Value]) -> Sequence[Value]:
@@ -38,7 +38,7 @@ class _MaskFolder(Recorder):
 
 def trace(name: str, function: Callable[..., Sequence[Value]], types: Iterable[ArrayType]) -> Recording:
     """Like `record`, without repeated or dead work."""
-    with _MaskFolder(name) as recorder:
+    with MaskFolder(name) as recorder:
         graph, captured = recorder.finish(function(*[recorder.add_input(type) for type in types]))
     return Recording(tidied(graph), captured)
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from tidu._tracing.record.tidy import trace_sparse
-from tidu._transforms.batching import vmap_graph
+from tidu._transforms.batcher import vmap_graph
 from tidu._transforms.control.control import Control, apply_narrowed, in_two_passes
 from tidu.ad._flows import flows_of, has_primal_effect
 from tidu.ad._forward import jvp_graph

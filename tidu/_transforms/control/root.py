@@ -15,7 +15,7 @@ import numpy as np
 from tidu._tracing.array.operands import as_value, as_values, or_zeros
 from tidu._tracing.array.traced_array import TracedArray, as_arrays
 from tidu._tracing.record.replay import replay
-from tidu._transforms.batching import vmap_values, with_batch
+from tidu._transforms.batcher import vmap_values, with_batch
 from tidu.ad._forward import jvp_values
 from tidu.ad._tape import linearize_values
 from tidu_rules.builder import apply

@@ -7,7 +7,7 @@ from itertools import compress
 from typing import Any
 
 from tidu._tracing.array.operands import zeros
-from tidu._transforms.batching import move_axis, vmap_graph, with_batch
+from tidu._transforms.batcher import move_axis, vmap_graph, with_batch
 from tidu._transforms.control.control import in_two_passes
 from tidu._transforms.control.scan import apply_scan, parts, scan, scan_values, trace_step
 from tidu.ad._flows import flows_of, has_primal_effect

@@ -12,7 +12,7 @@ import numpy as np
 from tidu._tracing.array.operands import as_value, as_values, zeros
 from tidu._tracing.array.traced_array import TracedArray, as_arrays
 from tidu._tracing.record.replay import replay
-from tidu._transforms.batching import each_example, vmap_graph
+from tidu._transforms.batcher import each_example, vmap_graph
 from tidu._transforms.control.control import in_two_passes
 from tidu._transforms.control.switch import Branches, apply_switch, switch, switch_values, trace_branches
 from tidu.ad._flows import flows_of, has_primal_effect

@@ -17,7 +17,7 @@ from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.record.recorder import Recording
 from tidu._tracing.record.replay import replay
 from tidu._tracing.record.tidy import trace_sparse
-from tidu._transforms.batching import each_example, vmap_graph, vmap_values, with_batch
+from tidu._transforms.batcher import each_example, vmap_graph, vmap_values, with_batch
 from tidu._transforms.control.control import Control, apply_narrowed, sample_graph
 from tidu._transforms.control.scan import apply_scan, hoisted, trace_step
 from tidu._transforms.control.switch import switch_values, with_common_inputs

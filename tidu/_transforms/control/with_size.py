@@ -17,7 +17,7 @@ from tidu._tracing.array.operands import as_value
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.record.replay import as_python, replay
 from tidu._tracing.record.tidy import trace
-from tidu._transforms.batching import each_example
+from tidu._transforms.batcher import each_example
 from tidu._transforms.control.calls import BodyCall
 from tidu._transforms.control.control import sample_graph
 from tidu._transforms.control.scan import parts, scan, scan_values

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from tidu._tracing.array.traced_array import TracedArray
-from tidu._tracing.follow.reach import arrays_within
+from tidu._tracing.follow.reach import objects_within
 from tidu._tracing.record.boundary import as_argument, kind_of
 from tidu_rules.values import PrimitiveValue, Value
 
@@ -21,7 +21,7 @@ _REBINDING = threading.RLock()
 
 def closed_over(roots: Iterable[Any]) -> list[TracedArray]:
     """The live traced arrays that can be reached from `roots`. One that is missed is refused where it is used."""
-    arrays = {id(array): array for array in arrays_within(roots) if type(array) is TracedArray}
+    arrays = {id(array): array for array in objects_within(roots) if type(array) is TracedArray}
     return [
         array
         for array in arrays.values()

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from tidu._tracing.array.operands import broadcast
 from tidu._tracing.record.recorder import record
 from tidu._tracing.record.replay import replay
-from tidu._transforms.batching import BatchedValue, Batcher
+from tidu._transforms.batcher import BatchedValue, Batcher
 from tidu._transforms.calls import Flat, FunctionCall, Linearization, loop_over_batch, map_over_batch
 from tidu.ad._differentiator import Differentiator
 from tidu_rules.builder import apply, innermost_builder

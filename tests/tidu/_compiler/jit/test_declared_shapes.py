@@ -121,7 +121,7 @@ def test_arguments_that_break_the_declaration_are_refused_on_every_call(shapes, 
         lambda x, y: x if x.shape[0] == 4 else y,
         lambda x, y: x if x.shape == y.shape else y,
         lambda x, y: x if x.shape[0] > 2 else y,
-        lambda x, y: sum(x[i] for i in range(x.shape[0])),
+        lambda x, y: list(range(x.shape[0])),
     ],
 )
 def test_what_cannot_be_proved_is_an_error_at_the_users_line(function):

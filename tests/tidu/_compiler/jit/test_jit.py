@@ -135,7 +135,7 @@ def test_a_jitted_function_is_a_good_citizen():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: tidu.jit(lambda x: x if x > 0 else -x)(1.0), "np.where"),
+        (lambda: tidu.jit(tidu.as_is(lambda x: x if x > 0 else -x))(1.0), "np.where"),
         (lambda: tidu.jit(lambda x, s: x)(1.0, "text"), "str"),
         (lambda: tidu.jit(lambda x, s: x, static_argnums=1)(1.0, [1]), "hashable"),
         (lambda: tidu.jit(wave, static_argnames="y"), "no such argument"),
@@ -173,7 +173,7 @@ def test_recompiling_warns_once_and_names_the_argument():
 
 def test_a_graph_past_the_limit_is_refused_and_points_to_scan(monkeypatch):
     def forever(x):
-        while True:
+        for _ in iter(int, 1):
             x = x + 1
 
     monkeypatch.setenv("TIDU_MAX_GRAPH_NODES", "500")

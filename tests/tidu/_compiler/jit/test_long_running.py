@@ -102,6 +102,7 @@ def test_compiling_a_program_that_needs_no_scipy_does_not_import_it():
 
 
 def test_an_unrolled_loop_compiles_each_distinct_kernel_once():
+    @tidu.as_is
     def simulate(x, steps):
         for step in range(steps):
             x = x + (1e-3 + 1e-6 * step) * np.sin(x) * x[::-1]

@@ -36,7 +36,7 @@ REFUSED = [
     (IndexError, "out of bounds", lambda x: x[2]),
     (IndexError, "out of bounds", lambda x: np.take(x, [6])),
     (IndexError, "must be an integer", lambda x: x[x]),
-    (TraceError, "a branch", lambda x: 1 if x[0, 0] > 0 else 0),
+    (TraceError, "a branch", tidu.as_is(lambda x: 1 if x[0, 0] > 0 else 0)),
     (TraceError, "read-only", lambda x: _assign(x.copy().diagonal(), 0, 1)),
     (TraceError, "np.where", lambda x: x[x > 2]),
     (TraceError, "np.where", lambda x: _assign(x.copy(), x > 2, [1, 2, 3, 4])),
