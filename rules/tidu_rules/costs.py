@@ -17,6 +17,8 @@ from tidu_rules.types import ArrayType
 
 TYPICAL_SIZE = 512  # stands in for a named size
 
+TYPICAL_RAGGED_SIZE = 8  # stands in for one that is data, such as the length of a row of a sparse matrix
+
 # Loop nests
 NANOSECONDS_AN_INSTRUCTION = 0.17  # two simple vector instructions in a cycle, at 3 GHz
 NANOSECONDS_A_CACHED_BYTE = 0.02
@@ -25,6 +27,10 @@ LOOP_STEP_INSTRUCTIONS = 2  # to count, and to branch
 LOOP_ENTRY_INSTRUCTIONS = 6
 SCALAR_ACCESS_INSTRUCTIONS = 3  # for each lane, where lanes are not near each other
 NANOSECONDS_A_PART = 20  # for a thread to take one more part of a kernel
+
+# A step of a loop that is no larger loses more by a call of its own than it gains from hand-made lanes and threads.
+ENTRIES_IN_A_SMALL_STEP = 1024
+TRANSCENDENTALS_IN_A_SMALL_STEP = 9
 
 # Products. A byte is one of an operand, taken into a multiply-add.
 NANOSECONDS_A_FUSED_BYTE = 1 / 32  # by a loop nest

@@ -10,7 +10,7 @@ import numpy as np
 
 from computegraph import Graph, Node
 from tidu_rules.caches import BoundedCache
-from tidu_rules.sizes import Dim, Size, substitute
+from tidu_rules.sizes import Dim, Size, names_in, substitute
 from tidu_rules.types import ArrayType
 from tidu_rules.values import PrimitiveTransposeInput, Value, type_of
 
@@ -107,6 +107,19 @@ def _is_symbolic(value: Any) -> bool:
     if isinstance(value, Graph):
         return any(type.symbolic for type in value.input_types) or any(node.operation.staged for node in value.nodes)
     return isinstance(value, Size) or (isinstance(value, ArrayType) and value.symbolic)
+
+
+def named_sizes(value: Any) -> frozenset[str]:
+    """Those that a type, an operation or a graph mentions, at any depth."""
+    if isinstance(value, Operation):
+        value = tuple(value.params.values()) if value.staged else ()
+    elif isinstance(value, Graph):
+        value = (*set(value.types), *[node.operation for node in value.nodes])
+    elif isinstance(value, ArrayType):
+        value = value.shape
+    if isinstance(value, tuple):
+        return frozenset().union(*map(named_sizes, value))
+    return frozenset(names_in(value) if isinstance(value, Size) else ())
 
 
 def _with_sizes(value: Any, sizes: Mapping[str, Dim]) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -39,6 +39,8 @@ class GraphPrimitive(BuiltIn):
     ) -> None:
         super().__init__(name, impl, infer, samples)
         self.reach, self.narrow = reach, narrow
+        # Of so many operands, those to whose cotangents so far its transpose can add.
+        self.accumulated: Callable[..., Sequence[bool]] = lambda count, **params: [False] * count
 
 
 def subgraph(
@@ -93,6 +95,15 @@ def narrowed(operation: Operation, wanted: Sequence[bool]) -> Narrowed:
         operation.derived[key] = (None if found.operation is operation else found.operation, *found[1:])
     new, operands, results = operation.derived[key]
     return Narrowed(new or operation, operands, results)
+
+
+def nodes_within(operation: Operation) -> Iterator[ArrayNode]:
+    """Those of its graphs, at every depth."""
+    pending = list(operation.graphs)
+    while pending:
+        for node in pending.pop().nodes:
+            pending += node.operation.graphs
+            yield node
 
 
 def with_outputs(graph: ArrayGraph, wanted: Iterable[bool]) -> ArrayGraph:

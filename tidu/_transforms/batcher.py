@@ -7,6 +7,7 @@ from itertools import compress
 from typing import Any, TypeGuard
 
 from tidu._tracing.array import operands
+from tidu._tracing.array.indexing import checked_position
 from tidu._tracing.record.boundary import as_argument
 from tidu._tracing.record.fragments import CompiledFragment
 from tidu._tracing.record.replay import replay
@@ -17,7 +18,7 @@ from tidu_rules.builder import apply, provably_equal
 from tidu_rules.errors import RuleError
 from tidu_rules.operation import ArrayGraph, Operation
 from tidu_rules.partitions import merged, unmarked
-from tidu_rules.primitives import shapes
+from tidu_rules.primitives import shapes, slices
 from tidu_rules.sizes import Dim
 from tidu_rules.source import definition_source
 from tidu_rules.types import ArrayType
@@ -94,6 +95,21 @@ def each_example(operation: Operation, values: Sequence[Value], batched: Sequenc
         return carry, apply(operation, merged(example, unmarked(values, batched), batched))
 
     return scan_values(step, [], list(compress(values, batched)), size)[1]
+
+
+def one_by_one(
+    operation: Operation, values: Sequence[Value], batched: Sequence[bool], size: Dim
+) -> tuple[list[Value], list[bool]]:
+    """`each_example` as the batching rule of a loop or a branch, some of whose results all examples may share."""
+    primitive: Any = operation.primitive
+    batches, in_results = each_example(operation, values, batched, size), primitive.reach(batched, **operation.params)
+
+    def first(batch: Value) -> Value:
+        return apply(
+            slices.slice_.bind(index=slices.span_along(batch.shape, 0, checked_position(0, size, 0))), [batch]
+        )[0]
+
+    return [batch if flag else first(batch) for batch, flag in zip(batches, in_results)], in_results
 
 
 def run_batch_rule(

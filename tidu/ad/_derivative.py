@@ -12,8 +12,10 @@ from itertools import compress
 from typing import Any, NamedTuple, TypeAlias
 
 from computegraph import GraphBuilder
+from tidu._tracing.array.operands import zeros
 from tidu._tracing.record.fragments import CompiledFragment, Fragment, ReusedFragment
 from tidu._tracing.record.recorder import Recording
+from tidu._tracing.record.replay import replay
 from tidu._tracing.record.tidy import trace
 from tidu.ad._flows import Flows, joined
 from tidu.ad._linearize import linearize
@@ -21,7 +23,7 @@ from tidu.ad._rule_builder import RuleBuilder
 from tidu.ad._transposition import MASKED, ZERO, as_backward_pass, transposed
 from tidu_rules.operation import ArrayGraph, Operation
 from tidu_rules.partitions import presence, present, spread
-from tidu_rules.subgraphs import subgraph, used_inputs, with_inputs
+from tidu_rules.subgraphs import GraphPrimitive, subgraph, used_inputs, with_inputs
 from tidu_rules.types import ArrayType
 from tidu_rules.values import PrimitiveValue, Value
 
@@ -42,7 +44,13 @@ class MaskRule:
     @cached_property
     def _fragment(self) -> Fragment:
         inputs = [*[self._given[position] for position in self.reads], *self._masks]
-        return self._make(subgraph(self._graph, inputs, [self._output]))
+        cotangents = self._graph.inputs[len(self._given) : len(self._graph.inputs) - len(self._masks)]
+        graph = subgraph(self._graph, [*inputs, *cotangents], [self._output])
+        if not any(used_inputs(graph)[len(inputs) :]):
+            return self._make(subgraph(graph, graph.inputs[: len(inputs)], graph.outputs))
+        # A backward sweep takes cotangents even where only its masks are wanted.
+        types, unread = graph.input_types[: len(inputs)], graph.input_types[len(inputs) :]
+        return self._make(trace("mask", lambda *given: replay(graph, [*given, *map(zeros, unread)]), types).graph)
 
     @cached_property
     def reads(self) -> Sequence[int]:
@@ -117,7 +125,7 @@ class Derivative:
 
         inputs, outputs = flows.primal_inputs, list(whole.outputs[:count])
         costly = flows.costly_values([True] * len(inputs)).union(outputs if keeps_outputs else ())
-        extra = [id for id in flows.residuals(costly, paid=outputs) if id not in outputs]
+        extra = [id for id in flows.residuals(costly, paid=set(outputs)) if id not in outputs]
         known = [*inputs[: len(operands)], *outputs, *extra, *inputs[len(operands) :]]
         recording = Recording(flows.linear_half([*known, *flows.linear_inputs]), tuple(x for _, x in linear.captured))
         derivative = cls(recording, len(known), presence(linear.outputs), graph.output_types, make, make_backward)
@@ -193,4 +201,5 @@ def _read_among(graph: ArrayGraph, count: int) -> tuple[int, ...]:
 
 def is_reusable(operation: Operation) -> bool:
     """Whether the derivative of `operation` depends on nothing but its parameters and the operands' types."""
-    return operation.primitive._built_in and not operation.staged and not operation.graphs
+    holds_graphs = operation.graphs or isinstance(operation.primitive, GraphPrimitive)
+    return operation.primitive._built_in and not operation.staged and not holds_graphs

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -12,11 +12,12 @@ from computegraph import GraphBuilder, Linearized, LocalValueId, OperationRole
 from computegraph.operation import PRIMARY
 from tidu._tracing.record.replay import replay
 from tidu.ad._residuals import smallest_residuals
-from tidu.ad._rule_builder import LinearMap, RuleBuilder
-from tidu_rules.costs import is_costly
+from tidu.ad._rule_builder import LinearMap, RuleBuilder, Separation
+from tidu_rules.costs import estimate, is_costly
 from tidu_rules.operation import ArrayGraph, ArrayNode, Operation
 from tidu_rules.partitions import unmarked
 from tidu_rules.roles import ADJOINT
+from tidu_rules.sizes import Dim
 from tidu_rules.subgraphs import subgraph
 
 
@@ -79,17 +80,41 @@ class Flows(NamedTuple):
         nodes = self.graph.nodes
         return {id for node in nodes if node.operation.effectful and not self.is_linear(node) for id in node.outputs}
 
-    def residuals(self, sources: set[LocalValueId], paid: Sequence[LocalValueId] = ()) -> list[LocalValueId]:
-        """What to keep so that the linear half needs none of `sources` computed again."""
-        return smallest_residuals(self.graph, sources, set(self.boundary), set(paid))
+    def residuals(
+        self,
+        sources: set[LocalValueId],
+        paid: Collection[LocalValueId] = (),
+        nbytes: Callable[[LocalValueId], Dim] | None = None,
+    ) -> list[LocalValueId]:
+        """What to keep so that the linear half needs none of `sources` computed again: the fewest bytes.
+
+        Values that are `paid` for are stored anyway. `nbytes` tells what keeping one takes, if that is not its size.
+        """
+
+        def cost(id: LocalValueId) -> int:
+            return 0 if id in paid else estimate(nbytes(id) if nbytes else self.graph.types[id].nbytes)
+
+        return smallest_residuals(self.graph, sources, set(self.boundary), cost)
+
+    def transient_arrays(self, transient: Sequence[bool]) -> set[LocalValueId]:
+        """Among the marked inputs. If the linear half read one, a loop around it would save all of it on every trip."""
+        ids = compress(self.graph.inputs, transient)
+        return {id for id in ids if id not in self.linear and self.graph.types[id].ndim}
 
 
-def flows_of(graph: ArrayGraph, linear: Sequence[bool], linear_outputs: Sequence[bool]) -> Flows:
+def flows_of(
+    graph: ArrayGraph,
+    linear: Sequence[bool],
+    linear_outputs: Sequence[bool],
+    separation: Separation = Separation.DEFERRED,
+    transient: Sequence[bool] = (),
+) -> Flows:
     """Checks that `graph` is linear in the marked inputs, and separates the loops and branches inside it."""
     with RuleBuilder("linearize", "a loop or a branch that is applied to a tangent") as builder:
         inputs = [
             (builder.add_linear_input if flag else builder.add_input)(t) for t, flag in zip(graph.input_types, linear)
         ]
+        builder.separation, builder.transient = separation, {x.id for x in compress(inputs, transient)}
         outputs = replay(graph, inputs)
         for output in compress(outputs, linear_outputs):
             builder.linear_result(output)

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from computegraph import LocalValueId
-from tidu_rules.costs import estimate
 from tidu_rules.operation import ArrayGraph
 
 _UNCUTTABLE = 1 << 200
@@ -16,12 +15,9 @@ def smallest_residuals(
     graph: ArrayGraph,
     sources: Collection[LocalValueId],
     needed: Collection[LocalValueId],
-    paid: Collection[LocalValueId],
+    cost: Callable[[LocalValueId], int],
 ) -> list[LocalValueId]:
-    """The fewest bytes from which to compute `needed` without any other access to `sources`: a minimum cut.
-
-    Values that are `paid` for are stored anyway.
-    """
+    """The cheapest values from which to compute `needed` without any other access to `sources`: a minimum cut."""
     upstream = set(needed)
     for node in reversed(graph.nodes):
         if any(id in upstream and id not in sources for id in node.outputs):
@@ -29,7 +25,7 @@ def smallest_residuals(
     between = upstream.intersection(sources)
     if between.issubset(needed):
         return sorted(between)
-    # Each value is an edge from vertex 2 * id to the next, with its size for a capacity.
+    # Each value is an edge from vertex 2 * id to the next, with its cost for a capacity.
     start, end = 2 * len(graph.types), 2 * len(graph.types) + 1
     edges = {(start, 2 * id): _UNCUTTABLE for id in between}
     for node in graph.nodes:
@@ -37,8 +33,7 @@ def smallest_residuals(
         links = {(2 * a + 1, 2 * b): _UNCUTTABLE for a in node.inputs if a in between for b in results}
         edges |= links
         between.update(results if links else ())
-    sizes = {id: 0 if id in paid else estimate(graph.types[id].nbytes) for id in between}
-    edges |= {(2 * id, 2 * id + 1): 1 + size for id, size in sizes.items()}
+    edges |= {(2 * id, 2 * id + 1): 1 + cost(id) for id in between}
     edges |= {(2 * id + 1, end): _UNCUTTABLE for id in between.intersection(needed)}
     near = _side_of_minimum_cut(edges, start, end)
     return sorted(id for id in between if 2 * id in near and 2 * id + 1 not in near)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -65,17 +66,30 @@ class Withheld(PrimitiveValue):
         self.builder, self.type = builder, type
 
 
+class Separation(enum.Enum):
+    """What becomes of a loop or a branch that computes primal and linear values together."""
+
+    DEFERRED = "it is split in two; but if its residuals would be ragged, how to keep them is left to the compiler"
+    RECOMPUTED = "it is split in two, and the linear half computes ragged residuals again"
+    TAPED = "it is split in two, and ragged residuals go on the tape of a native plan"
+    NONE = "it stays whole, since the graph will only be replayed"
+
+
 class RuleBuilder(Recorder):
     """Gives each application its role, and refuses one that is not linear in its active operands.
 
     On array graphs rules get traced arrays. On any other operation set they get this builder's bare values.
     """
 
+    separation = Separation.DEFERRED
+
     def __init__(self, name: str, subject: str = "the function", examining: tuple[Primitive, ...] = ()) -> None:
         super().__init__(name)
         self.subject = subject
         self._examining = examining  # primitives taken to be linear, while their own rules show whether they are
         self.linear: set[LocalValueId] = set()
+        # What depends on the carry of a loop around this graph, and so is gone by the next trip unless it is saved.
+        self.transient: set[LocalValueId] = set()
         self._zeros: set[LocalValueId] = set()
         self._node: Node[Any] | None = None
         self._restated: dict[int, Sequence[LocalValueId]] = {}
@@ -113,6 +127,12 @@ class RuleBuilder(Recorder):
         value = self.add_input(type)
         self.linear.add(value.id)
         return value
+
+    def is_transient(self, value: Value) -> bool:
+        return self.id_of(value) in self.transient
+
+    def is_zero(self, value: Value) -> bool:
+        return self.id_of(value) in self._zeros
 
     def linear_zeros(self, type: ArrayType) -> Value:
         """Zeros that count as a linear value, so that what is done to them belongs to the linear flow."""
@@ -185,15 +205,17 @@ class RuleBuilder(Recorder):
         known = tuple(self.graph.types[id] for id in inputs)
         types = operation.result_types(known) if hasattr(operation, "result_types") else (None,)
         if isinstance(operation, Operation) and isinstance(role, Linearized):
-            separation = operation.primitive._separation
+            separation = self.separation is not Separation.NONE and operation.primitive._separation
             if separation and (halves := separation(self, operands, role.active_mask, **operation.params)) is not None:
                 return halves
             if operation.primitive._on_tangents is not None:
                 return operation.primitive._on_tangents(operands, **operation.params)
             self._require_linear(operation, inputs, role.active_mask)
         outputs = self.append(operation, inputs, types, role)
+        self.transient.update(() if self.transient.isdisjoint(inputs) else outputs)
         if isinstance(role, Linearized):
-            self.linear.update(outputs)
+            is_whole = self.separation is Separation.NONE  # then a loop may give masks beside its cotangents
+            self.linear.update(id for id, type in zip(outputs, types) if not is_whole or type.inexact)
         elif isinstance(operation, Operation) and self._gives_zero(operation, inputs):
             self._zeros.update(outputs)
         return [GraphValue(self, type, id) for type, id in zip(types, outputs)]

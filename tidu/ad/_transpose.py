@@ -5,11 +5,13 @@ from __future__ import annotations
 import dataclasses
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from computegraph import Linearized, LocalValueId, Node
 from tidu._tracing.array.operands import as_value
-from tidu.ad._rule_builder import LinearMap, RuleBuilder, Withheld
+from tidu.ad._rule_builder import LinearMap, RuleBuilder, Separation, Withheld
+from tidu_rules.subgraphs import GraphPrimitive
 from tidu_rules.types import ArrayType
 from tidu_rules.values import Linear, PrimitiveTransposeInput, Residual
 
@@ -30,7 +32,9 @@ class CotangentAlgebra(Protocol):
         node: Node[Any],
         cotangents: list[Cotangent | None],
         inputs: list[PrimitiveTransposeInput],
-    ) -> list[Cotangent]: ...
+        totals: dict[LocalValueId | None, Cotangent],
+    ) -> list[Cotangent]:
+        """It may take an input's cotangent so far out of `totals`, and include that in its result."""
 
     def add(self, builder: RuleBuilder, a: Cotangent, b: Cotangent) -> Cotangent: ...
 
@@ -38,7 +42,7 @@ class CotangentAlgebra(Protocol):
 class _Plain(NamedTuple):
     sum: Callable[[RuleBuilder, Any, Any], Any]
 
-    def pull(self, builder: RuleBuilder, node: Node[Any], cotangents: Any, inputs: Any) -> list[Cotangent]:
+    def pull(self, builder: RuleBuilder, node: Node[Any], cotangents: Any, inputs: Any, totals: Any) -> list[Cotangent]:
         return list(map(Cotangent, node.operation.transpose(builder, [c and c.value for c in cotangents], inputs)))
 
     def add(self, builder: RuleBuilder, a: Cotangent, b: Cotangent) -> Cotangent:
@@ -48,12 +52,16 @@ class _Plain(NamedTuple):
 class Masked:
     """An entry that `where`, indexing or an overwrite discarded contributes nothing, even if it is NaN."""
 
-    def pull(self, builder: RuleBuilder, node: Node[Any], cotangents: Any, inputs: Any) -> list[Cotangent]:
+    def pull(self, builder: RuleBuilder, node: Node[Any], cotangents: Any, inputs: Any, totals: Any) -> list[Cotangent]:
         values, masks = [c and c.value for c in cotangents], [c and c.mask for c in cotangents]
-        operation = node.operation
-        return list(
-            map(Cotangent, *operation.primitive._transpose_masked(builder, values, masks, inputs, operation.params))
-        )
+        primitive, params = node.operation.primitive, node.operation.params
+        transpose = primitive._transpose_masked
+        if isinstance(primitive, GraphPrimitive):
+            # A loop that reads a few entries of an array adds to that array's total, at the cost of those entries.
+            offered = zip(node.inputs, inputs, primitive.accumulated(len(inputs), **params))
+            earlier = [totals.pop(id, None) if takes and x.type.ndim else None for id, x, takes in offered]
+            transpose = partial(transpose, totals=earlier)
+        return list(map(Cotangent, *transpose(builder, values, masks, inputs, params)))
 
     def add(self, builder: RuleBuilder, a: Cotangent, b: Cotangent) -> Cotangent:
         return Cotangent(a.value + b.value, None if a.mask is None or b.mask is None else operator.or_(a.mask, b.mask))
@@ -91,7 +99,7 @@ def _pull_back(
             ]
         rule = getattr(getattr(node.operation, "primitive", None), "_transpose_rule", None)
         with builder.running("transpose", node):
-            results = algebra.pull(builder, node, cotangents, [transpose_input(id) for id in node.inputs])
+            results = algebra.pull(builder, node, cotangents, [transpose_input(id) for id in node.inputs], totals)
             for id, (value, mask) in zip(node.inputs, results, strict=True):
                 if id in linear_ids and (value := builder.linear_result(value, rule)) is not None:
                     contribute(id, Cotangent(builder.present(value), mask))
@@ -115,15 +123,19 @@ def transpose(linear: LinearMap, add: Callable[[Any, Any, Any], Any] | None = No
     >>> [node.operation.name for node in reverse.graph.nodes]
     ['broadcast']
     """
-    types = linear.graph.types
-    if add is None and not all(isinstance(type, ArrayType) for type in types):
+    if add is None and not all(isinstance(type, ArrayType) for type in linear.graph.types):
         raise TypeError("transpose needs add=, a function that sums two cotangents of this operation set")
+    return transposed_map(linear, Masked() if add is None else _Plain(add), Separation.DEFERRED)
+
+
+def transposed_map(linear: LinearMap, algebra: CotangentAlgebra, separation: Separation) -> LinearMap:
     with RuleBuilder("transpose") as builder:
+        builder.separation, types = separation, linear.graph.types
         inputs = [None if id is None else builder.add_linear_input(types[id]) for id in linear.outputs]
         given = linear._masks or [None] * len(inputs)
         masks = [None if id is None else builder.present(builder.external(linear.graph, id)) for id in given]
         seeds = [None if x is None else Cotangent(builder.present(x), mask) for x, mask in zip(inputs, masks)]
-        results = _pull_back(linear, builder, seeds, Masked() if add is None else _Plain(add))
+        results = _pull_back(linear, builder, seeds, algebra)
         in_use = tuple(None if c is None or c.mask is None else builder.id_of(as_value(c.mask)) for c in results)
         reverse = builder.linear_map(inputs, [None if c is None else as_value(c.value) for c in results])
         return dataclasses.replace(reverse, _masks=in_use)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,8 +12,8 @@ from tidu._tracing.array.operands import broadcast, zeros
 from tidu._tracing.record.replay import replay
 from tidu._tracing.record.tidy import is_all_true, trace
 from tidu.ad._flows import Flows, flows_of, joined
-from tidu.ad._rule_builder import LinearMap
-from tidu.ad._transpose import Cotangent, transpose
+from tidu.ad._rule_builder import LinearMap, Separation
+from tidu.ad._transpose import Cotangent, Masked, transposed_map
 from tidu_rules.operation import ArrayGraph
 from tidu_rules.partitions import present, spread
 from tidu_rules.roles import ADJOINT
@@ -43,7 +44,8 @@ def transposed(flows: Flows, states: Sequence[int]) -> Transposed:
     graph, masks = with_more_inputs(graph, mask_types)
     inputs = tuple(id if id in flows.linear else None for id in flows.graph.inputs)
     outputs = tuple(id if s != ZERO and id in flows.linear else None for id, s in zip(graph.outputs, states))
-    reverse = transpose(LinearMap(graph, inputs, outputs, _masks=tuple(spread(masks, [s == MASKED for s in states]))))
+    linear = LinearMap(graph, inputs, outputs, _masks=tuple(spread(masks, [s == MASKED for s in states])))
+    reverse = transposed_map(linear, Masked(), Separation.NONE)
 
     # The cotangent of an output that is always zero goes nowhere, but has its place among the inputs.
     whole, original, derived = joined(graph, reverse, [node for node in graph.nodes if not flows.is_linear(node)])
@@ -69,20 +71,27 @@ def as_backward_pass(graph: ArrayGraph, values: Sequence[Value]) -> list[Value]:
 
 
 class Transposition:
-    """Of the body of a loop or a branch, which is linear in the marked inputs. The others are its residuals."""
+    """Of the body of a loop or a branch, which is linear in the marked inputs. The others are its residuals.
+
+    To add to an input's total so far is to transpose a graph that also returns that input.
+    """
 
     def __init__(self, graph: ArrayGraph, linear: Sequence[bool]) -> None:
-        self._flows = flows_of(graph, linear, [True] * len(graph.outputs))
+        flows = flows_of(graph, linear, [True] * len(graph.outputs))
+        outputs = (*flows.graph.inputs, *flows.graph.outputs)
+        self._flows = Flows(dataclasses.replace(flows.graph, outputs=outputs), flows.linear, [True] * len(outputs))
+        self.inputs = len(graph.inputs)
         self._known: dict[tuple[int, ...], Transposed] = {}
 
-    def states(self, output_states: Sequence[int]) -> tuple[int, ...]:
-        """The state of the cotangent of each input, given that of each output."""
-        return self._transposed(tuple(output_states)).states
+    def states(self, totals: Sequence[int], outputs: Sequence[int]) -> tuple[int, ...]:
+        """The state of the cotangent of each input, given that of its total and that of each output."""
+        return self._transposed((*totals, *outputs)).states
 
-    def __call__(self, residuals: Sequence[Value | None], cotangents: Cotangents) -> list[Cotangent | None]:
+    def __call__(self, residuals: Sequence[Any], totals: Cotangents, outputs: Cotangents) -> list[Cotangent | None]:
         """A cotangent for each input. `residuals` has `None` for the linear ones."""
+        cotangents = [*totals, *outputs]
         graph, captured, states = self._transposed(tuple(map(state_of, cotangents)))
-        return _cotangents(iter(replay(graph, [*captured, *present([*residuals, *unzipped(cotangents)])])), states)
+        return cotangents_from(iter(replay(graph, [*captured, *present([*residuals, *unzipped(cotangents)])])), states)
 
     def _transposed(self, states: tuple[int, ...]) -> Transposed:
         if states not in self._known:
@@ -95,7 +104,7 @@ def _without_full_masks(reverse: Transposed) -> Transposed:
     states = list(reverse.states)
 
     def run(*values: Value) -> list[Value]:
-        results = _cotangents(iter(as_backward_pass(reverse.graph, values)), states)
+        results = cotangents_from(iter(as_backward_pass(reverse.graph, values)), states)
         results = [Cotangent(c.value) if c and c.mask is not None and is_all_true(c.mask) else c for c in results]
         states[:] = map(state_of, results)
         return present(unzipped(results))
@@ -103,7 +112,7 @@ def _without_full_masks(reverse: Transposed) -> Transposed:
     return Transposed(trace("transpose", run, reverse.graph.input_types).graph, reverse.captured, tuple(states))
 
 
-def _cotangents(parts: Iterator[Value], states: Sequence[int]) -> list[Cotangent | None]:
+def cotangents_from(parts: Iterator[Value], states: Sequence[int]) -> list[Cotangent | None]:
     return zipped(spread(parts, [s != ZERO for s in states]), spread(parts, [s == MASKED for s in states]))
 
 

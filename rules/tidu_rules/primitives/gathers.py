@@ -13,6 +13,7 @@ import numpy as np
 from tidu_rules.built_in import Movement, sample, with_leading_batch
 from tidu_rules.errors import located
 from tidu_rules.facts import Structure
+from tidu_rules.primitives.shapes import broadcast
 from tidu_rules.primitives.sources import iota
 from tidu_rules.scope import current_source
 from tidu_rules.sizes import Shape, element_count
@@ -51,7 +52,7 @@ def _(builder: Any, cotangents: Any, inputs: Any) -> list[Any]:
 def _batch_positions(like: Any) -> Any:
     """The position along the leading axis of each entry of `like`."""
     positions = np.reshape(iota(size=like.shape[0]), (like.shape[0], *[1] * (like.ndim - 1)))
-    return np.broadcast_to(positions, like.shape)
+    return broadcast(positions, shape=like.shape)
 
 
 @gather.def_batch

@@ -11,6 +11,8 @@ from tidu._backends.compiled import Compiled, PlannedKernel
 from tidu._backends.coverage import Numerics
 from tidu._backends.cpu.llvm.target import Target, host_target
 from tidu._backends.cpu.program import Program
+from tidu._backends.cpu.reuse import makes_records
+from tidu._backends.cpu.runtime import tape
 from tidu._backends.cpu.runtime.executable import Executable
 from tidu._backends.cpu.runtime.liveness import live_bytes_by_label
 from tidu._backends.cpu.schedule import GraphScheduler, Label, Scheduler
@@ -31,6 +33,8 @@ def schedule_graph(
     )
     inputs, outputs = ([Address(buffer) for buffer, _ in side] for side in (arguments, results))
     steps = GraphScheduler(scheduler, graph).steps(inputs, outputs)
+    if any(makes_records(node.operation) for node in graph.nodes):
+        steps[:0] = tape.REWIND
     typical = {name: TYPICAL_SIZE for type in graph.input_types for n in type.shape for name in names_in(n)}
     nanoseconds = math.inf if typical else scheduler.nanoseconds
     return Program(

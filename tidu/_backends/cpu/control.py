@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tidu._backends.cpu.program import Copy, For, Let, Read, Region, Step, Switch, While
+from tidu._backends.cpu.reuse import drops_records
+from tidu._backends.cpu.runtime import tape
 from tidu._backends.cpu.tiling import new_register
 from tidu._backends.memory import Address, Array, Buffer
 from tidu._transforms.control.checkpoint import barrier
@@ -51,9 +53,25 @@ class _Carries:
                 self.current.append(_shifted(home, side * nbytes))
                 self.following.append(_shifted(home, (1 - side) * nbytes))
                 self.after.append(Copy(result.address, self.current[-1], nbytes))
-            self.before.append(Copy(home, start.address, nbytes))
+            if home != start.address:
+                self.before.append(Copy(home, start.address, nbytes))
         self.before += [Let(str(side), 0)] if self.after else []
         self.swap: list[Step] = [Let(str(side), 1 - side)] if self.after else []
+
+
+def _trip(body: GraphScheduler, inputs: Sequence[Address], outputs: Sequence[Address], fixed: int) -> Sequence[Step]:
+    steps = body.steps(inputs, outputs, fixed)
+    return tape.dropping_records(steps, new_register("mark")) if drops_records(body.graph) else steps
+
+
+def _once(body: GraphScheduler, inputs: Arrays, outputs: Arrays) -> tuple[Step, ...]:
+    """A result may be where an operand is. If the body still needs that operand, the result is copied there last."""
+    given, places, copies = _addresses(inputs), _addresses(outputs), []
+    for position, result in enumerate(outputs):
+        if result.address in given and not body.share(given.index(result.address), position):
+            places[position] = Address(Buffer(result.type.nbytes))
+            copies.append(Copy(result.address, places[position], result.type.nbytes))
+    return (*body.steps(given, places), *copies)
 
 
 def _scan(scheduler_for: SchedulerFor, params: Mapping[str, Any], inputs: Arrays, outputs: Arrays) -> list[Step]:
@@ -65,7 +83,7 @@ def _scan(scheduler_for: SchedulerFor, params: Mapping[str, Any], inputs: Arrays
         _shifted(x.address, row * t.nbytes) for x, t in zip(inputs[fixed + count :], graph.input_types[fixed + count :])
     ]
     ys = [_shifted(y.address, row * t.nbytes) for y, t in zip(outputs[count:], graph.output_types[count:])]
-    steps = body.steps([*_addresses(inputs[:fixed]), *carries.current, *xs], [*carries.following, *ys], fixed)
+    steps = _trip(body, [*_addresses(inputs[:fixed]), *carries.current, *xs], [*carries.following, *ys], fixed)
     return [*carries.before, *body.preamble, For(str(trip), 0, length, 1, (*steps, *carries.swap)), *carries.after]
 
 
@@ -75,21 +93,19 @@ def _while_loop(scheduler_for: SchedulerFor, params: Mapping[str, Any], inputs: 
     carries = _Carries(body, fixed, inputs[fixed:], outputs)
     state = [*_addresses(inputs[:fixed]), *carries.current]
     testing = (*test.steps(state, [flag.address]), Read(register, flag.address, flag.dtype))
-    stepping = (*body.steps(state, carries.following, fixed), *carries.swap)
+    stepping = (*_trip(body, state, carries.following, fixed), *carries.swap)
     return [*carries.before, *body.preamble, While(testing, register, stepping), *carries.after]
 
 
 def _switch(scheduler_for: SchedulerFor, params: Mapping[str, Any], inputs: Arrays, outputs: Arrays) -> list[Step]:
     register = new_register("branch")
-    branches = tuple(
-        tuple(scheduler_for(graph).steps(_addresses(inputs[1:]), _addresses(outputs))) for graph in params["branches"]
-    )
+    branches = tuple(_once(scheduler_for(graph), inputs[1:], outputs) for graph in params["branches"])
     return [Read(register, inputs[0].address, inputs[0].dtype), Switch(Size.named(register), branches)]
 
 
 def _with_size(scheduler_for: SchedulerFor, params: Mapping[str, Any], inputs: Arrays, outputs: Arrays) -> list[Step]:
-    steps = scheduler_for(params["body"]).steps(_addresses(inputs[1:]), _addresses(outputs))
-    return [Read(params["name"], inputs[0].address, inputs[0].dtype), Region(tuple(steps))]
+    steps = _once(scheduler_for(params["body"]), inputs[1:], outputs)
+    return [Read(params["name"], inputs[0].address, inputs[0].dtype), Region(steps)]
 
 
 def _barrier(scheduler_for: SchedulerFor, params: Mapping[str, Any], inputs: Arrays, outputs: Arrays) -> list[Step]:

@@ -22,11 +22,16 @@ Word: TypeAlias = Dim | Address
 
 @dataclass(frozen=True, slots=True)
 class KernelCall:
-    """Runs a kernel on 64-bit words. If it returns nonzero, the program stops and raises `failure()`."""
+    """Runs a kernel on 64-bit words. If it returns nonzero, the program stops and raises `failure()`.
+
+    A kernel that has a list of `failures` takes one more word first, and returns that plus its position in the list.
+    It may also return a `Status`.
+    """
 
     kernel: Kernel
     arguments: tuple[Word, ...]
     failure: Callable[[], Exception] | None = None
+    failures: tuple[Callable[[], BaseException], ...] | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,14 +17,17 @@ from tidu._backends.cpu import control, serving
 from tidu._backends.cpu.llvm.target import Target
 from tidu._backends.cpu.products import product_work
 from tidu._backends.cpu.program import HostCall, Step, Timed
+from tidu._backends.cpu.reuse import overwritten_operands
 from tidu._backends.cpu.routines.task import Request
+from tidu._backends.cpu.sequential.arrays import is_tiny
+from tidu._backends.cpu.sequential.kernel import is_sequential, sequential_call
 from tidu._backends.cpu.tiling import Tiler
 from tidu._backends.cpu.work import NestWork, Work, serial_call
 from tidu._backends.loops.fusion import fuse
 from tidu._backends.loops.nest import Nest, Opaque, Slot, Write
 from tidu._backends.loops.overwrite import Overwriter, borrow_outputs
 from tidu._backends.loops.stages import build_stages
-from tidu._backends.loops.storage import Operands
+from tidu._backends.loops.storage import Operands, taken_operands
 from tidu._backends.memory import Address, Buffer
 from tidu._backends.reference import run_node
 from tidu_rules.costs import estimate
@@ -67,9 +70,12 @@ class GraphScheduler:
 
         def needs(node: ArrayNode) -> Operands:
             key = node.operation, node.types, node.inputs and graph.types[node.inputs[0]]
-            return known.get(key) or known.setdefault(key, serving.needs(graph, node, scheduler.numerics))
+            if key not in known:
+                is_one_function = is_sequential(graph, node, scheduler.numerics)
+                known[key] = Operands.COMPUTED if is_one_function else serving.needs(graph, node, scheduler.numerics)
+            return known[key]
 
-        self._stages = build_stages(graph, needs)
+        self._stages = build_stages(graph, needs, _large_overwrites)
         self._overwriter = Overwriter(self._stages)
         self.share = self._overwriter.share
         self.invariant: set[Slot] = set()
@@ -123,6 +129,12 @@ class GraphScheduler:
         """Works, or ready-made steps."""
         node, scheduler, params = item.node, self.scheduler, item.node.operation.params
         inputs, outputs = (tuple(view.array for view in views) for views in (item.inputs, item.outputs))
+        if (need := self._stages.storage.needs[node.id]) is Operands.COMPUTED:
+            given = dict(zip(taken_operands(self.graph, node, need), [array.address for array in inputs]))
+            call, constants = sequential_call(self.graph, node, given, [y.address for y in outputs], scheduler.target)
+            scheduler.constants += constants
+            scheduler.nanoseconds += math.inf if node.operation.graphs else 0
+            return [Timed(self.label(name_of(node), Backend.CPU, [node]), (call,))]
         if write := control.CONTROL.get(node.operation.primitive):
             scheduler.nanoseconds += math.inf if node.operation.graphs else 0
             return write(functools.partial(GraphScheduler, scheduler, depth=self.depth + 1), params, inputs, outputs)
@@ -134,6 +146,11 @@ class GraphScheduler:
             return [Timed(label, (HostCall(functools.partial(run_node, node), inputs, outputs),))]
         label = self.label(name_of(node), backend, [node])
         return product_work(self, label, item, request, tasks)
+
+
+def _large_overwrites(node: ArrayNode) -> dict[int, int]:
+    pairs = overwritten_operands(node.operation) if node.operation.graphs else {}
+    return {result: position for result, position in pairs.items() if not is_tiny(node.types[result].shape)}
 
 
 def _nest_name(nest: Nest) -> str:

@@ -228,10 +228,10 @@ class NestWork(Work):
 
 
 def _failure_of(checks: Sequence[Source | None]) -> Callable[[], Exception] | None:
-    return functools.partial(_index_error, checks) if checks else None
+    return functools.partial(index_error, checks) if checks else None
 
 
-def _index_error(sources: Sequence[Source | None]) -> Exception:
+def index_error(sources: Sequence[Source | None]) -> Exception:
     known = [source for source in sources if source]
     lines = "".join(f"\n  {line}" for line in dict.fromkeys(source.quote() for source in known))
     return IndexError(f"an index is out of bounds{lines}" if known else located("an index is out of bounds"))

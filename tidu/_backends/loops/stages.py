@@ -11,7 +11,15 @@ import numpy as np
 from tidu._backends.loops.entries import Entries, Index, identity
 from tidu._backends.loops.expressions import Affine, Expr, Expressions, combination, in_order
 from tidu._backends.loops.nest import Item, Nest, Opaque, Slot, Statement, View, Write
-from tidu._backends.loops.storage import SHORT_AXIS, Operands, Storage, dominant_piece, plan_storage
+from tidu._backends.loops.storage import (
+    SHORT_AXIS,
+    Operands,
+    Overwrites,
+    Storage,
+    dominant_piece,
+    plan_storage,
+    taken_operands,
+)
 from tidu_rules.built_in import Elementwise, combiner
 from tidu_rules.facts import Structure, facts_of
 from tidu_rules.operation import ArrayGraph, ArrayNode
@@ -37,8 +45,10 @@ class Stages:
     storage: Storage
 
 
-def build_stages(graph: ArrayGraph, needs_of: Callable[[ArrayNode], Operands]) -> Stages:
-    return _Builder(graph, plan_storage(graph, needs_of)).build()
+def build_stages(
+    graph: ArrayGraph, needs_of: Callable[[ArrayNode], Operands], overwrites: Overwrites = lambda node: {}
+) -> Stages:
+    return _Builder(graph, plan_storage(graph, needs_of, overwrites), overwrites).build()
 
 
 def _part(view: View, index: SliceIndex) -> View:
@@ -48,8 +58,8 @@ def _part(view: View, index: SliceIndex) -> View:
 
 
 class _Builder:
-    def __init__(self, graph: ArrayGraph, storage: Storage) -> None:
-        self.graph, self.storage = graph, storage
+    def __init__(self, graph: ArrayGraph, storage: Storage, overwrites: Overwrites) -> None:
+        self.graph, self.storage, self.overwrites = graph, storage, overwrites
         self.items: list[Item] = []
         self.views: dict[int, View] = {}
         self.constants: dict[Slot, np.ndarray] = {}
@@ -64,10 +74,7 @@ class _Builder:
         for node, need in zip(graph.nodes, self.storage.needs):
             primitive = node.operation.primitive
             if need is not Operands.FUSED:
-                outputs = [View.whole(Slot(type), type) for type in node.types]
-                operands = [self._in_memory(node, id, need is Operands.DENSE) for id in node.inputs]
-                self.items.append(Opaque(node, operands, outputs))
-                self.views.update(zip(node.outputs, outputs))
+                self._opaque(node, need)
             elif primitive is sources.constant:
                 self._constant(node)
             else:
@@ -81,6 +88,19 @@ class _Builder:
                     self._store(node, result)
                     self.views[node.outputs[0]] = result
         return Stages(self.items, inputs, [self._output(id) for id in graph.outputs], self.constants, self.storage)
+
+    def _opaque(self, node: ArrayNode, need: Operands) -> None:
+        """An operand that is written over is first copied to its result. The copy is dropped if the operand is dead."""
+        outputs, operands = [View.whole(Slot(type), type) for type in node.types], []
+        results = {position: outputs[result] for result, position in self.overwrites(node).items()}
+        for position in taken_operands(self.graph, node, need):
+            if position in results:
+                self._copy(node, node.inputs[position], results[position])
+            operands.append(
+                results.get(position) or self._in_memory(node, node.inputs[position], need is not Operands.STRIDED)
+            )
+        self.items.append(Opaque(node, operands, outputs))
+        self.views.update(zip(node.outputs, outputs))
 
     def _constant(self, node: ArrayNode) -> None:
         if node.type.ndim or node.outputs[0] in self.storage.stored or not self.immediates:

@@ -6,9 +6,9 @@ Being stored is not final: fusion keeps a value in registers if all its users en
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from tidu_rules.costs import estimate
 from tidu_rules.facts import Structure, facts_of
@@ -39,6 +39,21 @@ class Operands(enum.Enum):
     FUSED = "nothing: the node becomes part of a loop nest"
     STRIDED = "that they are in memory"
     DENSE = "that they are in memory, in C order"
+    COMPUTED = "the same, but only of those that are computed from others: it makes constants and ramps for itself"
+
+
+# For each result that a node writes over an operand, the position of that operand.
+Overwrites: TypeAlias = Callable[[ArrayNode], Mapping[int, int]]
+
+
+def taken_operands(graph: ArrayGraph, node: ArrayNode, need: Operands) -> list[int]:
+    """The positions of those that must be in memory."""
+    sources = [id in graph.producers and not graph.producers[id].inputs for id in node.inputs]
+    return [
+        position
+        for position, id in enumerate(node.inputs)
+        if not (need is Operands.COMPUTED and sources[position] and facts_of(graph.producers[id]).fusible)
+    ]
 
 
 @dataclass(frozen=True)
@@ -58,11 +73,11 @@ def _is_tiny(shape: Shape, limit: int) -> bool:
     return size <= limit
 
 
-def plan_storage(graph: ArrayGraph, needs_of: Callable[[ArrayNode], Operands]) -> Storage:
+def plan_storage(graph: ArrayGraph, needs_of: Callable[[ArrayNode], Operands], overwrites: Overwrites) -> Storage:
     needs = [needs_of(node) for node in graph.nodes]
     # Unrolling multiplies the compiler's work, which a long program cannot afford.
     tiny = 9 if len(graph.nodes) < 1500 else 4 if len(graph.nodes) < 20_000 else 2
-    stored = _required(graph, needs, tiny)
+    stored = _required(graph, needs, tiny, overwrites)
     _store_costly(graph, stored, _evaluations(graph, stored))
     return Storage(frozenset(stored), needs, tiny)
 
@@ -81,7 +96,7 @@ def dominant_piece(graph: ArrayGraph, node: ArrayNode) -> int | None:
     return next((i for i in candidates if estimate(graph.types[node.inputs[i]].size) >= least), None)
 
 
-def _required(graph: ArrayGraph, needs: list[Operands], tiny: int) -> set[int]:
+def _required(graph: ArrayGraph, needs: list[Operands], tiny: int, overwrites: Overwrites) -> set[int]:
     """The values that have to be in memory."""
     types, stored = graph.types, set(graph.inputs)
     # For a chain of views: the value at its start, and the chain's strides were that value stored.
@@ -100,8 +115,9 @@ def _required(graph: ArrayGraph, needs: list[Operands], tiny: int) -> set[int]:
         first = node.inputs[0] if node.inputs else -1
         if need is not Operands.FUSED:
             stored.update(node.outputs)
-            for id in node.inputs:
-                require(id, need is Operands.DENSE)
+            for position in taken_operands(graph, node, need):
+                require(node.inputs[position], need is not Operands.STRIDED)
+            overwritten.update(chain_of(node.inputs[position])[0] for position in overwrites(node).values())
         elif structure is Structure.VIEW:
             step, shape = Selection(node.operation), types[first].shape
             if primitive is shapes.reshape and not only_splits(shape, node.type.shape):

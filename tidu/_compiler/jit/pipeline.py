@@ -38,7 +38,7 @@ def make_plan(graph: ArrayGraph, numerics: Numerics, backend: Backend | None, lo
 def _planned(graph: ArrayGraph, numerics: Numerics, backend: Backend | None, lower_bounds: Mapping[str, int]) -> Plan:
     exact, host = keeps_bits(backend, numerics), host_of(backend)
     is_native = not exact and host is Backend.CPU
-    environment = Environment(_NATIVE_ON_CPU if is_native else frozenset(), dict(lower_bounds))
+    environment = Environment(_NATIVE_ON_CPU if is_native else frozenset(), dict(lower_bounds), host is Backend.CPU)
     lowered = lower(graph, environment)
     core = simplify(inline(lowered), exact)
     candidates = recognise(core)

@@ -33,10 +33,12 @@ class Environment:
     """`declared` holds the built-ins that a backend runs whole, although they have a lowering.
 
     `lower_bounds` holds the least value of each named size, and gains whatever a definition has to assume.
+    A backend that `has_tape` can keep ragged residuals.
     """
 
     declared: frozenset[Primitive] = frozenset()
     lower_bounds: dict[str, int] = field(default_factory=dict, compare=False)
+    has_tape: bool = False
 
     def defines(self, operation: Operation) -> bool:
         """Whether `operation` has a lowering that this environment uses."""

@@ -1,4 +1,4 @@
-"""Gives each node its meaning in an environment, and changes no id, type or source."""
+"""Gives each node its meaning in an environment, and changes no id, type or source of a node's own."""
 
 from __future__ import annotations
 
@@ -6,12 +6,14 @@ import dataclasses
 from typing import Any
 
 from tidu._compiler.lower.environment import Environment
+from tidu._compiler.lower.tapes import with_tapes
 from tidu._tracing.record.replay import replay
 from tidu_rules.caches import BoundedCache
 from tidu_rules.errors import RuleError
 from tidu_rules.operation import ArrayGraph, ArrayNode, Operation
 from tidu_rules.primitive import Primitive
 from tidu_rules.source import definition_source
+from tidu_rules.subgraphs import GraphPrimitive
 from tidu_rules.types import ArrayType
 
 DEEPEST_DEFINITION = 40
@@ -47,6 +49,7 @@ class _Lowering:
 
     def graph(self, graph: ArrayGraph) -> ArrayGraph:
         declared, nodes = self.declared, []
+        graph = with_tapes(graph, call) if self.environment.has_tape else graph
         for node in graph.nodes:
             operation = declared.get(node.operation) or self.operation(graph, node)
             nodes.append(node if operation is node.operation else node._replace(operation=operation))
@@ -66,7 +69,7 @@ class _Lowering:
             return lowered
         self.defined[signature] = lowered
         is_static = not operation.staged and not any(type.symbolic for type in signature[1])
-        if operation.primitive._built_in and is_static and not operation.graphs:
+        if operation.primitive._built_in and is_static and not isinstance(operation.primitive, GraphPrimitive):
             _BUILT_IN_CALLS.keep(shared_key, lowered)
         return lowered
 

@@ -88,4 +88,4 @@ def _add_zero(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -> int
 
 
 # The masks of cotangents are joined by or, which is what addition is on booleans.
-RULES: Rules = {arithmetic.add: [_add_zero, _add_part], logic.logical_or: [_add_part]}
+RULES: Rules = {arithmetic.add: [_add_zero, _add_part], logic.logical_or: [_add_part], logic.bitwise_or: [_add_part]}

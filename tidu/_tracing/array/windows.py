@@ -64,8 +64,8 @@ class Window:
             index = operands.as_value(np.int64(start) if type(start) is int else start)
             for position, axis in enumerate(axes):
                 if axis.along == along:
-                    ramp = operands.reshape(_ramp(axis.size), (axis.size, *[1] * (len(axes) - position - 1)))
-                    index = _affine(index, axis.step, ramp)
+                    steps = operands.reshape(ramp(axis.size), (axis.size, *[1] * (len(axes) - position - 1)))
+                    index = _affine(index, axis.step, steps)
             indices.append(operands.broadcast(index, shape))
         return indices
 
@@ -93,13 +93,13 @@ class Window:
                 if axis.along is not None and axis == Axis(axis.along, self.whole[axis.along]):
                     starts[axis.along] = entry  # the gather itself checks it, and counts from the end
                     continue
-                entry = apply(gathers.gather.bind(), (_ramp(axis.size), entry))[0]
+                entry = apply(gathers.gather.bind(), (ramp(axis.size), entry))[0]
             if axis.along is not None:
                 starts[axis.along] = _affine(starts[axis.along], axis.step, entry)
         return replace(self, starts=tuple(starts), axes=tuple(axes))
 
 
-def _ramp(size: Dim) -> Value:
+def ramp(size: Dim) -> Value:
     """As a node, even if its size is known, so that a compiler sees that its entries are evenly spaced."""
     scope, operation = SCOPE.get(), iota.bind(size=size)
     return (scope.staging.apply if scope and scope.staging else apply)(operation, ())[0]

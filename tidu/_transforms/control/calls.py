@@ -1,4 +1,4 @@
-"""What `checkpoint` and `with_size` share: each runs its `body` once, and keeps no residuals but its operands."""
+"""What `checkpoint` and `with_size` share: each runs its `body` once, and may keep no residuals but its operands."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 from tidu._tracing.record.tidy import trace_sparse
 from tidu._transforms.batcher import vmap_graph
-from tidu._transforms.control.control import Control, apply_narrowed, in_two_passes
+from tidu._transforms.control.control import Control, apply_narrowed
 from tidu.ad._flows import flows_of, has_primal_effect
 from tidu.ad._forward import jvp_graph
 from tidu.ad._rule_builder import RuleBuilder
@@ -41,7 +41,7 @@ class BodyCall(Control):
         )
         self._leading, self._when_repeating = leading, when_repeating
         self.def_forward(self._forward)
-        self.def_separation(self._separated)
+        self.def_separation(self.separated)
         self.def_pull_back(self._pulled_back)
         self.def_value_batch(self.batch_body)
 
@@ -68,17 +68,14 @@ class BodyCall(Control):
         own, operands = self._parts(values)
         return halves(self.call(own, partial(jvp_graph, body), [*operands, *self._parts(tangents)[1]], **params))
 
-    def _separated(
+    def separated(
         self, builder: RuleBuilder, values: list[Value], linear: Sequence[bool], *, body: ArrayGraph, **params: Any
     ) -> list[Value] | None:
-        (own, operands), linear_results, linear = (
-            self._parts(values),
-            self._reach(linear, body=body),
-            self._parts(linear)[1],
-        )
+        linear_results = self._reach(linear, body=body)
+        (own, operands), (_, linear) = self._parts(values), self._parts(linear)
         if all(linear_results) and not has_primal_effect(body, linear):
             return None
-        flows = flows_of(body, linear, linear_results)
+        flows = flows_of(body, linear, linear_results, builder.separation, list(map(builder.is_transient, operands)))
         kept, count = flows.residuals(flows.effects()), linear_results.count(False)
         primal_half, linear_half = flows.primal_half(kept), flows.linear_half([*flows.graph.inputs, *kept])
         primal = apply_narrowed(self.bind(body=primal_half, **params), [*own, *unmarked(operands, linear)])
@@ -88,17 +85,17 @@ class BodyCall(Control):
         return merged(tangents, primal, linear_results)
 
     def _pulled_back(
-        self, residuals: list[Any], cotangents: Cotangents, *, body: ArrayGraph, **params: Any
+        self, residuals: list[Any], totals: Cotangents, cotangents: Cotangents, *, body: ArrayGraph, **params: Any
     ) -> list[Cotangent | None]:
-        own, given = self._parts(residuals)
-        transposition, operands = Transposition(body, [x is None for x in given]), [*given, *unzipped(cotangents)]
+        (own, given), (_, totals) = self._parts(residuals), self._parts(totals)
+        transposition, count = Transposition(body, [x is None for x in given]), len(given)
 
         def backward(*values: Any) -> list[Any]:
-            return unzipped(transposition(values[: len(given)], zipped(*halves(values[len(given) :]))))
+            incoming = zipped(*halves(values[count:]))
+            return unzipped(transposition(values[:count], incoming[:count], incoming[count:]))
 
-        (graph, captured), exists = trace_sparse(self.name, backward, operands)
-        run = partial(apply_narrowed, self.bind(body=graph, **params), [*own, *captured, *present(operands)])
-        return [*[None] * len(own), *zipped(*in_two_passes(run, exists))]
+        results = self.call(own, backward, [*given, *unzipped([*totals, *cotangents])], **params)
+        return [*[None] * len(own), *zipped(*halves(results))]
 
     def batch_body(
         self, values: Sequence[Value], batched: Sequence[bool], size: Dim, *, body: ArrayGraph, **params: Any

@@ -12,15 +12,20 @@ from tidu._tracing.array.operands import as_value, as_values
 from tidu._tracing.array.traced_array import as_arrays
 from tidu._tracing.record.recorder import record
 from tidu.ad._forward import def_forward_rule
-from tidu.ad._transpose import Cotangent
+from tidu.ad._transposition import unzipped, zipped
 from tidu_rules.builder import PrimitiveBuilder, apply
 from tidu_rules.built_in import Sample
+from tidu_rules.costs import estimate
 from tidu_rules.operation import ArrayGraph, Operation
-from tidu_rules.partitions import spread
+from tidu_rules.partitions import halves, spread
 from tidu_rules.primitive import Params, Rule
-from tidu_rules.subgraphs import GraphPrimitive, Narrowed, narrowed
+from tidu_rules.primitives.checks import check
+from tidu_rules.primitives.gathers import scatter
+from tidu_rules.subgraphs import GraphPrimitive, Narrowed, narrowed, nodes_within
 from tidu_rules.types import ArrayType
 from tidu_rules.values import Linear, Value
+
+_SMALL_ARRAY = 64  # entries, all of which cost about as much to copy as one costs to write
 
 
 class Control(GraphPrimitive):
@@ -43,6 +48,8 @@ class Control(GraphPrimitive):
         self._returns_tuple = True
         self._linearity = None  # checked operation by operation, inside the graphs
         self._pull_back: Any = None
+        # Whether the size of an application's residuals is data, even if nothing inside it is ragged.
+        self.is_ragged: Callable[[Operation], bool] = lambda operation: False
 
     def _kernel(self, params: Params) -> Callable[..., Any]:
         kernel = None
@@ -68,9 +75,9 @@ class Control(GraphPrimitive):
         return rule
 
     def def_pull_back(self, rule: Rule) -> Rule:
-        """Sets `rule(residuals, cotangents, **params)`, where a linear operand has `None` for its residual.
+        """Sets `rule(residuals, totals, cotangents, **params)`, where a linear operand has `None` for its residual.
 
-        It takes a `Cotangent` or `None` for each result, and returns one for each operand.
+        It takes a `Cotangent` or `None` for each result, and returns one for each operand, with its total added in.
         """
 
         def transpose(builder: PrimitiveBuilder, cotangents: Any, inputs: Any, **params: Any) -> list[Any]:
@@ -80,11 +87,11 @@ class Control(GraphPrimitive):
         return rule
 
     def _transpose_masked(
-        self, builder: PrimitiveBuilder, cotangents: Any, masks: Any, inputs: Any, params: Params
+        self, builder: PrimitiveBuilder, cotangents: Any, masks: Any, inputs: Any, params: Params, totals: Any = None
     ) -> tuple[list[Any], list[Any]]:
         residuals = [None if isinstance(x, Linear) else as_value(x.primal) for x in inputs]
-        pairs = zip(as_values(cotangents), as_values(masks))
-        results = self._pull_back(residuals, [None if c is None else Cotangent(c, m) for c, m in pairs], **params)
+        totals = zipped(*halves(as_values(unzipped(totals or [None] * len(inputs)))))
+        results = self._pull_back(residuals, totals, zipped(as_values(cotangents), as_values(masks)), **params)
         return as_arrays(c and c.value for c in results), as_arrays(c and c.mask for c in results)
 
     def def_value_batch(self, rule: Rule) -> Rule:
@@ -103,6 +110,18 @@ class Control(GraphPrimitive):
         return rule
 
 
+def has_side_effect(operation: Operation) -> bool:
+    """Whether it matters how often it runs. A check gives the same answer each time."""
+    primitives = [operation.primitive, *(node.operation.primitive for node in nodes_within(operation))]
+    return operation.effectful and any(each.effectful and each is not check for each in primitives)
+
+
+def writes_entries(operation: Operation) -> bool:
+    """Whether its graphs write to a large array at positions that are data."""
+    writes = (node for node in nodes_within(operation) if node.operation.primitive is scatter)
+    return any(estimate(node.type.size) > _SMALL_ARRAY for node in writes)
+
+
 def sample_graph(function: Callable[..., Sequence[Any]], *types: ArrayType) -> ArrayGraph:
     """The graph of a function of arrays that closes over nothing."""
     return record("sample", lambda *values: as_values(function(*as_arrays(values))), types).graph
@@ -112,17 +131,3 @@ def apply_narrowed(operation: Operation, operands: Sequence[Value], wanted: Sequ
     """Applies a control primitive without its unused operands. Results that are not `wanted` may be `None`."""
     operation, used, live = narrowed(operation, [True] * len(operation.infer(operands)) if wanted is None else wanted)
     return spread(apply(operation, list(compress(operands, used))) if any(live) or operation.effectful else (), live)
-
-
-def in_two_passes(run: Callable[[list[bool]], list[Any]], *groups: Sequence[bool]) -> tuple[list[Any], list[Any]]:
-    """The values and the masks that `run(wanted)` gives. Each group marks which values exist, and then which masks.
-
-    The masks come from an application of their own, which is dead code unless something upstream asks for them.
-    """
-    exists = [flag for group in groups for flag in group]
-    is_mask = [2 * position >= len(group) for group in groups for position in range(len(group))]
-
-    def results(chosen: list[bool]) -> list[Any]:
-        return list(compress(spread(run(list(compress(chosen, exists))), exists), chosen))
-
-    return results([not flag for flag in is_mask]), results(is_mask)

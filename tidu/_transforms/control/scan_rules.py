@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from functools import partial
 from itertools import compress
 from typing import Any
 
-from tidu._tracing.array.operands import zeros
-from tidu._transforms.batcher import move_axis, vmap_graph, with_batch
-from tidu._transforms.control.control import in_two_passes
-from tidu._transforms.control.scan import apply_scan, parts, scan, scan_values, trace_step
+from tidu._transforms.batcher import move_axis, one_by_one, vmap_graph, with_batch
+from tidu._transforms.control.control import writes_entries
+from tidu._transforms.control.residuals import trip_residuals
+from tidu._transforms.control.scan import apply_scan, parts, scan, scan_values
+from tidu._transforms.control.sweeps import in_sweeps_if_ragged
 from tidu.ad._flows import flows_of, has_primal_effect
 from tidu.ad._forward import jvp_graph
 from tidu.ad._rule_builder import RuleBuilder
@@ -27,13 +27,10 @@ from tidu.ad._transposition import (
     value_or_zeros,
     zipped,
 )
-from tidu_rules.builder import apply
 from tidu_rules.operation import ArrayGraph
-from tidu_rules.partitions import halves, merged, presence, present, unmarked
-from tidu_rules.primitives.arithmetic import add
-from tidu_rules.primitives.logic import logical_or
+from tidu_rules.partitions import halves, merged, presence, unmarked
 from tidu_rules.sizes import Dim
-from tidu_rules.subgraphs import reached_in_loop
+from tidu_rules.subgraphs import live_in_loop, nodes_within, reached_in_loop, used_inputs
 from tidu_rules.values import Value
 
 
@@ -60,6 +57,7 @@ def _(
 
 
 @scan.def_separation
+@in_sweeps_if_ragged(scan)
 def _(
     builder: RuleBuilder,
     values: list[Value],
@@ -79,11 +77,11 @@ def _(
         builder.linear_result(value)
     if all(linear_results) and not has_primal_effect(body, linear):
         return None
-    flows = flows_of(body, linear, linear_results)
+    transient = [0 <= i - constants < carries or builder.is_transient(x) for i, x in enumerate(values)]
+    flows = flows_of(body, linear, linear_results, builder.separation, transient)
     fixed_ids, carry_ids, x_ids = parts(flows.graph.inputs, constants, carries)
     y_ids = unmarked(flows.graph.outputs[carries:], linear_results[carries:])
-    costly = flows.costly_values([position >= constants for position in range(len(values))])
-    kept = flows.residuals({*costly, *unmarked(carry_ids, in_carry)}, paid=y_ids)
+    kept = [id for id in trip_residuals(flows, transient, constants, carries, length, y_ids) if id not in x_ids]
     extra = [id for id in kept if id not in y_ids]
     primal = apply_scan(
         flows.primal_half(extra),
@@ -101,9 +99,13 @@ def _(
     return merged(tangents, primal, linear_results)
 
 
+scan.accumulated = lambda count, *, constants, **_: [position < constants for position in range(count)]
+
+
 @scan.def_pull_back
 def _(
     residuals: list[Any],
+    totals: Cotangents,
     cotangents: Cotangents,
     *,
     body: ArrayGraph,
@@ -112,48 +114,40 @@ def _(
     carries: int,
     reverse: bool,
 ) -> list[Cotangent | None]:
-    """A loop the other way round. A constant's cotangent is one more carry, which sums the terms of all steps."""
-    fixed, _, xs = parts(residuals, constants, carries)
-    fixed_types, carry_types, _ = parts(body.input_types, constants, carries)
-    transposed = Transposition(body, [x is None or 0 <= i - constants < carries for i, x in enumerate(residuals)])
-    ends, ys = cotangents[:carries], cotangents[carries:]
+    """A loop the other way round. A constant's cotangent is one more carry, to which each step adds its terms."""
+    (fixed, _, xs), count = parts(residuals, constants, carries), constants + carries
+    linear = [x is None or 0 <= i - constants < carries for i, x in enumerate(residuals)]
+    transposed, others = Transposition(body, linear), len(residuals) - constants
+    start, ys = [*totals[:constants], *cotangents[:carries]], cotangents[carries:]
 
-    states, y_states = list(map(state_of, ends)), list(map(state_of, ys))
+    # A cotangent that starts at zero is in use in part, if anything comes to it at all.
+    needed, live = live_in_loop(body, presence(cotangents), constants, carries)
+    reached = [*[a and b for a, b in zip(linear[:constants], used_inputs(needed))], *live[:carries]]
+    states = [state_of(c) if c or not flag else MASKED for c, flag in zip(start, reached)]
     while True:
-        fixed_states, returned, _ = parts(transposed.states([*states, *y_states]), constants, carries)
+        given = [*states[:constants], *[ZERO] * others], [*states[constants:], *map(state_of, ys)]
+        returned = transposed.states(*given)[:count]
         if states == (joined := list(map(common_state, states, returned))):
             break
         states = joined
-    # A carry that is used whole or not at all, as one whose last value is dropped, needs just one flag for a mask.
-    mask_shapes = [t.shape if MASKED in (state_of(c), r) else () for c, r, t in zip(ends, returned, carry_types)]
+    # One that is used whole or not at all, as a carry whose last value is dropped, needs just one flag for a mask.
+    types = body.input_types[:count]
+    mask_shapes = [t.shape if MASKED in (state_of(c), r) else () for c, r, t in zip(start, returned, types)]
 
-    def packed(carry: Cotangents) -> tuple[list[Any], list[Any]]:
-        values = [None if s == ZERO else value_or_zeros(c, t) for c, s, t in zip(carry, states, carry_types)]
-        return values, [mask_of(c, shape) if s == MASKED else None for c, s, shape in zip(carry, states, mask_shapes)]
+    def packed(carry: Cotangents) -> list[Any]:
+        values = [None if s == ZERO else value_or_zeros(c, t) for c, s, t in zip(carry, states, types)]
+        return values + [mask_of(c, shape) if s == MASKED else None for c, s, shape in zip(carry, states, mask_shapes)]
 
     def step(state: list[Any], x: list[Any]) -> tuple[list[Any], list[Any]]:
-        (sums, carry, _), (sum_masks, carry_masks, _) = (parts(half, constants, carries) for half in halves(state))
-        incoming = [*zipped(carry, carry_masks), *zipped(*halves(x[len(xs) :]))]
-        terms, previous, to_x = parts(
-            transposed([*fixed, *[None] * carries, *x[: len(xs)]], incoming), constants, carries
-        )
-        sums = [term and apply(add.bind(), (total, term.value))[0] for total, term in zip(sums, terms)]
-        sum_masks = [m if m is None else apply(logical_or.bind(), (m, t.mask))[0] for m, t in zip(sum_masks, terms)]
-        carry, carry_masks = packed(previous)
-        return [*sums, *carry, *sum_masks, *carry_masks], unzipped(to_x)
+        carry, rows = zipped(*halves(state)), zipped(*halves(x[len(xs) :]))
+        sums, later = [*carry[:constants], *[None] * others], [*carry[constants:], *rows]
+        results = transposed([*fixed, *[None] * carries, *x[: len(xs)]], sums, later)
+        return packed(results[:count]), unzipped(results[count:])
 
-    sums = [None if state == ZERO else zeros(type) for state, type in zip(fixed_states, fixed_types)]
-    sum_masks = [mask_of(None, t.shape) if state == MASKED else None for state, t in zip(fixed_states, fixed_types)]
-    carry, carry_masks = packed(ends)
-    start, rows = [*sums, *carry, *sum_masks, *carry_masks], [*xs, *unzipped(ys)]
-    (backward, captured), _, has_y = trace_step("scan", step, start, rows)
-    run = partial(apply_scan, backward, captured, present(start), present(rows), length, not reverse)
-    values, masks = in_two_passes(run, presence(start), has_y)
+    (end, end_masks), to_xs = map(halves, scan_values(step, packed(start), [*xs, *unzipped(ys)], length, not reverse))
     if type(length) is int and length > 0:
-        masks[constants : constants + carries] = [
-            None if r == WHOLE else m for r, m in zip(returned, masks[constants:])
-        ]
-    return zipped(values, masks)
+        end_masks = [None if state == WHOLE else mask for state, mask in zip(returned, end_masks)]
+    return [*zipped(end, end_masks), *zipped(*to_xs)]
 
 
 @scan.def_value_batch
@@ -168,6 +162,11 @@ def _(
     carries: int,
     reverse: bool,
 ) -> tuple[list[Value], list[bool]]:
+    operation = scan.bind(body=body, length=length, constants=constants, carries=carries, reverse=reverse)
+    # Where examples went different ways, each write would become a choice between whole arrays.
+    inner = [node.operation for node in nodes_within(operation) if node.operation.primitive is not scan]
+    if size != 0 and any(map(writes_entries, inner)):
+        return one_by_one(operation, values, batched, size)
     (fixed, start, xs), (in_fixed, in_start, in_xs) = (parts(row, constants, carries) for row in (values, batched))
     in_results = scan.reach(batched, body=body, constants=constants, carries=carries)
     in_carry, in_ys = in_results[:carries], in_results[carries:]

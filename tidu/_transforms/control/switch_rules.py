@@ -11,20 +11,21 @@ import numpy as np
 
 from tidu._tracing.array.operands import as_value, as_values, zeros
 from tidu._tracing.array.traced_array import TracedArray, as_arrays
-from tidu._tracing.record.replay import replay
 from tidu._transforms.batcher import each_example, vmap_graph
-from tidu._transforms.control.control import in_two_passes
-from tidu._transforms.control.switch import Branches, apply_switch, switch, switch_values, trace_branches
+from tidu._transforms.control.residuals import Halves
+from tidu._transforms.control.scan import scan
+from tidu._transforms.control.sweeps import in_sweeps_if_ragged
+from tidu._transforms.control.switch import Branches, switch, switch_values
 from tidu.ad._flows import flows_of, has_primal_effect
 from tidu.ad._forward import jvp_graph
-from tidu.ad._rule_builder import RuleBuilder
+from tidu.ad._rule_builder import RuleBuilder, Separation
 from tidu.ad._transpose import Cotangent
 from tidu.ad._transposition import MASKED, Cotangents, Transposition, common_state, mask_of, state_of, unzipped, zipped
 from tidu_rules.facts import facts_of
 from tidu_rules.operation import ArrayGraph
-from tidu_rules.partitions import halves, merged, present, spread, unmarked
+from tidu_rules.partitions import halves, merged, spread, unmarked
 from tidu_rules.sizes import Dim
-from tidu_rules.subgraphs import reached_outputs, with_outputs
+from tidu_rules.subgraphs import nodes_within, reached_outputs, with_outputs
 from tidu_rules.values import Value
 
 
@@ -34,24 +35,33 @@ def _(values: list[Value], tangents: list[Any], *, branches: Branches) -> tuple[
     return halves(switch_values(values[0], functions, [*values[1:], *tangents[1:]]))
 
 
+switch.accumulated = lambda count, **_: [True] * count
+switch.is_ragged = lambda operation: any(node.operation.primitive is scan for node in nodes_within(operation))
+
+
 @switch.def_separation
+@in_sweeps_if_ragged(switch)
 def _(builder: RuleBuilder, values: list[Value], linear: list[bool], *, branches: Branches) -> list[Value] | None:
     """The primal half returns the residuals of every branch, with zeros for those that did not run."""
     (index, *operands), linear_results, linear = values, switch.reach(linear, branches=branches), linear[1:]
     if all(linear_results) and not any(has_primal_effect(branch, linear) for branch in branches):
         return None
-    flows = [flows_of(branch, linear, linear_results) for branch in branches]
-    kept = [each.residuals(each.costly_values([True] * len(operands))) for each in flows]
-    owners, count = [number for number, ids in enumerate(kept) for _ in ids], linear_results.count(False)
+    transient = list(map(builder.is_transient, operands))
+    flows = [flows_of(branch, linear, linear_results, builder.separation, transient) for branch in branches]
+    is_taped = builder.separation is Separation.TAPED
+    parts = [Halves(each, transient, lambda type: is_taped and type.ndim > 0) for each in flows]
+    owners, count = (
+        [number for number, part in enumerate(parts) for _ in range(part.count)],
+        linear_results.count(False),
+    )
 
     def primal_half(number: int, *given: Value) -> list[Any]:
-        results = replay(flows[number].primal_half(kept[number]), given)
+        results = parts[number].primal(*given)
         return [*results[:count], *spread(results[count:], [owner == number for owner in owners])]
 
     def linear_half(number: int, *given: Value) -> list[Value]:
         own = compress(given[len(operands) :], [owner == number for owner in owners])
-        graph = flows[number].linear_half([*flows[number].graph.inputs, *kept[number]])
-        return replay(graph, [*given[: len(operands)], *own])
+        return parts[number].linear(*given[: len(operands)], *own)
 
     numbers = range(len(branches))
     primal = switch_values(index, [partial(primal_half, n) for n in numbers], unmarked(operands, linear))
@@ -60,25 +70,26 @@ def _(builder: RuleBuilder, values: list[Value], linear: list[bool], *, branches
 
 
 @switch.def_pull_back
-def _(residuals: list[Any], cotangents: Cotangents, *, branches: Branches) -> list[Cotangent | None]:
+def _(
+    residuals: list[Any], totals: Cotangents, cotangents: Cotangents, *, branches: Branches
+) -> list[Cotangent | None]:
     """An operand that the branch taken does not use is masked, like the other side of a `where`."""
-    index, *residuals = residuals
+    (index, *residuals), totals, count = residuals, totals[1:], len(residuals) - 1
     transposed = [Transposition(branch, [x is None for x in residuals]) for branch in branches]
-    columns = list(zip(*[each.states(list(map(state_of, cotangents))) for each in transposed]))
+    columns = list(zip(*[each.states([*map(state_of, totals)], [*map(state_of, cotangents)]) for each in transposed]))
     shapes = [type.shape for type in branches[0].input_types]
 
     def backward(transposition: Transposition, *given: Any) -> list[Any]:
-        results = transposition(given[: len(residuals)], zipped(*halves(given[len(residuals) :])))
+        incoming = zipped(*halves(given[count:]))
+        results = transposition(given[:count], incoming[:count], incoming[count:])
         masks = [
             mask_of(result, shape if MASKED in states else ()) if common_state(*states) == MASKED else None
             for result, shape, states in zip(results, shapes, columns)
         ]
         return [*[result and result.value for result in results], *masks]
 
-    operands = [*residuals, *unzipped(cotangents)]
-    recordings, exists = trace_branches([partial(backward, each) for each in transposed], operands)
-    run = partial(apply_switch, index, recordings, present(operands))
-    return [None, *zipped(*in_two_passes(run, exists))]
+    operands = [*residuals, *unzipped([*totals, *cotangents])]
+    return [None, *zipped(*halves(switch_values(index, [partial(backward, each) for each in transposed], operands)))]
 
 
 @switch.def_value_batch

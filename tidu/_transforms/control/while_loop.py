@@ -18,18 +18,21 @@ from tidu._tracing.record.recorder import Recording
 from tidu._tracing.record.replay import replay
 from tidu._tracing.record.tidy import trace_sparse
 from tidu._transforms.batcher import each_example, vmap_graph, vmap_values, with_batch
-from tidu._transforms.control.control import Control, apply_narrowed, sample_graph
-from tidu._transforms.control.scan import apply_scan, hoisted, trace_step
+from tidu._transforms.control.control import Control, apply_narrowed, has_side_effect, sample_graph
+from tidu._transforms.control.residuals import trip_residuals
+from tidu._transforms.control.scan import apply_scan, hoisted, scan_values, trace_step
+from tidu._transforms.control.sweeps import in_sweeps_if_ragged
 from tidu._transforms.control.switch import switch_values, with_common_inputs
 from tidu._transforms.control.with_size import with_size
-from tidu.ad._flows import flows_of, has_primal_effect
+from tidu.ad._flows import flows_of
 from tidu.ad._forward import jvp_graph
-from tidu.ad._rule_builder import RuleBuilder
+from tidu.ad._rule_builder import RuleBuilder, Separation
 from tidu_rules.builder import next_age
 from tidu_rules.built_in import sample
 from tidu_rules.errors import LinearityError, TraceError
 from tidu_rules.operation import ArrayGraph
 from tidu_rules.partitions import halves, merged, presence, present, spread, union, unmarked
+from tidu_rules.primitives.records import NO_RECORD, RECORD, boxed, unboxed
 from tidu_rules.sizes import Dim, Size
 from tidu_rules.subgraphs import (
     Narrowed,
@@ -115,33 +118,55 @@ def _(values: list[Value], tangents: list[Any], *, test: ArrayGraph, body: Array
     return halves(while_values(goes_on, step, [*values[constants:], *tangents[constants:]]))
 
 
+while_loop.is_ragged = lambda operation: True
+
+
 @while_loop.def_separation
+@in_sweeps_if_ragged(while_loop)
 def _(
     builder: RuleBuilder, values: list[Value], linear: list[bool], *, test: ArrayGraph, body: ArrayGraph, constants: int
 ) -> list[Value]:
-    """The primal half counts its trips. The linear half is a scan of that length, which runs the steps again."""
+    """The primal half counts its trips, and the linear half is a scan of that length.
+
+    On a tape each trip leaves a record of its residuals, which links to the one before. Otherwise the steps run again.
+    """
     starts_linear, linear = linear, reached_in_loop(body, linear, constants, len(body.outputs))
     in_carry = linear[constants:]
     if any(compress(used_inputs(test), linear)):
         raise LinearityError(f"{builder.subject} is not linear: the test of a while_loop reads a tangent.")
     for value in compress(values[constants:], in_carry):
         builder.linear_result(value)
-    flows = flows_of(body, linear, in_carry)
-    repeated = subgraph(flows.graph, flows.graph.inputs, flows.graph.outputs, flows.is_linear)
-    if has_primal_effect(repeated, linear):
-        raise TraceError(
-            "reverse mode runs the steps of a while_loop twice, and this body uses the result of an effectful "
-            "primitive. Use tidu.scan with the most steps that it may take, and tidu.cond to skip the spare ones."
-        )
+    transient = [position >= constants or builder.is_transient(x) for position, x in enumerate(values)]
+    flows = flows_of(body, linear, in_carry, builder.separation, transient)
+    is_taped, name, count = builder.separation is Separation.TAPED, f"trips_{next_age()}", in_carry.count(False)
+    kept = trip_residuals(flows, transient, constants, len(in_carry)) if is_taped else []
     fixed, primal_test = unmarked(values[:constants], linear), with_inputs(test, [not flag for flag in linear])
-    trips, *primal = while_values(
-        lambda count, *carry: replay(primal_test, [*fixed, *carry]),
-        lambda count, *carry: [as_value(TracedArray(count) + 1), *replay(flows.primal_half(()), [*fixed, *carry])],
-        [np.int64(0), *unmarked(values[constants:], in_carry)],
-    )
-    name = f"trips_{next_age()}"
 
-    def tangents(*given: Any) -> list[Value]:
+    def step(trips: Value, link: Value, *carry: Value) -> list[Value]:
+        results = replay(flows.primal_half(kept), [*fixed, *carry])
+        return [as_value(TracedArray(trips) + 1), boxed([link, *results[count:]]) if kept else link, *results[:count]]
+
+    start = [np.int64(0), NO_RECORD, *unmarked(values[constants:], in_carry)]
+    trips, last, *primal = while_values(lambda _, link, *carry: replay(primal_test, [*fixed, *carry]), step, start)
+
+    def from_tape(*given: Any) -> list[Value]:
+        ids, operands, length = flows.graph.inputs, or_zeros(given, body.input_types), Size.named(name)
+        half = flows.linear_half([*ids[:constants], *compress(ids[constants:], in_carry), *kept])
+        types = [RECORD, *[flows.graph.types[id] for id in kept]]
+
+        def linear_step(carry: list[Value], record: list[Value]) -> tuple[list[Value], list[Value]]:
+            return replay(half, [*operands[:constants], *carry, *(unboxed(record[0], types)[1:] if kept else ())]), []
+
+        _, records = scan_values(lambda link, _: (unboxed(link[0], [RECORD]), link), [last], [], length, reverse=True)
+        return scan_values(linear_step, list(compress(operands[constants:], in_carry)), records, length)[0]
+
+    def run_again(*given: Any) -> list[Value]:
+        repeated = subgraph(flows.graph, flows.graph.inputs, flows.graph.outputs, flows.is_linear)
+        if any(has_side_effect(node.operation) and not flows.is_linear(node) for node in repeated.nodes):
+            raise TraceError(
+                "reverse mode runs the steps of a while_loop twice if they have effects, and this body uses the result "
+                "of one. Use tidu.scan with the most steps that it may take, and tidu.cond to skip the spare ones."
+            )
         operands = or_zeros(given, body.input_types)
         results = apply_scan(
             repeated, operands[:constants], operands[constants:], (), Size.named(name), wanted=in_carry
@@ -150,7 +175,7 @@ def _(
 
     # A tangent that starts at zero is made inside, where it can be seen to be zero.
     operands = [None if ends and not starts else x for x, starts, ends in zip(values, starts_linear, linear)]
-    return merged(with_size.call([trips], tangents, operands, name=name), primal, in_carry)
+    return merged(with_size.call([trips], from_tape if is_taped else run_again, operands, name=name), primal, in_carry)
 
 
 @while_loop.def_value_batch

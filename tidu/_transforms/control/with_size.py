@@ -1,4 +1,4 @@
-"""Runs a graph in which one named size is data. The tape of a `while_loop` is as long as that size.
+"""Runs a graph in which one named size is data. That may be the number of a loop's trips, or the length of a slice.
 
 Its operands are `(n, *operands)`. It runs `body(*operands)` with the size `name` equal to `n`, and the types of the
 results do not mention that size.
@@ -20,11 +20,19 @@ from tidu._tracing.record.tidy import trace
 from tidu._transforms.batcher import each_example
 from tidu._transforms.control.calls import BodyCall
 from tidu._transforms.control.control import sample_graph
+from tidu._transforms.control.residuals import Halves
 from tidu._transforms.control.scan import parts, scan, scan_values
+from tidu._transforms.control.sweeps import in_sweeps_if_ragged
 from tidu._transforms.control.switch import switch_values
+from tidu.ad._flows import flows_of
+from tidu.ad._rule_builder import RuleBuilder, Separation
 from tidu_rules.builder import apply
-from tidu_rules.built_in import sample
-from tidu_rules.operation import ArrayGraph, ArrayNode, graph_with_sizes
+from tidu_rules.built_in import Elementwise, sample
+from tidu_rules.costs import TYPICAL_RAGGED_SIZE
+from tidu_rules.facts import facts_of
+from tidu_rules.operation import ArrayGraph, ArrayNode, graph_with_sizes, named_sizes
+from tidu_rules.partitions import merged, unmarked
+from tidu_rules.primitives.shapes import broadcast
 from tidu_rules.primitives.sources import iota
 from tidu_rules.sizes import Dim, Size
 from tidu_rules.types import ArrayType
@@ -53,17 +61,33 @@ with_size = BodyCall(
 )
 
 
+with_size.accumulated = lambda count, **_: [True] * count
+with_size.is_ragged = lambda operation: True
+
+
+@with_size.def_separation
+@in_sweeps_if_ragged(with_size)
+def _(builder: RuleBuilder, values: list[Value], linear: list[bool], *, body: ArrayGraph, name: str) -> Any:
+    """Residuals whose shapes have this size can leave the primal half only in a record."""
+    (n, *operands), linear_results = values, with_size.reach(linear, body=body)
+    if builder.separation is not Separation.TAPED or all(linear_results):
+        return with_size.separated(builder, values, linear, body=body, name=name)
+    transient = list(map(builder.is_transient, operands))
+    flows = flows_of(body, linear[1:], linear_results, builder.separation, transient)
+    halves = Halves(flows, transient, lambda type: name in named_sizes(type), {name: TYPICAL_RAGGED_SIZE})
+    primal = with_size.call([n], halves.primal, unmarked(operands, linear[1:]), name=name)
+    tangents = with_size.call([n], halves.linear, [*operands, *primal[linear_results.count(False) :]], name=name)
+    return merged(tangents, primal, linear_results)
+
+
 @with_size.def_value_batch
 def _(
     values: list[Value], batched: list[bool], size: Dim, *, body: ArrayGraph, name: str
 ) -> tuple[list[Value], list[bool]]:
-    """Examples that differ in `n` all run to the largest, and each sits out the steps beyond its own.
-
-    That is sound because the size is used only as the length of scans, and of what they pass to each other.
-    """
+    """If `n` only counts steps, all examples run to the largest, and each sits out the steps beyond its own."""
     if not batched[0]:
         return with_size.batch_body(values, batched, size, body=body, name=name)
-    if size == 0:
+    if size == 0 or body.effectful or not all(_only_counts_steps(body, node, name) for node in body.nodes):
         return each_example(with_size.bind(body=body, name=name), values, batched, size), [True] * len(body.outputs)
 
     def padded(n: Value, *operands: Value) -> list[Value]:
@@ -77,6 +101,15 @@ def _(
     graph = trace("with_size", padded, [ArrayType((), np.int64), *body.input_types]).graph
     largest = as_value(np.max(TracedArray(values[0]), initial=0))
     return with_size.batch_body([largest, *values], [False, *batched], size, body=graph, name=name)
+
+
+def _only_counts_steps(body: ArrayGraph, node: ArrayNode, name: str) -> bool:
+    """Whether the size is at most the length of a scan, or of what scans pass to each other."""
+    primitive, params = node.operation.primitive, node.operation.params
+    if primitive is scan and params["length"] == Size.named(name):
+        return name not in named_sizes(params["body"])
+    is_stepwise = primitive in (iota, broadcast) or (facts_of(node).harmless and isinstance(primitive, Elementwise))
+    return is_stepwise or name not in named_sizes((node.operation, *[body.types[id] for id in node.inputs]))
 
 
 def _first_steps(

@@ -52,7 +52,7 @@ from tidu_rules.errors import Error, TraceError
 from tidu_rules.facts import facts_of
 from tidu_rules.primitives.checks import check
 from tidu_rules.primitives.conversion import where
-from tidu_rules.scope import SCOPE
+from tidu_rules.scope import SCOPE, current_source
 from tidu_rules.sizes import Size
 from tidu_rules.source import raising_source
 from tidu_rules.values import Value, current
@@ -201,7 +201,8 @@ class _Side(Region):
                 is_meant = self.journal.raised[:1] == [error] or type(error) in (IndexError, ZeroDivisionError)
                 if isinstance(error, Error) or not (is_meant or "math domain error" in error.args):
                     raise
-                self.error = failure_for(error.with_traceback(None) if (line := raising_source(error)) else error, line)
+                line, error.__context__ = raising_source(error) or current_source(), None
+                self.error = failure_for(error.with_traceback(None), line)  # its frames would keep their arrays alive
             self.changes = {} if self.error else self.journal.changes()
             for place, new in [*self.changes.items(), *zip(_EXIT, (self.exit.way, self.exit.value))]:
                 parts = as_pair(new) if place.is_variable else [new]

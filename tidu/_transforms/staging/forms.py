@@ -114,7 +114,8 @@ def leaves_like(x: Any, skeleton: Skeleton | None, opened: list[Any]) -> Iterato
 
 
 def is_same_constant(a: Any, b: Any) -> bool:
-    return a is b or (type(a) in (str, bytes, int, range, slice, frozenset) and exact_key(a) == exact_key(b))
+    is_comparable = type(a) is type(b) and type(a) in (str, bytes, int, range, frozenset)
+    return a is b or (is_comparable and exact_key(a) == exact_key(b))
 
 
 def put_together(skeleton: Skeleton | None, leaves: Iterator[Any]) -> Any:

@@ -13,6 +13,7 @@ import numpy as np
 from tidu._tracing.array import operands
 from tidu._tracing.array.integer_ranges import Range, range_of
 from tidu._tracing.array.traced_array import TracedArray
+from tidu._tracing.array.windows import ramp
 from tidu._tracing.follow import access
 from tidu._tracing.follow.places import Place
 from tidu._tracing.follow.scalars import HANDLERS
@@ -41,7 +42,6 @@ from tidu._transforms.staging.variables import (
 )
 from tidu_rules.builder import apply, next_age
 from tidu_rules.errors import Error, TraceError
-from tidu_rules.primitives.sources import iota
 from tidu_rules.scope import SCOPE, current_source
 from tidu_rules.sizes import Size
 from tidu_rules.subgraphs import narrowed
@@ -187,10 +187,12 @@ class _Loop:
         if body.appended and type(length) is not int:
             raise TraceError("a list is appended to in a loop whose number of trips is not known.")
 
+        def from_zero(*values: Value) -> list[Value]:
+            return replay(graph, [*values[:-1], operands.apply_ufunc(np.add, (values[-1], done))])
+
         def counted(size: Any) -> list[Value]:
-            indices = SCOPE.get().staging.apply(iota.bind(size=size), ())[0] if SCOPE.get().staging else np.arange(size)  # type: ignore[union-attr]
-            indices = operands.apply_ufunc(np.add, (indices, done)) if done else indices
-            return apply_scan(graph, captured, start, [indices], size)
+            trip = trace("a loop", from_zero, graph.input_types).graph if done else graph
+            return apply_scan(trip, captured, start, [ramp(size)], size)
 
         if type(length) is not TracedArray:
             return counted(length), length if type(length) is int else None

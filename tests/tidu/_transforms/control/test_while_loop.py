@@ -60,7 +60,7 @@ def test_reverse_mode_repeats_no_effect():
     sine, calls = counted_sine(effectful=True)
     assert tidu.grad(lambda x: tidu.while_loop(lambda y: y < 3, lambda y: [sine(y), 2 * y][1], x))(1.0) == 4.0
     assert calls == [1.0, 2.0]
-    with pytest.raises(tidu.TraceError, match="effectful"):
+    with pytest.raises(tidu.TraceError, match="have effects"):
         tidu.grad(lambda x: tidu.while_loop(lambda y: y < 3, lambda y: y + sine(y), x))(1.0)
 
 

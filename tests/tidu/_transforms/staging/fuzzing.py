@@ -122,7 +122,7 @@ class Writer:
             *(f"v[:{last}] = 0.5 * u[:{last}]", f"m[{i}, 1:-1] += 0.01 * u[2:]", "v[1:] = 0.5 * (v[:-1] + u[1:])"),
             *(f"v = np.tanh(v + {e})", f"u *= 0.99 + 0.01 * {e}", f"m[:, {i}] = np.sin(m[{j}])", f"assert {e} < 2"),
         ]
-        if self.is_certain:
+        if self.is_certain and not any("return" in line for line in self.lines):
             options += [f"log.append({e})", "u, v = v, u"]
         elif self.random.random() < 0.02:
             self.may_refuse, options = True, [f"log.append({e})", "u, v = v, u", "v = u"]

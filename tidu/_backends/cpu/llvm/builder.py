@@ -111,9 +111,14 @@ class Variable:
 class Module:
     """Functions, and the declarations and globals that they share."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_optimised: bool = False) -> None:
         self.functions: dict[str, Function] = {}
         self.globals: dict[str, str] = {}
+        self.is_optimised = is_optimised
+
+    def include(self, other: Module) -> None:
+        self.functions |= other.functions
+        self.globals |= other.globals
 
     def function(self, name: str, result: Type, parameters: Sequence[Type], linkage: str = "") -> Function:
         self.functions[name] = function = Function(self, name, result, parameters, linkage)
@@ -134,6 +139,7 @@ class Function:
         self._slots: list[str] = []
         self._lines: list[str] = []
         self._names = 0
+        self._aliasing = ""
 
     def __str__(self) -> str:
         head = f"define {self.linkage} {self.result} @{self.name}({', '.join(map(str, self.parameters))})"
@@ -254,6 +260,21 @@ class Function:
         self._slots.append(f"{name} = alloca {type.text}, i32 {count}")
         return Value(self, PTR, name)
 
+    @contextmanager
+    def at_entry(self) -> Iterator[None]:
+        """Instructions go to the start of the function, so that all others can use their results."""
+        lines, aliasing, self._lines, self._aliasing = self._lines, self._aliasing, self._slots, ""
+        yield
+        self._lines, self._aliasing = lines, aliasing
+
+    @contextmanager
+    def accessing(self, name: str) -> Iterator[None]:
+        """Promises that what is loaded or stored inside is not stored under another name."""
+        kind = f'!{{!"{name}", !{{!"blocks"}}, i64 0}}'
+        outer, self._aliasing = self._aliasing, f", !tbaa !{{{kind}, {kind}, i64 0}}"
+        yield
+        self._aliasing = outer
+
     def variable(self, type: Type, initial: Operand) -> Variable:
         variable = Variable(self, type)
         variable.set(initial)
@@ -267,11 +288,11 @@ class Function:
 
     def load(self, type: Type, pointer: Value, index: Value | int = 0) -> Value:
         address = self.offset(pointer, type, index)
-        return self.emit(type, f"load {type.text}, {address}, align {max(type.bits // 8, 1)}")
+        return self.emit(type, f"load {type.text}, {address}, align {max(type.bits // 8, 1)}{self._aliasing}")
 
     def store(self, value: Value, pointer: Value, index: Value | int = 0) -> None:
         address = self.offset(pointer, value.type, index)
-        self.emit(VOID, f"store {value}, {address}, align {max(value.type.bits // 8, 1)}")
+        self.emit(VOID, f"store {value}, {address}, align {max(value.type.bits // 8, 1)}{self._aliasing}")
 
     # Control
 

@@ -42,10 +42,11 @@ class _Source(NamedTuple):
     name: str
     declarations: dict[str, str]
     definitions: str
+    is_optimised: bool
 
 
-def compile_object(text: str, target: Target) -> bytes:
-    """The object file for a module of IR. The generators vectorise, so the one pass is to promote variables.
+def compile_object(text: str, target: Target, is_optimised: bool = False) -> bytes:
+    """The object file for a module of IR. Most generators vectorise, and need no pass but to promote variables.
 
     With `TIDU_VERIFY_IR` set, as it is in the tests, faulty IR is an error here rather than a crash in LLVM.
     """
@@ -58,7 +59,12 @@ def compile_object(text: str, target: Target) -> bytes:
         module.triple, module.data_layout = target.triple, str(machine.target_data)
         if os.environ.get("TIDU_VERIFY_IR"):
             module.verify()
-        if " alloca " in text:
+        if is_optimised:
+            options = llvm.create_pipeline_tuning_options(speed_level=OPTIMISATION_LEVEL)
+            options.loop_vectorization = options.loop_interleaving = True
+            with llvm.create_pass_builder(machine, options) as builder, builder.getModulePassManager() as passes:
+                passes.run(module, builder)
+        elif " alloca " in text:
             options = llvm.create_pipeline_tuning_options()
             with llvm.create_pass_builder(machine, options) as builder, llvm.create_new_module_pass_manager() as passes:
                 passes.add_sroa_pass()
@@ -73,6 +79,8 @@ def compile_modules(modules: Mapping[str, Module], target: Target) -> list[Objec
     sources = sorted(map(_source, modules, modules.values()), key=lambda source: -len(source.definitions))
     length = sum(len(source.definitions) for source in sources)
     threads = max(1, min(thread_count(), MOST_COMPILING_THREADS, len(sources), length // LEAST_TEXT_FOR_A_THREAD))
+    alone = [[source] for source in sources if source.is_optimised]
+    sources = [source for source in sources if not source.is_optimised]
     count = min(len(sources), max(threads, length // MOST_TEXT_IN_A_FILE))
     batches: list[list[_Source]] = [[] for _ in range(count)]
     lengths = [0] * count
@@ -81,7 +89,7 @@ def compile_modules(modules: Mapping[str, Module], target: Target) -> list[Objec
         batches[shortest].append(source)
         lengths[shortest] += len(source.definitions)
     _initialise(target.triple)
-    return _map_on_threads(functools.partial(_compile_batch, target), batches, threads)
+    return _map_on_threads(functools.partial(_compile_batch, target), [*alone, *batches], threads)
 
 
 def new_machine(target: Target) -> llvm.TargetMachine:
@@ -111,13 +119,13 @@ def _source(name: str, module: Module) -> _Source:
     text = "\n".join([*own, *map(str, module.functions.values())])
     if private := (module.functions.keys() | outside.keys()) - declarations.keys() - {name}:
         text = _GLOBAL_NAME.sub(lambda found: f"@{name}.{found[1]}" if found[1] in private else found[0], text)
-    return _Source(name, declarations, text)
+    return _Source(name, declarations, text, module.is_optimised)
 
 
 def _compile_batch(target: Target, batch: Sequence[_Source]) -> ObjectFile:
     declarations = {key: text for source in batch for key, text in source.declarations.items()}
     text = "\n".join([_ROOM_FOR_LINKS, *declarations.values(), *(source.definitions for source in batch)])
-    code = compile_object(text, target)
+    code = compile_object(text, target, batch[0].is_optimised)
     needs = tuple(name for name in declarations if not name.startswith("llvm."))
     return ObjectFile(code, tuple(source.name for source in batch), needs)
 

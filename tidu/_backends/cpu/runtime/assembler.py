@@ -63,7 +63,7 @@ def assemble(program: Program, threads: int, timed: bool = False) -> Table:
     return _Assembler(program, threads, timed).table()
 
 
-def _raise(failure: Callable[[], Exception], frame: np.ndarray) -> None:
+def _raise(failure: Callable[[], BaseException], frame: np.ndarray) -> None:
     raise failure()
 
 
@@ -160,6 +160,9 @@ class _Assembler:
     def _steps(self, out: Section, steps: Sequence[Step]) -> None:
         for step in steps:
             match step:
+                case KernelCall() if step.failures is not None:
+                    statuses = [self._request(functools.partial(_raise, failure)) for failure in step.failures]
+                    self._call(out, step.kernel, self._operands(out, (min(statuses, default=0), *step.arguments)))
                 case KernelCall():
                     status = self._status(step.failure or _unexplained)
                     self._call(out, step.kernel, self._operands(out, step.arguments), status)

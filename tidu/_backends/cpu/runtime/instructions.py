@@ -54,5 +54,14 @@ class Slot(enum.IntEnum):
     OBJECT = 15  # this frame, as a NumPy array
     REQUEST = 16
     FRAME_BYTES = 17  # the frames of a Parallel's threads follow the caller's, this far apart
-    ARENA = 18
-    ARENA_BYTES = 19
+    TAPE = 18  # this slot and the next are the header of the tape's first chunk
+    TAPE_END = 19
+    TAPE_CHUNK = 20  # the chunk in use
+    TAPE_TOP = 21  # where the next record goes
+    ARENA = 22
+    ARENA_BYTES = 23
+
+
+# The slots that a program may name as registers.
+FRAME, TAPE_CHUNK, TAPE_TOP = "%frame", "%tape_chunk", "%tape_top"
+REGISTERS = {FRAME: Slot.FRAME, TAPE_CHUNK: Slot.TAPE_CHUNK, TAPE_TOP: Slot.TAPE_TOP}

@@ -31,7 +31,7 @@ def load(kernels: Sequence[Kernel], target: Target) -> list[machine_code.LoadedK
 
 
 class Machine:
-    """A call takes a frame from `idle`, or makes one, and puts it back after. A frame owns its arena.
+    """A call takes a frame from `idle`, or makes one, and puts it back after. A frame owns its arena and its tape.
 
     So there are as many arenas as there have been calls at once, whether from threads or from within a `HostCall`.
     """
@@ -71,7 +71,7 @@ class Machine:
         frames[:, Slot.OPERANDS] = frames[:, Slot.FRAME] + 8 * slots.count
         frames[1:, Slot.THREAD] = np.arange(count - 1)
         # At exit a daemon thread may still be using the arena.
-        weakref.finalize(frame, _free_arena, frames).atexit = False
+        weakref.finalize(frame, _free_memory, frames).atexit = False
         return frame
 
     def run(self, values: Mapping[int, int]) -> None:
@@ -92,5 +92,9 @@ def _serve(callbacks: Mapping[int, Callable[[np.ndarray], None]], frame: np.ndar
     callbacks[frame.item(Slot.REQUEST)](frame)
 
 
-def _free_arena(frames: np.ndarray) -> None:
+def _free_memory(frames: np.ndarray) -> None:
     _free(frames.item(0, Slot.ARENA))
+    following = frames.item(0, Slot.TAPE)
+    while chunk := following:
+        following = ctypes.c_int64.from_address(chunk).value
+        _free(chunk)

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from tidu._backends.cpu.program import Let
 from tidu._backends.cpu.runtime.arena import ARENA, THREAD
-from tidu._backends.cpu.runtime.instructions import OPERAND_WORDS, Op, Slot
+from tidu._backends.cpu.runtime.instructions import OPERAND_WORDS, REGISTERS, Op, Slot
 from tidu_rules.sizes import Dim, Monomial, Size, terms_of
 
 Operand: TypeAlias = tuple[int, int, int]
@@ -28,7 +28,8 @@ class Slots:
     """Numbers the slots of a frame. A register's key is its name; the runtime's own slots have other keys."""
 
     def __init__(self) -> None:
-        self.numbers: dict[Hashable, int] = {ARENA: int(Slot.ARENA), THREAD: int(Slot.THREAD)}
+        named = {ARENA: Slot.ARENA, THREAD: Slot.THREAD, **REGISTERS}
+        self.numbers: dict[Hashable, int] = {name: int(slot) for name, slot in named.items()}
         self.count = len(Slot)
         self.most_operands = 3
 
