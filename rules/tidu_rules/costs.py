@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from tidu_rules.built_in import Movement
 from tidu_rules.facts import Structure, facts_of
 from tidu_rules.operation import ArrayGraph, ArrayNode, Operation
-from tidu_rules.primitives import arithmetic, convolution, products, shapes
+from tidu_rules.primitives import arithmetic, convolution, products, shapes, sources
 from tidu_rules.sizes import Dim, Size
 from tidu_rules.types import ArrayType
 
@@ -72,8 +72,15 @@ def is_costly(graph: ArrayGraph, node: ArrayNode) -> bool:
     if facts.structure in (Structure.REDUCTION, Structure.MATRIX_PRODUCT):
         return any(graph.types[id].symbolic or graph.types[id].size > _FEW_ENTRIES for id in node.inputs)
     if facts.structure is Structure.ELEMENTWISE:
-        return node.types[0].inexact and facts.cost > _STORAGE_INSTRUCTIONS
+        return node.types[0].inexact and facts.cost > _STORAGE_INSTRUCTIONS and not _is_small_power(graph, node)
     return not (facts.structure is Structure.SOURCE or isinstance(node.operation.primitive, Movement))
+
+
+def _is_small_power(graph: ArrayGraph, node: ArrayNode) -> bool:
+    """Such a power compiles to a product or two."""
+    exponent = graph.producers.get(node.inputs[-1]) if node.operation.primitive is arithmetic.power else None
+    is_number = exponent is not None and exponent.operation.primitive is sources.constant and not exponent.type.ndim
+    return exponent is not None and is_number and exponent.operation.params["literal"].value in (2, 3, 4)
 
 
 def product_sides(left: ArrayType, right: ArrayType) -> tuple[int, int, int, int]:

@@ -7,7 +7,7 @@ types. A user's rule may read a closure or a global, so outside `jit` it runs an
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import compress
 from typing import Any, NamedTuple, TypeAlias
 
@@ -68,6 +68,8 @@ class Pullback(NamedTuple):
     """`fragment(*captured, *saved, *cotangents)` gives a cotangent for each active input in `targets`.
 
     If it `reads_masks`, those of the outputs follow. `mask_rules` has `None` for a target with every entry in use.
+    A loop's masks take a loop of their own, so where a compiler will drop what is not used, `with_masks()` serves.
+    It takes the masks of the outputs, and gives the cotangents and then the masks of those that have a rule.
     """
 
     fragment: Fragment
@@ -75,6 +77,7 @@ class Pullback(NamedTuple):
     targets: tuple[int, ...]
     reads_masks: bool
     mask_rules: tuple[MaskRule | None, ...]
+    with_masks: Callable[[], Fragment] | None
 
 
 class Derivative:
@@ -190,7 +193,9 @@ class Derivative:
             else MaskRule(graph, id, len(self.saved), masks, self._make_backward)
             for id in mask_ids
         )
-        return Pullback(self._make_backward(body), captured, targets, reads_masks, rules)
+        has_loop = any(rules) and any(isinstance(node.operation.primitive, GraphPrimitive) for node in graph.nodes)
+        with_masks = cache(partial(self._make_backward, graph)) if has_loop else None
+        return Pullback(self._make_backward(body), captured, targets, reads_masks, rules, with_masks)
 
 
 def _read_among(graph: ArrayGraph, count: int) -> tuple[int, ...]:

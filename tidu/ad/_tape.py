@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tidu._tracing.array.operands import zeros
 from tidu._tracing.record.fragments import CompiledFragment
+from tidu._tracing.record.tidy import is_all_true
 from tidu._tracing.record.tracer import Tracer
 from tidu.ad._anchors import anchored
 from tidu.ad._derivative import Derivative, Pullback
@@ -101,8 +102,10 @@ class Tape(Differentiator):
                 if not plain:
                     walk.scope.source, walk.scope.role = source or walk.ambient, ADJOINT
                 pullback = derivative.pullbacks.get(states) or derivative.pullback(states)
-                fragment, captured, targets, reads_masks, mask_rules = pullback
-                if reads_masks:
+                fragment, captured, targets, reads_masks, mask_rules, with_masks = pullback
+                if with_masks and walk.scope.staging:
+                    results, mask_rules = _with_masks(derivative, states, [*saved, *incoming], in_use)
+                elif reads_masks:
                     results = self._masked(derivative, states, saved, incoming, in_use, plain)
                 else:
                     run = fragment.plain if plain and not captured else self._runner(pullback, plain)
@@ -170,6 +173,27 @@ class _Walk(Tracer):
     def __exit__(self, *details: Any) -> None:
         del self.scope  # which refers back to this
         super().__exit__(*details)
+
+
+class _KnownMask(NamedTuple):
+    """Stands in for the rule of a mask that has been computed."""
+
+    mask: Value
+    reads: Sequence[int] = ()
+    is_first_mask: bool = False
+
+    def __call__(self, *masks: Value) -> Sequence[Value]:
+        return [self.mask]
+
+
+def _with_masks(derivative: Derivative, states: Any, values: list[Value], in_use: Sequence[Mask]) -> tuple[Any, Any]:
+    """The results of a pullback, and stand-ins for its rules."""
+    masks = [mask.value() for mask in in_use]
+    whole = derivative.pullback(tuple(min(state, WHOLE) for state in states))
+    pullback, masks = (whole, []) if all(map(is_all_true, masks)) else (derivative.pullback(states), masks)
+    results = (pullback.with_masks() if pullback.with_masks else pullback.fragment).traced(*values, *masks)
+    found = iter(results[len(pullback.targets) :])
+    return results[: len(pullback.targets)], [rule and _KnownMask(next(found)) for rule in pullback.mask_rules]
 
 
 def _has_nan(array: Any) -> bool:

@@ -20,6 +20,8 @@ def overwritten_operands(operation: Operation) -> dict[int, int]:
         return {result: params["constants"] + result for result in range(count)}
     if primitive not in (switch, with_size):
         return {0: 0} if primitive in (gathers.scatter, slices.update, shapes.reshape, shapes.permute) else {}
+    if (known := operation.derived.get(overwritten_operands)) is not None:
+        return known
     pairs: dict[int, int] = {}
     for graph in operation.graphs:
         for result, id in enumerate(graph.outputs):
@@ -27,7 +29,7 @@ def overwritten_operands(operation: Operation) -> dict[int, int]:
             if first in graph.inputs and graph.types[first] == graph.types[id] and graph.types[id].ndim:
                 operand = 1 + graph.inputs.index(first)
                 pairs = pairs if operand in pairs.values() else {result: operand, **pairs}
-    return pairs
+    return operation.derived.keep(overwritten_operands, pairs)
 
 
 def _first_version(graph: ArrayGraph, id: int) -> int:

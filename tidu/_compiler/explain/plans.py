@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from computegraph.listing import Tone
 from tidu._backends.admission import computes
@@ -58,6 +58,11 @@ def declined_table(kernels: Sequence[PlannedKernel]) -> Table:
         for backend, reason in kernel.declined
     ]
     return Table("Declined", columns, rows)
+
+
+def unrolled_table(reasons: Mapping[Source | None, str]) -> Table:
+    rows = [(phrases.places([source]), reason) for source, reason in reasons.items()]
+    return Table("Loops that stayed unrolled", [PLACE, Column("because", wraps=True)], rows)
 
 
 def pattern_table(core: ArrayGraph, candidates: Sequence[PatternMatch], kernels: Sequence[PlannedKernel]) -> Table:

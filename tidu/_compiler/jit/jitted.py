@@ -218,7 +218,7 @@ class Jitted(Transformed, Generic[Arguments, Result]):
             if traced.plan is None:
                 plan = make_plan(traced.recording.graph, *self._options, traced.lower_bounds)
                 flatten = functools.partial(_planned_values, traced.signature, self._static, self._shapes)
-                traced.plan = replace(plan, _flatten=flatten)
+                traced.plan = replace(plan, _flatten=flatten, _unrolled=traced.unrolled)
                 self._compiles += 1
                 if self._compiles == _PLANS_TO_WARN_AT:
                     self._warn_of_recompiling()

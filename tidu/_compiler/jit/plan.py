@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ from tidu._backends.compiled import Compiled, PlannedKernel
 from tidu._backends.coverage import Numerics
 from tidu._backends.threads import thread_count
 from tidu_rules.operation import ArrayGraph
+from tidu_rules.source import Source
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -45,6 +46,7 @@ class Plan:
     _most_threads: int = field(default_factory=thread_count)
     # From a call's positional and keyword arguments to the graph's inputs.
     _flatten: Callable[[tuple[Any, ...], dict[str, Any]], Sequence[Any]] = lambda arguments, keywords: arguments
+    _unrolled: Mapping[Source | None, str] = field(default_factory=dict)  # the long loops, with their reasons
 
     @property
     def kernels(self) -> Sequence[PlannedKernel]:
@@ -73,7 +75,7 @@ class Plan:
         return stablehlo_text(self.graph)
 
     def describe(self) -> str:
-        """The kernels, who serves each and why others did not, the patterns and the timed choices, as plain text."""
+        """The kernels, who serves each and why others did not, unrolled loops, patterns and timed choices, as text."""
         return str(self._report())
 
     def profile(self, /, *arguments: Any, **keywords: Any) -> Profile:
@@ -113,6 +115,7 @@ class Plan:
         tables = [
             plans.kernel_table(kernels),
             plans.declined_table(kernels),
+            plans.unrolled_table(self._unrolled),
             plans.pattern_table(self.core, self.candidates, kernels),
             plans.choice_table(self.choices),
             plans.source_table(kernels),

@@ -1,4 +1,4 @@
-"""Moves work out of loops: what no trip changes, products of the scanned arrays, and sums of outer products."""
+"""Moves work out of loops: what no trip changes, what depends on no carry and is costly, and sums of products."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from tidu._compiler.lower.inline import inline
 from tidu._compiler.lower.lower import lower
+from tidu._compiler.simplify.fission import MOST_STACKED_BYTES, split_scan, wants_lanes
 from tidu._compiler.simplify.rewriter import Rewriter, Rules, rewrite
 from tidu._tracing.record.recorder import record
 from tidu._tracing.record.replay import replay
@@ -25,7 +26,6 @@ from tidu_rules.roles import ADJOINT
 from tidu_rules.subgraphs import subgraph, with_more_inputs
 from tidu_rules.types import ArrayType
 
-_MOST_STACKED_BYTES = 16 << 20
 _MOST_THIN = 64  # a product with a side this short is better done once for all trips
 _LEAST_PRODUCT = 256  # multiplications in one trip
 
@@ -136,21 +136,23 @@ class _Scan:
         if node is None or node.operation.primitive is not products.matmul or node.type.ndim != 2:
             return False
         left, types = self.body.types[node.inputs[0]], self.body.types
-        fits = estimate(self.length * sum(types[id].nbytes for id in stacked)) <= _MOST_STACKED_BYTES
+        fits = estimate(self.length * sum(types[id].nbytes for id in stacked)) <= MOST_STACKED_BYTES
         return (
             fits
             and estimate(left.shape[side]) <= _MOST_THIN
             and estimate(left.size * node.type.shape[1]) >= _LEAST_PRODUCT
         )
 
-    def lift_products(self) -> None:
-        """`x[t] @ w` becomes a row of one large product."""
+    def lift(self) -> None:
+        """`x[t] @ w` becomes a row of one large product, and `exp(x[t])` an entry of one call that has lanes."""
         mapped, body = self._mapped(), self.body
         shared = _depending_only_on(body, body.inputs[: len(self.constants)], lambda node: True)
         lifted = [
             n.outputs[0]
             for n in body.nodes
-            if self._is_thin(n, 0, n.outputs) and n.outputs[0] in mapped and n.inputs[1] in shared
+            if (wants_lanes(n, self.length) and not body.effectful)
+            or (self._is_thin(n, 0, n.outputs) and n.inputs[1] in shared)
+            if n.outputs[0] in mapped
         ]
         if lifted:
             self.xs += self._for_all_trips(lifted)
@@ -219,11 +221,15 @@ class _Scan:
 
 
 def _scan(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -> list[int]:
-    loop = _Scan(r, operation, inputs)
     # Stacking would undo the saving that a checkpoint's barrier is there for.
-    may_stack = not r.exact and loop.runs and not any(node.operation.primitive is barrier for node in loop.body.nodes)
+    has_barrier = any(node.operation.primitive is barrier for node in operation.params["body"].nodes)
+    length = operation.params["length"]
+    may_stack = not r.exact and type(length) is int and length > 0 and not has_barrier
+    if may_stack and (results := split_scan(r, operation, inputs)):
+        return results
+    loop = _Scan(r, operation, inputs)
     if may_stack:
-        loop.lift_products()
+        loop.lift()
     return loop.finish(may_stack)
 
 

@@ -94,7 +94,7 @@ def on_staged_integers(compute: Any, ufunc: np.ufunc, a: Any, b: Any) -> Any:
     bounds = Range(*_result(ufunc, first, second), first.is_proved and second.is_proved and not has_sizes)
     if max(map(abs, bounds.numeric())) > LARGEST + 1 or bounds.numeric()[1] > LARGEST:
         error = TraceError("a Python integer outgrows 64 bits, which compiled code cannot follow. Make it a float.")
-        if (journal := SCOPE.get().journal) is not None and journal.can_unroll:  # type: ignore[union-attr]
+        if (journal := SCOPE.get().journal) is not None and journal.innermost_can_unroll:  # type: ignore[union-attr]
             raise error
         if ufunc in (np.add, np.subtract, np.multiply, np.power, np.left_shift):
             estimate = a * 2.0**b if ufunc is np.left_shift else ufunc(a * 1.0, b * 1.0)

@@ -16,13 +16,19 @@ from tidu_rules.scope import Scope
 
 
 class Journal:
-    """Of the recorder of `scope`. It `can_unroll` if a loop around it may yet be run as Python."""
+    """Of the recorder of `scope`. It `can_unroll` if a loop around it may yet be run as Python.
 
-    def __init__(self, scope: Scope, can_unroll: bool) -> None:
+    `can_unroll` is given for a loop, and is None for a branch.
+    """
+
+    def __init__(self, scope: Scope, can_unroll: bool | None) -> None:
         outer: Journal | None = scope.journal
         around = scope.outer and scope.outer.staging
         self.recorder, self.age = scope.builder, scope.builder.age
         self.can_unroll: bool = can_unroll or bool(outer and outer.can_unroll)
+        self.innermost_can_unroll: bool = (
+            bool(outer and outer.innermost_can_unroll) if can_unroll is None else can_unroll
+        )
         # Arrays older than this belong to another function, such as that around the body of a `tidu.scan`.
         self.oldest: int = outer.oldest if outer and outer.recorder is around else around.age if around else -1
         # By id: the objects made in this or an enclosing journal, with their ages, and the lists that were read.

@@ -9,6 +9,7 @@ from typing import Any
 import computegraph
 from tidu_rules.builder import apply
 from tidu_rules.operation import ArrayGraph, ArrayNode
+from tidu_rules.primitives.sources import iota
 from tidu_rules.roles import ADJOINT
 from tidu_rules.scope import SCOPE
 from tidu_rules.values import Value
@@ -31,7 +32,10 @@ def replay(graph: ArrayGraph, values: Sequence[Value]) -> list[Value]:
 
     def run(node: ArrayNode, operands: list[Value]) -> Sequence[Value]:
         scope.source, scope.role = node.source or source, ADJOINT if node.role is ADJOINT else role
-        return apply(node.operation, operands)
+        # A ramp stays a node: as a constant it would take memory for each trip of the loop that it counts.
+        return (scope.staging.apply if scope.staging and node.operation.primitive is iota else apply)(
+            node.operation, operands
+        )
 
     try:
         return computegraph.evaluate(compiled_graph(graph), values, run)

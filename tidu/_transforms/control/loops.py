@@ -10,6 +10,7 @@ import numpy as np
 
 from tidu import tree
 from tidu._tracing.array.operands import cast
+from tidu._tracing.array.windows import ramp
 from tidu._tracing.record.boundary import (
     Kind,
     as_argument,
@@ -34,8 +35,6 @@ from tidu_rules.values import PrimitiveValue, Value, type_of
 
 Carry = TypeVar("Carry")
 _PYTHON_INTEGER = Kind(weak=int)
-# Up to this many, the indices of a `fori_loop` are xs, so that a compiler sees them all. Beyond it they are counted.
-_MOST_LISTED_INDICES = 1 << 16
 
 
 def scan(
@@ -133,21 +132,20 @@ def fori_loop(
     """
     require_callable(body_fun, "fori_loop")
     first, last, body_fun = _bound(lower), _bound(upper), _repeated(body_fun)
-    if type(first) is int and type(last) is int and last - first <= _MOST_LISTED_INDICES:
-        indices = np.arange(first, max(first, last), dtype=np.int64)
+    is_known = type(first) in (int, Size) and type(last) in (int, Size)
+    if is_known and (type(last - first) is int or provably_nonnegative(last - first)):
+        length = max(last - first, 0) if type(last - first) is int else last - first
 
-        def listed(carry: Any, x: Sequence[Value]) -> Any:
-            return body_fun(as_argument(x[0], _PYTHON_INTEGER), carry), None
+        def step(carry: Any, x: Sequence[Value]) -> Any:
+            return body_fun(as_argument(x[0], _PYTHON_INTEGER) + first, carry), None
 
-        body = trace_body("fori_loop", listed, init_val, [ArrayType((), np.int64)])
-        results = apply_scan(body.graph, body.captured, body.start, [indices], len(indices))
+        body = trace_body("fori_loop", step, init_val, [ArrayType((), np.int64)])
+        results = apply_scan(body.graph, body.captured, body.start, [ramp(length)], length)
         return unflatten_results(body.carry_structure, results)
 
     def counted(state: tuple[Any, Any]) -> tuple[Any, Any]:
         return state[0] + 1, body_fun(*state)
 
-    if type(first) in (int, Size) and type(last) in (int, Size) and provably_nonnegative(last - first):
-        return scan(lambda state, _: (counted(state), None), (first, init_val), length=last - first)[0][1]
     return _while("fori_loop", lambda state: state[0] < last, counted, (first, init_val))[1]
 
 

@@ -21,7 +21,7 @@ from tidu_rules.values import PrimitiveValue, Value
 class Region:
     passes_on_traced_values = False
 
-    def __init__(self, name: str, can_unroll: bool = False) -> None:
+    def __init__(self, name: str, can_unroll: bool | None = None) -> None:
         self.recorder, self._can_unroll = Recorder(name), can_unroll
         self.age = self.recorder.age
 

@@ -69,7 +69,9 @@ class Writer:
     def __init__(self, seed):
         self.random, self.lines, self.indices = random.Random(seed), [], []
         self.loops, self.is_certain, self.may_refuse = 0, True, False
-        self.block(1, self.random.randint(2, 4))
+        self.is_large = seed % 50 == 49  # such a program takes ten times as long to compile
+        self.loop(1)
+        self.block(1, self.random.randint(0, 2))
 
     def pick(self, *options):
         return self.random.choice(options)
@@ -86,7 +88,7 @@ class Writer:
         slices = (f"u[:{last}] @ x[:{last}]", f"m[{i}, {last} + 1 :].sum()", f"np.sum(m[{i}] * v)")
         return self.pick(*self.pick(common, common, common, rare, rare, slices))
 
-    def scalar(self, depth=2):
+    def scalar(self, depth=1):
         if not depth:
             return self.atom()
         p, q = self.scalar(depth - 1), self.atom()
@@ -96,9 +98,9 @@ class Writer:
         )
 
     def bounded(self):
-        return (
-            f"math.sin({self.scalar()})" if self.random.random() < 0.7 else self.pick("0.2", "1", f"x[{self.index()}]")
-        )
+        if self.random.random() < 0.3:
+            return self.pick("0.2", "1", f"x[{self.index()}]")
+        return f"math.sin({self.scalar(2 if self.is_large else self.pick(0, 1))})"
 
     def test(self, depth=1):
         simple = f"{self.atom()} {self.pick('<', '>')} {self.pick(-0.3117, 0.0123, 0.4171)}"
@@ -129,9 +131,11 @@ class Writer:
         self.emit(depth, self.pick(*options))
 
     def block(self, depth, count):
-        for _ in range(count):
-            kinds = [self.simple] * 3 + [self.branch] * (depth < 5) + [self.loop] * (3 - self.loops) * (depth < 5)
-            self.pick(*kinds)(depth)
+        for done in range(count):
+            is_full = depth >= 5 or len(self.lines) >= (24 if self.is_large else 5)
+            if not (is_full and done):
+                nested = [] if is_full else [self.branch] * 2 + [self.loop] * (3 - self.loops)
+                self.pick(*[self.simple] * 3, *nested)(depth)
 
     def uncertain(self, write):
         was_certain, self.is_certain = self.is_certain, False
@@ -203,8 +207,12 @@ def outcome(function, *arguments):
         return None
 
 
+# Aliases that depend on the way taken, and outside any compiled loop a slice whose length differs between examples.
+KNOWN_LIMITS = ("this array, since one of the two", "under another name", "and under vmap this one is not")
+
+
 def agrees(seed, folder):
-    """Raises if the transforms disagree with Python. False if they refuse a program whose aliases are not certain."""
+    """Raises if the transforms disagree with Python. False if they refuse a program, as the manual says they may."""
     writer = Writer(seed)
     f, points = loaded(writer.source, folder, f"program{seed}"), np.random.default_rng(seed).uniform(-1, 1, (2, N))
     values, eager = [outcome(f, x.copy()) for x in points], [outcome(tidu.value_and_grad(f), x) for x in points]
@@ -212,7 +220,7 @@ def agrees(seed, folder):
     try:
         staged, batch = [outcome(compiled, x) for x in points], outcome(tidu.jit(tidu.vmap(f)), points)
     except tidu.TraceError as error:
-        if writer.may_refuse or "this array, since one of the two" in str(error) or "under another name" in str(error):
+        if writer.may_refuse or any(reason in str(error) for reason in KNOWN_LIMITS):
             return False
         raise
     for x, value, first, second in zip(points, values, eager, staged):
