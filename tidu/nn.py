@@ -14,6 +14,7 @@ from tidu._tracing.array.traced_array import asarray
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.primitives import convolution, exponential_sums, normalization, shapes, slices, sources, transcendental
 from tidu_rules.primitives.reductions import kept_shape
+from tidu_rules.sizes import same
 from tidu_rules.types import ArrayType, broadcast_shapes
 from tidu_rules.values import capture
 
@@ -87,7 +88,7 @@ def batch_norm(
 
     def by_channel(name: str) -> Any:
         array = _as(_array(given[name]), dtype)
-        if array.shape not in (channels, ()):
+        if array.ndim and array.shape != channels:
             raise ShapeError(f"batch_norm needs a {name} for each channel of {_type(x)}, and was given {_type(array)}.")
         return np.reshape(np.broadcast_to(array, channels), kept_shape(x.shape, axes))
 
@@ -139,7 +140,7 @@ def attention(
             f"{_type(query)}, {_type(key)} and {_type(value)}."
         )
     broadcast_shapes("attention", *[ArrayType(each.shape[:-2], dtype) for each in (query, key, value)])
-    factor = query.shape[-1] ** -0.5 if scale is None and query.shape[-1] != 0 else 1 if scale is None else scale
+    factor = scale if scale is not None else 1 if same(query.shape[-1], 0) else query.shape[-1] ** -0.5
     scores = (query * _as(_array(factor), dtype)) @ np.swapaxes(key, -1, -2)
     if mask is not None:
         mask = _array(mask)
@@ -148,7 +149,7 @@ def attention(
     if causal:
         rows, columns = (sources.iota(size=size) for size in scores.shape[-2:])
         scores = np.where(rows[:, None] >= columns, scores, -np.inf)
-    if scores.shape[-1] == 0:
+    if same(scores.shape[-1], 0):
         return scores @ value
     return exponential_sums.softmax(scores, axes=(scores.ndim - 1,), impossible=0.0) @ value
 

@@ -134,7 +134,7 @@ def categorical(key: Any, logits: Any, axis: int = -1, shape: Any = None, replac
     if replace:
         return _result(np.argmax(scores, -1))
     draws = element_count(shape[:split_at])
-    if type(count) is not Size and draws > count:
+    if not isinstance(count, Size) and draws > count:
         raise ShapeError(f"cannot draw {draws} of {count} categories without replacement.")
     return _result(np.reshape(np.moveaxis(np.argsort(-scores, -1, stable=True)[..., :draws], -1, 0), shape))
 
@@ -145,8 +145,8 @@ def permutation(key: Any, x: Any, axis: int = 0, independent: bool = False) -> A
     >>> sorted(permutation(key(0), 4).tolist())
     [0, 1, 2, 3]
     """
-    if type(x) is Size or _array(x).ndim == 0:
-        x = iota(size=_shape(x if type(x) is Size else operator.index(x))[0])
+    if isinstance(x, Size) or _array(x).ndim == 0:
+        x = iota(size=_shape(x if isinstance(x, Size) else operator.index(x))[0])
     x = _array(x)
     axis = _axis(axis, x)
     if independent:

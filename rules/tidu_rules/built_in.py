@@ -15,7 +15,7 @@ from tidu_rules.errors import TraceError
 from tidu_rules.facts import Facts, Structure
 from tidu_rules.operation import Operation
 from tidu_rules.primitive import Params, Primitive, Rule, conform
-from tidu_rules.sizes import Shape
+from tidu_rules.sizes import Shape, same, untraced
 from tidu_rules.types import ArrayType, broadcast_shapes
 from tidu_rules.values import Linear
 
@@ -216,9 +216,10 @@ def combiner_named(name: str) -> Elementwise:
 def sum_to(array: Any, shape: Shape) -> Any:
     """The transpose of broadcasting from `shape`. Booleans are joined by or."""
     extra = array.ndim - len(shape)
-    axes = tuple(axis for axis, n in enumerate(array.shape) if n != 1 and (axis < extra or shape[axis - extra] == 1))
+    given, shape = untraced((array.shape, shape))
+    axes = tuple(axis for axis, n in enumerate(given) if n != 1 and (axis < extra or shape[axis - extra] == 1))
     array = np.sum(array, axis=axes, dtype=array.dtype) if axes else array
-    return array if array.shape == shape else np.reshape(array, shape)
+    return array if same(array.shape, shape) else np.reshape(array, shape)
 
 
 def with_leading_batch(values: Sequence[Any], axes: Sequence[int | None]) -> list[Any]:

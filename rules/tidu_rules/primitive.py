@@ -15,7 +15,7 @@ from tidu_rules.contracts import call_outside_code, check_results, explaining_no
 from tidu_rules.errors import Error, RuleError, TraceError
 from tidu_rules.facts import Facts
 from tidu_rules.operation import Operation, exact_key
-from tidu_rules.sizes import Size
+from tidu_rules.sizes import Size, same, untraced
 from tidu_rules.source import definition_source
 from tidu_rules.tracebacks import drop_library_frames
 from tidu_rules.types import ArrayType
@@ -117,6 +117,8 @@ class Primitive:
                 f"the parameters of {self.name} must be hashable, and {params} is not. Pass arrays as operands, and "
                 "tuples in place of lists."
             ) from None
+        if operation is None and self._built_in:
+            params = {name: untraced(value) for name, value in params.items()}
         return operation or self._operations.setdefault(key, Operation(self, params))
 
     # Authoring
@@ -260,7 +262,7 @@ def conform(array: Any, like: Any) -> Any:
     if array.dtype.kind == "c" and like.dtype.kind != "c":
         array = np.real(array)
     array = array if array.dtype == like.dtype else array.astype(like.dtype)
-    return array if array.shape == like.shape else np.broadcast_to(array, like.shape)
+    return array if same(array.shape, like.shape) else np.broadcast_to(array, like.shape)
 
 
 def _is_whole_rule(function: Callable[..., Any], results: int, params: Params) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-import sys
+import operator
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
@@ -11,7 +11,6 @@ import numpy as np
 
 from tidu_rules.errors import ShapeError
 from tidu_rules.scope import SCOPE
-from tidu_rules.source import is_library_frame
 
 Monomial: TypeAlias = tuple[str, ...]
 
@@ -23,15 +22,14 @@ class Size:
     >>> (n + 1) * (n - 1), 2 * n - n - n
     (n*n - 1, 0)
 
-    Inside tidu `==` compares structure. In the user's code an answer would steer the program for every value of
-    the sizes, so there it must be provable.
+    It is a part of types and operations, so `==` asks whether two polynomials are the same one.
     """
 
     __slots__ = ("_hash", "terms")
 
     def __init__(self, terms: tuple[tuple[Monomial, int], ...]) -> None:
         self.terms = terms
-        self._hash = hash(terms)
+        self._hash = hash(tuple([(names, 2 * factor) for names, factor in terms]))  # -1 and -2 hash alike
 
     @staticmethod
     def named(name: str) -> Size:
@@ -47,18 +45,7 @@ class Size:
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        if isinstance(other, Size) and self.terms == other.terms:
-            return True
-        if _is_dim(other) and not is_library_frame(sys._getframe(1)):
-            difference = self - other
-            if not (provably_nonnegative(difference - 1) or provably_nonnegative(-difference - 1)):
-                raise _undecided(f"{self} == {other}")
-        return False
-
-    def __ne__(self, other: object) -> bool:
-        if is_library_frame(sys._getframe(1)) or not _is_dim(other):
-            return not (isinstance(other, Size) and self.terms == other.terms)
-        return self < other or self > other
+        return isinstance(other, Size) and self.terms == other.terms
 
     def __lt__(self, other: Any) -> Any:
         return _decide(other - self - 1, f"{self} < {other}") if _is_dim(other) else self.as_number() < other
@@ -146,12 +133,72 @@ class Size:
         return text[3:] if text[1] == "+" else f"-{text[3:]}"
 
 
+class TracedSize(Size):
+    """A size as a traced array gives it: it stands for a number, as the array stands for its entries.
+
+    The answer to `==` steers a program for every value of the names, so it is given only if it holds for them all.
+
+    >>> n = traced(Size.named("n"))
+    >>> n == n, n + 1 == 0, same(n, 1)
+    (True, False, False)
+    """
+
+    __slots__ = ()
+    __hash__ = Size.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        if super().__eq__(other):
+            return True
+        if not _is_dim(other) or provably_nonnegative(self - other - 1) or provably_nonnegative(-self + other - 1):
+            return False
+        raise _undecided(f"{self} == {other}")
+
+    def __add__(self, other: Any) -> Any:
+        return traced(super().__add__(other))
+
+    def __mul__(self, other: Any) -> Any:
+        return traced(super().__mul__(other))
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Size:
+        return traced(super().__neg__())
+
+    def __floordiv__(self, other: Any) -> Any:
+        return traced(super().__floordiv__(other))
+
+
 Dim: TypeAlias = int | Size
 Shape: TypeAlias = tuple[Dim, ...]
+SIZES = (Size, TracedSize)
+
+
+def traced(value: Any) -> Any:
+    return TracedSize(value.terms) if type(value) is Size else value
+
+
+def untraced(value: Any) -> Any:
+    """`value`, with a `Size` for each `TracedSize` in it or in its tuples."""
+    if type(value) is TracedSize:
+        return Size(value.terms)
+    if issubclass(type(value), tuple):
+        items = list(map(untraced, value))
+        if not all(map(operator.is_, items, value)):
+            return getattr(type(value), "_make", tuple)(items)
+    return value
+
+
+def same(a: Any, b: Any) -> bool:
+    """Whether two sizes or shapes are equal for every value of the names. If not, they may yet be for some."""
+    try:
+        return a == b
+    except ShapeError:
+        return False
 
 
 def _is_dim(value: object) -> bool:
-    return type(value) in (int, Size) or issubclass(type(value), np.integer)
+    return type(value) is int or issubclass(type(value), Size | np.integer)
 
 
 def terms_of(dim: Dim) -> tuple[tuple[Monomial, int], ...]:

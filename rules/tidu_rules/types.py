@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tidu_rules.errors import ShapeError, TraceError
-from tidu_rules.sizes import Dim, Shape, Size, element_count, substitute
+from tidu_rules.sizes import Dim, Shape, Size, element_count, substitute, untraced
 
 _INTERNED: weakref.WeakValueDictionary[tuple[Any, ...], ArrayType] = weakref.WeakValueDictionary()
 _LOCK = threading.RLock()
@@ -81,7 +81,7 @@ def as_shape(shape: Any) -> Shape:
     """`shape`, which may be one dimension or a sequence of them, as a tuple of `int` and `Size`."""
     if not np.iterable(shape):
         shape = (shape,)
-    return tuple(n if type(n) is Size else operator.index(n) for n in shape)
+    return tuple(untraced(n) if isinstance(n, Size) else operator.index(n) for n in shape)
 
 
 def broadcast_shapes(name: str, *types: ArrayType) -> Shape:

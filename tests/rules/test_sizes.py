@@ -6,7 +6,7 @@ import pytest
 
 import tidu
 from tidu._tracing.record.tracer import Tracer
-from tidu_rules.sizes import Size, assume_nonnegative, exact_quotient, provably_nonnegative, substitute
+from tidu_rules.sizes import Size, assume_nonnegative, exact_quotient, provably_nonnegative, same, substitute, traced
 from tidu_rules.types import broadcast_shapes
 
 n, m = Size.named("n"), Size.named("m")
@@ -32,10 +32,18 @@ def test_a_constant_polynomial_is_an_integer_and_an_inexact_quotient_is_none():
     assert exact_quotient(n, m) is None
 
 
-def test_a_comparison_is_answered_only_if_it_holds_for_every_size():
+def test_the_sizes_in_types_are_equal_if_they_are_one_polynomial():
+    assert (n + 1) * m == m + m * n
+    assert n not in (m, 0, 1, 2 * n)
+
+
+def test_a_comparison_of_traced_sizes_is_answered_only_if_it_holds_for_every_size():
+    n = traced(Size.named("n"))
     assert n + 1 > n
     assert n + 1 != 0
-    for question in (lambda: n == m, lambda: 2 * n == n, lambda: n > 0, lambda: bool(n), lambda: range(n)):
+    assert not same((n, 1), (m, 1))
+    equalities = lambda: n == m, lambda: m == n, lambda: 2 * n == n, lambda: m - n != 0, lambda: n**2 // n == 1
+    for question in (*equalities, lambda: n > 0, lambda: bool(n), lambda: range(n)):
         with pytest.raises(tidu.ShapeError):
             question()
 

@@ -15,7 +15,7 @@ from tidu._transforms.around_jit import Keeps, transformed_whole
 from tidu._transforms.batcher import BatchedValue, Batcher, move_axis
 from tidu._transforms.staging.entry import run_staged, with_loops_staged
 from tidu_rules.errors import ShapeError, TraceError
-from tidu_rules.sizes import Size
+from tidu_rules.sizes import Size, untraced
 from tidu_rules.values import Value, type_of
 
 Arguments = ParamSpec("Arguments")
@@ -64,7 +64,7 @@ def vmap(
     """
 
     if not (
-        axis_size is None or type(axis_size) is Size or (isinstance(axis_size, int | np.integer) and axis_size >= 0)
+        axis_size is None or isinstance(axis_size, Size) or (isinstance(axis_size, int | np.integer) and axis_size >= 0)
     ):
         raise ShapeError(f"axis_size must be an integer that is not negative, and is {axis_size!r}.")
 
@@ -77,7 +77,7 @@ def vmap(
             if axis is not None:
                 value = value_of(leaves[position], "what vmap maps over")
                 batches[position] = move_axis(value, _checked_axis("in_axes", axis, value.ndim, value), 0)
-        sizes = {batch.shape[0] for batch in batches.values()} | (set() if axis_size is None else {axis_size})
+        sizes = {batch.shape[0] for batch in batches.values()} | (set() if axis_size is None else {untraced(axis_size)})
         if len(sizes) != 1:
             found = f"the sizes {', '.join(sorted(map(str, sizes)))}" if sizes else "none, and no axis_size"
             raise ShapeError(f"vmap needs mapped axes of one size, and was given {found}.")

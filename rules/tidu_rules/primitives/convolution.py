@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from tidu_rules.built_in import BuiltIn, sample, with_leading_batch
 from tidu_rules.errors import ShapeError
 from tidu_rules.facts import Structure
-from tidu_rules.sizes import Shape, assume_nonnegative, exact_quotient
+from tidu_rules.sizes import Shape, assume_nonnegative, exact_quotient, same
 from tidu_rules.types import ArrayType
 from tidu_rules.values import Linear
 
@@ -148,7 +148,7 @@ def _batch_by_folding(primitive: BuiltIn, channel_axes: tuple[int, int, int]) ->
         operands = with_leading_batch(values, axes)
         size = operands[0].shape[0]
         (one,) = primitive.bind(**params).result_types(tuple(ArrayType(x.shape[1:], x.dtype) for x in operands))
-        if size == 0:
+        if same(size, 0):
             return [np.zeros_like(operands[0], shape=(0, *one.shape))], [0]
 
         def grown(shape: Shape, axis: int) -> Shape:

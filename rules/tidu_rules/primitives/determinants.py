@@ -20,6 +20,7 @@ from tidu_rules.primitives.matrices import (
 )
 from tidu_rules.primitives.singular_values import svd
 from tidu_rules.primitives.sources import iota
+from tidu_rules.sizes import untraced
 from tidu_rules.types import ArrayType, real_dtype
 
 _WRITTEN_OUT_SIDES = (0, 1, 2, 3)
@@ -43,9 +44,13 @@ def _sign_and_log(packed: Any, pivots: Any) -> tuple[Any, Any]:
     return _parity(pivots, packed.dtype) * np.prod(np.sign(diagonal), axis=-1), np.sum(np.log(np.abs(diagonal)), -1)
 
 
+def _is_small(a: Any) -> bool:
+    return untraced(a.shape[-1]) in _WRITTEN_OUT_SIDES
+
+
 def _product_of_pivots(packed: Any, pivots: Any) -> Any:
     """A long product may overflow on the way to a modest result, so it goes by logarithms, as NumPy's does."""
-    if packed.shape[-1] in _WRITTEN_OUT_SIDES:
+    if _is_small(packed):
         return _parity(pivots, packed.dtype) * np.prod(diagonal_of(packed), axis=-1)
     sign, log = _sign_and_log(packed, pivots)
     return sign * np.exp(log)
@@ -86,9 +91,7 @@ det.def_lowering(lambda a: _product_of_pivots(*lu(a)))
 @det.def_jvp
 def _(builder: Any, primals: Any, outputs: Any, tangents: Any) -> list[Any]:
     (a,), (da,) = primals, tangents
-    return [
-        np.sum(da * (_written_out_cofactors(a) if a.shape[-1] in _WRITTEN_OUT_SIDES else cofactors(a)), axis=(-2, -1))
-    ]
+    return [np.sum(da * (_written_out_cofactors(a) if _is_small(a) else cofactors(a)), axis=(-2, -1))]
 
 
 def _cofactors(a: Any) -> Any:

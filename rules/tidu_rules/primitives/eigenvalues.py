@@ -17,6 +17,7 @@ from tidu_rules.primitives.matrices import (
     square_type,
 )
 from tidu_rules.primitives.spectral_ties import perturbed, phase_to_keep_real
+from tidu_rules.sizes import same
 from tidu_rules.types import ArrayType, real_dtype
 
 _REAL, _COMPLEX = sample_matrices(2, 3, 3), sample_matrices(3, 3, imaginary=True)
@@ -80,7 +81,7 @@ eig.def_leading_batch(eig)
 @eig.def_jvp
 def _(builder: Any, primals: Any, outputs: Any, tangents: Any) -> list[Any]:
     w, v = outputs
-    if v.shape[-1] == 0:
+    if same(v.shape[-1], 0):
         return [None, None]
     left = inverse(v)
     # Without a full set of vectors the values have no derivative, and these products would be all rounding.

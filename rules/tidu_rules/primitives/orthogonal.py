@@ -11,6 +11,7 @@ from tidu_rules.primitives.determinants import slogdet
 from tidu_rules.primitives.linear_systems import solve
 from tidu_rules.primitives.matrices import adjoint_of, identity_like, on_diagonal, sample_matrices, triangle
 from tidu_rules.primitives.triangular import substitute_on_the_right
+from tidu_rules.sizes import same
 from tidu_rules.types import ArrayType
 
 
@@ -44,9 +45,9 @@ def _(builder: Any, primals: Any, outputs: Any, tangents: Any, *, full: bool) ->
     turning = below - adjoint_of(below)
     if p.dtype.kind == "c":  # the diagonal of `r` stays real
         turning = turning + np.where(on_diagonal(p), 1j * np.imag(p), 0)
-    dq = q @ turning if da.shape[-2] == side else moved + q @ (turning - p)
+    dq = q @ turning if same(da.shape[-2], side) else moved + q @ (turning - p)
     dr = triangle(adjoint_of(q) @ da - turning @ r, lower=False)
-    if whole_q.shape == q.shape:
+    if same(whole_q.shape, q.shape):
         return [dq, dr]
     zeros = np.zeros_like(whole_r[..., side:, :])
     return [np.concatenate([dq, _rest_of_the_basis(q, dq)], axis=-1), np.concatenate([dr, zeros], axis=-2)]

@@ -16,6 +16,7 @@ from tidu_rules.primitives.matrices import (
     transposed,
 )
 from tidu_rules.primitives.spectral_ties import over_gaps, perturbed, phase_to_keep_real, reciprocal_above
+from tidu_rules.sizes import same, untraced
 from tidu_rules.types import ArrayType, real_dtype
 
 NO_CONVERGENCE = "SVD did not converge"
@@ -54,7 +55,7 @@ svd.def_leading_batch(svd)
 @svd.def_jvp
 def _(builder: Any, primals: Any, outputs: Any, tangents: Any, *, full: bool) -> list[Any]:
     (whole_u, s, whole_vh), (da,) = outputs, tangents
-    (rows, columns), side, whole_v = da.shape[-2:], s.shape[-1], adjoint_of(whole_vh)
+    (rows, columns), side, whole_v = untraced(da.shape[-2:]), untraced(s.shape[-1]), adjoint_of(whole_vh)
     u, v = whole_u[..., :side], whole_v[..., :side]
     moved_v = da @ v
     p = adjoint_of(u) @ moved_v
@@ -77,10 +78,10 @@ def _(builder: Any, primals: Any, outputs: Any, tangents: Any, *, full: bool) ->
 def _completed(basis: Any, changes: Any) -> Any:
     """The tangent of `basis` from that of its first columns. The rest is determined only if it is one real column."""
     side = changes.shape[-1]
-    if basis.shape[-1] == side:
+    if same(basis.shape[-1], side):
         return changes
     rest = basis[..., :side] @ (adjoint_of(changes) @ -basis[..., side:])
-    is_determined = basis.shape[-1] == side + 1 and basis.dtype.kind != "c"
+    is_determined = same(basis.shape[-1], side + 1) and basis.dtype.kind != "c"
     return np.concatenate([changes, rest if is_determined else rest * np.nan], axis=-1)
 
 
@@ -126,7 +127,7 @@ def _(builder: Any, primals: Any, outputs: Any, tangents: Any, *, truncates: boo
     if da is None:
         return [None]
     da = da + _mixing_across_the_cutoff(a, cutoff, da) if truncates else da
-    if a.shape[-1] == min(a.shape[-2:]):
+    if same(a.shape[-1], min(a.shape[-2:])):
         return [_tall_pinv_tangent(a, p, da)]
     return [transposed(_tall_pinv_tangent(transposed(a), transposed(p), transposed(da)))]
 

@@ -14,7 +14,17 @@ from tidu_rules.errors import ShapeError, TraceError, located
 from tidu_rules.primitives import gathers, shapes, slices
 from tidu_rules.primitives.slices import Span
 from tidu_rules.selections import Selection
-from tidu_rules.sizes import Dim, Shape, Size, assume_nonnegative, exact_quotient, provably_nonnegative
+from tidu_rules.sizes import (
+    SIZES,
+    Dim,
+    Shape,
+    Size,
+    assume_nonnegative,
+    exact_quotient,
+    provably_nonnegative,
+    same,
+    untraced,
+)
 from tidu_rules.types import broadcast_shapes
 from tidu_rules.values import Handle, PrimitiveValue, Value, type_of
 
@@ -61,7 +71,7 @@ def access(shape: Shape, index: Any) -> Access:
 
 def normalise_entry(entry: Any) -> Any:
     """`entry` as `None`, `...`, a slice, a position, or a value of integers or booleans."""
-    if entry is None or entry is Ellipsis or type(entry) in (int, slice, Size, Span):
+    if entry is None or entry is Ellipsis or type(entry) in (int, slice, *SIZES, Span):
         return entry
     is_array = isinstance(entry, Handle | np.ndarray | np.generic | list | tuple | range | bool)
     if not is_array and hasattr(entry, "__index__"):
@@ -116,7 +126,7 @@ def basic_entries(shape: Shape, raw: tuple[Any, ...]) -> list[Any]:
         elif entry is None or type(entry) is Span or isinstance(entry, PrimitiveValue):
             found.append(entry)
         else:
-            found.append(checked_position(entry if type(entry) is Size else int(entry), shape[axis], axis))
+            found.append(checked_position(entry if isinstance(entry, Size) else int(entry), shape[axis], axis))
     return found
 
 
@@ -137,7 +147,7 @@ def _plan(shape: Shape, raw: tuple[Any, ...]) -> Access:
         elif type(entry) is slice or type(entry) is Span:
             index.append(span := entry if isinstance(entry, Span) else _span(entry, shape[axis]))
             sliced.append(span.size)
-        elif type(entry) in (int, Size):
+        elif type(entry) in (int, *SIZES):
             places.append((position, len(sliced)))
             index.append(checked_position(entry, shape[axis], axis))
         else:
@@ -148,7 +158,7 @@ def _plan(shape: Shape, raw: tuple[Any, ...]) -> Access:
                 arrays[len(sliced)] = array
                 sliced.append(n)
     selections = []
-    if any(entry != Span(0, n) for entry, n in zip(index, shape)):
+    if any(not same(entry, Span(0, n)) for entry, n in zip(index, shape)):
         selections.append(Selection(slices.slice_.bind(index=tuple(index))))
     if tuple(sliced) != slices.indexed_shape(tuple(index)) or not (selections or arrays):
         selections.append(Selection(shapes.reshape.bind(shape=tuple(sliced))))
@@ -208,7 +218,7 @@ def _span(entry: slice, n: Dim) -> Span:
     start, stop, step = bounds = [_bound(bound) for bound in (entry.start, entry.stop, entry.step)]
     if step == 0:
         raise ShapeError("the step of a slice cannot be zero.")
-    if not any(type(bound) is Size for bound in (*bounds, n)):
+    if not any(isinstance(bound, Size) for bound in (*bounds, n)):
         positions = range(*slice(*bounds).indices(n))
         return (
             Span(positions.start, len(positions), positions.step if len(positions) > 1 else 1)
@@ -241,4 +251,4 @@ def _bound(bound: Any) -> Any:
             f"the bounds of a slice decide its shape, so they must be known, and under {value.builder.name} this one "
             "is not. For a window of fixed length use x[start + np.arange(length)]."
         )
-    return bound if bound is None or type(bound) is Size else operator.index(bound)
+    return untraced(bound) if bound is None or isinstance(bound, Size) else operator.index(bound)

@@ -13,7 +13,7 @@ import numpy as np
 from tidu_rules.errors import TraceError
 from tidu_rules.primitives.checks import Failure, checked
 from tidu_rules.scope import SCOPE, current_source
-from tidu_rules.sizes import Dim, Size, terms_of
+from tidu_rules.sizes import SIZES, Dim, Size, terms_of, untraced
 
 LARGEST = (1 << 63) - 1
 _LARGEST_SIZE = 1 << 31  # what a symbolic size is taken to stay below, when asking whether an integer overflows
@@ -31,7 +31,7 @@ class Range(NamedTuple):
 
     def __or__(self, other: Any) -> Range:
         (a, b), (c, d) = self.numeric(), other.numeric()
-        has_sizes = any(type(end) is Size for end in (*self[:2], *other[:2]))
+        has_sizes = any(isinstance(end, Size) for end in (*self[:2], *other[:2]))
         return (
             self if self == other else Range(min(a, c), max(b, d), self.is_proved and other.is_proved and not has_sizes)
         )
@@ -44,8 +44,8 @@ def _extreme(dim: Dim, sign: int) -> int:
 
 
 def range_of(x: Any) -> Range | None:
-    if type(x) in (int, bool, Size):
-        return Range(x + 0, x + 0)
+    if type(x) in (int, bool, *SIZES):
+        return untraced(Range(x + 0, x + 0))
     return Range(0, 1) if getattr(x, "_python_bool", False) else getattr(x, "_range", None)
 
 
@@ -83,14 +83,14 @@ def on_staged_integers(compute: Any, ufunc: np.ufunc, a: Any, b: Any) -> Any:
     if ufunc in (np.divide, np.floor_divide, np.remainder) and least <= 0 <= most:
         if type(b) in (int, bool):
             raise ZeroDivisionError("division by zero")
-        if type(b) is not Size:
+        if not isinstance(b, Size):
             b = _checked(b, b == 0, ZeroDivisionError("division by zero"))
     if ufunc is np.power and least < 0 and type(b) is not int:
         raise TraceError("an integer to a power that may be negative is sometimes a float. Make the base a float.")
     result = compute(ufunc, a, b)
     if result.dtype.kind != "i":
         return result
-    has_sizes = any(type(end) is Size for end in (*first[:2], *second[:2])) and ufunc not in (np.add, np.subtract)
+    has_sizes = any(isinstance(end, Size) for end in (*first[:2], *second[:2])) and ufunc not in (np.add, np.subtract)
     bounds = Range(*_result(ufunc, first, second), first.is_proved and second.is_proved and not has_sizes)
     if max(map(abs, bounds.numeric())) > LARGEST + 1 or bounds.numeric()[1] > LARGEST:
         error = TraceError("a Python integer outgrows 64 bits, which compiled code cannot follow. Make it a float.")

@@ -14,7 +14,7 @@ from tidu_rules.built_in import BUILT_INS
 from tidu_rules.errors import TraceError, as_python_would, located
 from tidu_rules.operation import Operation
 from tidu_rules.primitives import arithmetic, conversion, logic, shapes, transcendental  # noqa: F401  (found by name)
-from tidu_rules.sizes import Shape, Size
+from tidu_rules.sizes import SIZES, Shape, Size, same
 from tidu_rules.types import ArrayType
 from tidu_rules.values import Handle, PrimitiveValue, Value, capture
 
@@ -72,11 +72,11 @@ def require_castable(source: np.dtype[Any], target: np.dtype[Any], casting: Any)
 
 
 def reshape(value: Value, shape: Shape) -> Value:
-    return value if value.shape == shape else apply(shapes.reshape.bind(shape=shape), (value,))[0]
+    return value if same(value.shape, shape) else apply(shapes.reshape.bind(shape=shape), (value,))[0]
 
 
 def broadcast(value: Value, shape: Shape) -> Value:
-    return value if value.shape == shape else apply(shapes.broadcast.bind(shape=shape), (value,))[0]
+    return value if same(value.shape, shape) else apply(shapes.broadcast.bind(shape=shape), (value,))[0]
 
 
 def as_values(arrays: Iterable[Any]) -> list[Any]:
@@ -114,7 +114,7 @@ def apply_ufunc(ufunc: np.ufunc, arguments: tuple[Any, ...]) -> Value:
         else:
             value = x._read() if isinstance(x, Handle) else as_value(x)
             values.append(value)
-            key.append(int if kind is Size else getattr(x, "_weak", None) or value.dtype)
+            key.append(int if kind in SIZES else getattr(x, "_weak", None) or value.dtype)
     operation, dtypes = _LOOPS.get(tuple(key)) or find_loop(ufunc, tuple(key[1:]))
     for position, dtype in enumerate(dtypes):
         if key[position + 1] is not dtype:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from tidu._tracing.array.storage import Storage, View
 from tidu_rules.primitives.slices import Span, slice_, span_along
 from tidu_rules.selections import Selection
-from tidu_rules.sizes import Shape
+from tidu_rules.sizes import Shape, same
 from tidu_rules.types import ArrayType
 from tidu_rules.values import PrimitiveValue, Value
 
@@ -60,5 +60,5 @@ def runs(items: Sequence[Any]) -> Iterator[tuple[Value | None, list[Any]]]:
             yield None, members
             continue
         whole, span = members[0]._view.parent._read(), Span(members[0]._view.selection.position, len(members))
-        is_all = len(members) == whole.shape[0]
+        is_all = same(len(members), whole.shape[0])
         yield whole if is_all else Selection(slice_.bind(index=span_along(whole.shape, 0, span))).get(whole), members

@@ -237,7 +237,7 @@ class Storage(Handle):
         """A view where NumPy's `reshape` gives one, or its `ravel` if `contiguous`, and otherwise a copy."""
         selection, old = Selection(shapes.reshape.bind(shape=shape)), self._value.shape
         (result,) = selection.operation.infer([self._value])
-        if self._owner._locked == ARGUMENT or (not contiguous and only_splits(old, shape)):
+        if self._owner._locked == ARGUMENT or (not contiguous and only_splits(old, result.shape)):
             return self._select(selection)
         is_assumed = self._owner._assumes_c_order is not None
         strides = self._strides(is_assumed)

@@ -19,11 +19,12 @@ from tidu_rules.builder import escaped
 from tidu_rules.errors import TraceError, as_python_would
 from tidu_rules.scope import SCOPE
 from tidu_rules.selections import put_through
-from tidu_rules.sizes import Shape, Size, element_count
+from tidu_rules.sizes import SIZES, Shape, element_count, traced
 from tidu_rules.values import PrimitiveValue, Value, known_value, type_of
 
 _WEAK = {"i": int, "f": float, "c": complex}
 _LOGICAL = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert)
+_PYTHON_SCALARS = (int, float, complex, bool, *SIZES)
 _SEQUENCES = (list, tuple, str)
 # NumPy's `**` takes these short cuts, and they differ from `power` at infinities and signed zeros.
 _POWERS = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
@@ -58,7 +59,7 @@ def _keeping_weak(result: TracedArray, *arguments: Any) -> TracedArray:
 
 
 def _is_python_scalar(x: Any) -> bool:
-    return type(x) in (int, float, complex, bool, Size) or (type(x) is TracedArray and bool(x._weak or x._python_bool))
+    return type(x) in _PYTHON_SCALARS or (type(x) is TracedArray and bool(x._weak or x._python_bool))
 
 
 def _with_python_bool(ufunc: np.ufunc, compute: Callable[..., Any], *arguments: Any) -> Any:
@@ -188,7 +189,9 @@ class TracedArray(Storage):
 
     @property
     def shape(self) -> Shape:
-        return self._value.shape
+        value = self._value
+        is_symbolic = isinstance(value, PrimitiveValue) and value.type.symbolic
+        return tuple(map(traced, value.shape)) if is_symbolic else value.shape
 
     @shape.setter
     def shape(self, shape: Any) -> None:
@@ -204,7 +207,7 @@ class TracedArray(Storage):
 
     @property
     def size(self) -> Any:
-        return element_count(self._value.shape)
+        return traced(element_count(self._value.shape))
 
     if TYPE_CHECKING:
 

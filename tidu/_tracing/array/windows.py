@@ -19,7 +19,7 @@ from tidu_rules.primitives import gathers, shapes, slices
 from tidu_rules.primitives.slices import Span
 from tidu_rules.primitives.sources import iota
 from tidu_rules.scope import SCOPE
-from tidu_rules.sizes import Dim, Shape, Size
+from tidu_rules.sizes import SIZES, Dim, Shape, Size
 from tidu_rules.values import PrimitiveValue, Value
 
 
@@ -106,10 +106,10 @@ def ramp(size: Dim) -> Value:
 
 
 def _affine(start: Any, step: int, position: Any) -> Any:
-    if type(start) in (int, Size) and type(position) in (int, Size):
+    if type(start) in (int, *SIZES) and type(position) in (int, *SIZES):
         return start + step * position
     scaled = position if step == 1 else operands.apply_ufunc(np.multiply, (position, step))
-    is_zero = not isinstance(start, PrimitiveValue) and type(start) is not Size and not start
+    is_zero = not isinstance(start, PrimitiveValue) and not isinstance(start, Size) and not start
     return operands.as_value(scaled) if is_zero else operands.apply_ufunc(np.add, (start, scaled))
 
 
@@ -121,7 +121,7 @@ def window_of(array: Storage, index: Any) -> tuple[Window, bool] | None:
         if isinstance(entry, Storage) and not entry._value.ndim and entry._value.dtype.kind in "iu":
             is_traced = is_traced or isinstance(entry._read(), PrimitiveValue)
         elif not (
-            type(entry) in (int, slice, Size, Span) or entry is None or entry is ... or isinstance(entry, np.integer)
+            type(entry) in (int, slice, *SIZES, Span) or entry is None or entry is ... or isinstance(entry, np.integer)
         ):
             return None
     if not is_traced or (window := _as_window(array)) is None:

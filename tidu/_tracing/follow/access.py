@@ -70,7 +70,7 @@ class Items:
         items = with_shadows(self._items)
         first = items[0]
         whole, members = next(rows.runs(items))
-        if whole is not None and len(members) == len(items) == first._view.parent.shape[0] and first.ndim:
+        if whole is not None and len(members) == len(items) == first._view.parent._value.shape[0] and first.ndim:
             return first._view.parent[index]
         if not has_like_numbers(items):
             raise TraceError("an index that is not known can pick only from a list of numbers of one type.")

@@ -78,7 +78,7 @@ def _(x: Any) -> type:
 
 @substitute_if(lambda arguments: bool(arguments) and type(arguments[0]) is TracedArray, len)
 def _(x: Any) -> Any:
-    return x.shape[0] if x.ndim and type(x.shape[0]) is Size else len(x)
+    return x.shape[0] if x.ndim and isinstance(x.shape[0], Size) else len(x)
 
 
 substitute_if(_is_object, abs)(lambda x: abs(operators.Followed(x)))  # type: ignore[arg-type]
@@ -99,7 +99,7 @@ def _(items: Any, /, start: Any = 0) -> Any:
 
 
 def _is_long(x: Any) -> bool:
-    return type(x) is TracedArray and x.ndim > 0 and is_unknown(x) and (type(x.shape[0]) is Size or len(x) > _FEW)
+    return type(x) is TracedArray and x.ndim > 0 and is_unknown(x) and (isinstance(x.shape[0], Size) or len(x) > _FEW)
 
 
 def extremum(original: Any, is_better: Any, /, *arguments: Any, key: Any = None, **default: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tidu._tracing.array.traced_array import TracedArray
-from tidu_rules.sizes import Size
+from tidu_rules.sizes import SIZES
 from tidu_rules.source import is_installed, is_tidus
 from tidu_rules.values import PrimitiveValue, current
 
@@ -31,7 +31,7 @@ def is_dynamic(data: Any) -> bool:
         return (len(data) < 8 or not _LEAVES.issuperset(map(type, data))) and any(map(is_dynamic, data))
     if kind is slice:
         return is_dynamic((data.start, data.stop, data.step))
-    return kind is Size or (kind is np.ndarray and current(data) is not data)
+    return kind in SIZES or (kind is np.ndarray and current(data) is not data)
 
 
 def with_shadows(data: Any) -> Any:
@@ -43,7 +43,7 @@ def with_shadows(data: Any) -> Any:
 
 
 def reaches_traced(roots: Iterable[Any]) -> bool:
-    return any(is_dynamic(x) for x in objects_within(roots) if type(x) in (TracedArray, np.ndarray, Size))
+    return any(is_dynamic(x) for x in objects_within(roots) if type(x) in (TracedArray, np.ndarray, *SIZES))
 
 
 def objects_within(roots: Iterable[Any]) -> Iterator[Any]:
@@ -52,7 +52,7 @@ def objects_within(roots: Iterable[Any]) -> Iterator[Any]:
     seen: set[int] = set()
     for item in queue:
         kind = type(item)
-        if kind is TracedArray or kind is np.ndarray or kind is Size:
+        if kind is TracedArray or kind is np.ndarray or kind in SIZES:
             yield item
         elif kind not in _LEAVES and id(item) not in seen and len(seen) < _MOST_VISITED:
             seen.add(id(item))

@@ -24,7 +24,7 @@ HANDLERS: ContextVar[tuple[Callable[[], Any], ...]] = ContextVar("tidu_handlers"
 def is_unknown(x: Any) -> bool:
     """Whether `x` has no value while tracing, so that Python cannot branch on it."""
     x = current(x)
-    return type(x) is Size or (type(x) is TracedArray and known_value(x._read()) is None)
+    return isinstance(x, Size) or (type(x) is TracedArray and known_value(x._read()) is None)
 
 
 def as_scalar(x: Any, name: str, kinds: str) -> Any:
@@ -84,7 +84,7 @@ def select(condition: Any, yes: Any, no: Any) -> Any:
         raise ValueError("The truth value of an array with more than one element is ambiguous. Use a.any() or a.all()")
     if not all(isinstance(x, int | float | complex | np.number | np.bool_ | np.ndarray | Size) for x in (yes, no)):
         raise TraceError(f"a value that is not known cannot choose between {yes!r} and {no!r}. Only numbers can be.")
-    yes, no = (x.as_number() if type(x) is Size else x for x in (yes, no))
+    yes, no = (x.as_number() if isinstance(x, Size) else x for x in (yes, no))
     result = np.where(condition, yes, no)[()]
     if all(type(x) in (int, float, complex) or getattr(x, "_weak", None) for x in (yes, no)):
         result = python_scalar(result, {"i": int, "f": float, "c": complex}[result.dtype.kind])

@@ -52,12 +52,12 @@ def kind_of(leaf: Any) -> Kind:
         return Kind(python_bool=True)
     if type(leaf) in PYTHON_TYPES:
         return Kind(PYTHON_TYPES[type(leaf)])
-    return Kind(type(leaf)) if type(leaf) in _WEAK else Kind(int) if type(leaf) is Size else ARRAY
+    return Kind(type(leaf)) if type(leaf) in _WEAK else Kind(int) if isinstance(leaf, Size) else ARRAY
 
 
 def value_of(leaf: Any, role: str) -> Value:
     """The value of a leaf of `role`, such as "the result of f". Plain data is copied."""
-    if type(leaf) is Size:
+    if isinstance(leaf, Size):
         leaf = leaf.as_number()
     if type(leaf) is TracedArray:
         value = leaf._read()

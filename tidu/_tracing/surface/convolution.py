@@ -28,7 +28,7 @@ def _vectors(name: str, a: Any, v: Any) -> tuple[Any, Any]:
 
 def _is_shorter(a: Any, v: Any) -> bool:
     """A symbolic size is taken to be the greater, which each call then checks where it matters."""
-    return provably_nonnegative(v.size - a.size - 1) or (type(v.size) is Size and type(a.size) is not Size)
+    return provably_nonnegative(v.size - a.size - 1) or (isinstance(v.size, Size) and not isinstance(a.size, Size))
 
 
 def _slide(signal: Any, taps: Any, mode: Any) -> Any:

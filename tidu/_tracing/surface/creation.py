@@ -11,6 +11,7 @@ from tidu._tracing.array.dispatch import implements
 from tidu._tracing.array.traced_array import TracedArray, asarray
 from tidu._tracing.surface.shapes import order_letter
 from tidu_rules.errors import ShapeError, TraceError
+from tidu_rules.sizes import untraced
 from tidu_rules.strides import is_dense
 from tidu_rules.types import ArrayType, as_shape
 from tidu_rules.values import Value, type_of
@@ -31,7 +32,7 @@ def require_cpu(device: Any) -> None:
 def is_c_contiguous(a: Any) -> bool:
     """Whether NumPy would certainly hold `a` densely in C order."""
     strides = a._strides()
-    return strides is not None and is_dense(a.shape, strides)
+    return strides is not None and is_dense(untraced(a.shape), strides)
 
 
 def _copies_in_c_order(a: Any, order: Any) -> bool:

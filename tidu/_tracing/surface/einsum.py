@@ -16,7 +16,7 @@ from tidu._tracing.surface.products import matmul
 from tidu._tracing.surface.shapes import order_letter
 from tidu._tracing.surface.triangles import diagonal_view
 from tidu_rules.errors import ShapeError
-from tidu_rules.sizes import Dim, element_count
+from tidu_rules.sizes import Dim, element_count, same, untraced
 from tidu_rules.types import ArrayType
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
@@ -117,7 +117,7 @@ def _without_repeats(term: _Term) -> _Term:
 def _sizes(terms: list[_Term]) -> dict[str, Dim]:
     sizes: dict[str, Dim] = {}
     for array, labels in terms:
-        for label, n in zip(labels, array.shape):
+        for label, n in zip(labels, untraced(array.shape)):
             if sizes.get(label, 1) == 1:
                 sizes[label] = n
             elif n not in (1, sizes[label]):
@@ -127,7 +127,7 @@ def _sizes(terms: list[_Term]) -> dict[str, Dim]:
 
 
 def _without_broadcast_axes(term: _Term, sizes: dict[str, Dim]) -> _Term:
-    labels = "".join(label for label, n in zip(term.labels, term.array.shape) if n == sizes[label])
+    labels = "".join(label for label, n in zip(term.labels, term.array.shape) if same(n, sizes[label]))
     return _Term(term.array.reshape([sizes[label] for label in labels]), labels)
 
 

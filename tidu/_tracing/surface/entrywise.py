@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,7 @@ from tidu._tracing.array.traced_array import TracedArray, asarray
 from tidu._tracing.surface.selection import promote, where
 from tidu_rules.errors import ShapeError
 from tidu_rules.primitives.conversion import make_complex, stop_gradient
-from tidu_rules.types import broadcast_shapes
-from tidu_rules.values import type_of
+from tidu_rules.sizes import Dim, provably_nonnegative, same
 
 
 @implements(np.clip, aliases=True)
@@ -86,17 +86,24 @@ implements(np.allclose)(lambda a, b, *rest, **options: np.all(isclose(a, b, *res
 @implements(np.array_equal)
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
     a, b = asarray(a1), asarray(a2)
-    return a.shape == b.shape and np.all((a == b) | (np.isnan(a) & np.isnan(b)) if equal_nan else a == b)
+    if same(a.shape, b.shape):
+        return np.all((a == b) | (np.isnan(a) & np.isnan(b)) if equal_nan else a == b)
+    if a.ndim != b.ndim or any(map(_differ, a.shape, b.shape)):
+        return False
+    # Only a call can tell whether these sizes are equal. Padding gives the entries one length in any case.
+    entries = array_equal(np.pad(a.ravel(), (0, b.size)), np.pad(b.ravel(), (0, a.size)), equal_nan)
+    return functools.reduce(np.logical_and, map(np.equal, a.shape, b.shape), entries)
+
+
+def _differ(n: Dim, m: Dim) -> bool:
+    return provably_nonnegative(n - m - 1) or provably_nonnegative(m - n - 1)
 
 
 @implements(np.array_equiv)
 def array_equiv(a1: Any, a2: Any) -> Any:
     a, b = asarray(a1), asarray(a2)
-    try:
-        broadcast_shapes("array_equiv", type_of(a._value), type_of(b._value))
-    except ShapeError:
-        return False
-    return np.all(a == b)
+    clash = any(_differ(n, m) and _differ(n, 1) and _differ(m, 1) for n, m in zip(a.shape[::-1], b.shape[::-1]))
+    return False if clash else np.all(a == b)
 
 
 @implements(np.angle)

@@ -12,6 +12,7 @@ from tidu._tracing.surface.reductions import axes_of, delivered, max_
 from tidu_rules.primitives import exponential_sums
 from tidu_rules.primitives.conversion import stop_gradient
 from tidu_rules.primitives.reductions import kept_shape
+from tidu_rules.sizes import same
 
 
 def _inexact(x: Any) -> Any:
@@ -21,7 +22,7 @@ def _inexact(x: Any) -> Any:
 
 def _shift(x: Any, axes: tuple[int, ...]) -> Any:
     """The greatest real part, where that is finite. It cancels from the result, so it needs no derivative."""
-    top = max_(stop_gradient(np.real(x)), axes, keepdims=True, initial=-np.inf if x.size == 0 else None)
+    top = max_(stop_gradient(np.real(x)), axes, keepdims=True, initial=-np.inf if same(x.size, 0) else None)
     return np.where(np.isfinite(top), top, 0)
 
 
@@ -32,7 +33,7 @@ def logsumexp(a: Any, axis: Any, b: Any, keepdims: bool, return_sign: bool) -> A
         a, b = np.broadcast_arrays(a, asarray(b).astype(dtype))
     a = a if a.ndim else a[None]
     axes = axes_of(axis, a.ndim)
-    if b is None and not return_sign and dtype.kind == "f" and a.size != 0:
+    if b is None and not return_sign and dtype.kind == "f" and not same(a.size, 0):
         result = exponential_sums.logsumexp(a, axes=axes)
         return delivered(np.reshape(result, kept_shape(a.shape, axes)) if keepdims else result)
     results = _weighted(a, 1 if b is None else b, axes, return_sign)
@@ -53,7 +54,7 @@ def _weighted(a: Any, b: Any, axes: tuple[int, ...], return_sign: bool) -> tuple
 
 def softmax(x: Any, axis: Any) -> Any:
     x = _inexact(x)
-    if x.dtype.kind == "c" or x.size == 0:
+    if x.dtype.kind == "c" or same(x.size, 0):
         return np.exp(log_softmax(x, axis))
     return exponential_sums.softmax(x, axes=axes_of(axis, x.ndim), impossible=math.nan)
 

@@ -14,7 +14,7 @@ from tidu._tracing.array.dispatch import implements
 from tidu._tracing.array.traced_array import TracedArray, asarray
 from tidu_rules.errors import ShapeError, TraceError, located
 from tidu_rules.primitives import fourier
-from tidu_rules.sizes import Dim, Size, assume_nonnegative
+from tidu_rules.sizes import SIZES, Dim, assume_nonnegative, same
 from tidu_rules.types import as_shape
 
 
@@ -35,7 +35,7 @@ def _require_points(count: Dim) -> None:
 
 def _half_size(size: Dim) -> Dim:
     _require_points(size)
-    if type(size // 2) not in (int, Size):
+    if type(size // 2) not in (int, *SIZES):
         raise ShapeError(f"a real FFT of {size} points has no shape that fits every size. Make that size static.")
     return size // 2 + 1
 
@@ -43,7 +43,7 @@ def _half_size(size: Dim) -> Dim:
 def _resized(a: Any, size: Dim, axis: int) -> Any:
     """`a` cut, or padded with zeros, to `size` along `axis`."""
     _require_points(size)
-    if size == a.shape[axis]:
+    if same(size, a.shape[axis]):
         return a
     if size < a.shape[axis]:
         return a[(slice(None),) * axis + (slice(size),)]

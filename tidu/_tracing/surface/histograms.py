@@ -15,7 +15,7 @@ from tidu._tracing.surface.selection import flat_or_axis
 from tidu._tracing.surface.sets import deciding_value
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.primitives.gathers import scatter
-from tidu_rules.sizes import element_count
+from tidu_rules.sizes import element_count, same
 from tidu_rules.values import known_value
 
 
@@ -37,14 +37,14 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     if weights is not None and asarray(weights).dtype.kind == "c":
         raise TraceError("the weights of bincount must be real.")
     x, length = x.astype(np.int64), minlength
-    if minlength == 0 or known_value(x._read()) is not None:
+    if same(minlength, 0) or known_value(x._read()) is not None:
         length = max(int(deciding_value("bincount without minlength", x).max(initial=-1)) + 1, minlength)
     return _tally(np.where(x < 0, length, x), None if weights is None else asarray(weights).astype(float), length)
 
 
 def _limits(data: Any, limits: Any) -> tuple[Any, Any]:
     if limits is None:
-        limits = (0, 1) if data.size == 0 else (np.min(data), np.max(data))
+        limits = (0, 1) if same(data.size, 0) else (np.min(data), np.max(data))
     low, high = map(asarray, limits)
     if certainly(~(np.isfinite(low) & np.isfinite(high) & (low <= high))):
         raise ShapeError(f"the range of a histogram must be finite and rising, and is [{low}, {high}].")

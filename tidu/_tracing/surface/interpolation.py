@@ -10,6 +10,7 @@ from tidu._tracing.array.dispatch import implements
 from tidu._tracing.array.traced_array import asarray
 from tidu._tracing.surface.moments import certainly
 from tidu_rules.errors import ShapeError, TraceError
+from tidu_rules.sizes import assume_nonnegative
 
 
 @implements(np.interp)
@@ -18,7 +19,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
     x, xp, fp = asarray(x), asarray(xp), asarray(fp)
     if "c" in (x.dtype.kind, xp.dtype.kind):
         raise TraceError("interp takes real positions. Only the values fp may be complex.")
-    if xp.ndim != 1 or xp.shape != fp.shape or xp.size == 0:
+    if xp.ndim != 1 or xp.shape != fp.shape or not assume_nonnegative(xp.size - 1):
         raise ShapeError(f"interp needs xp and fp to be vectors of one length above 0, not {xp.shape} and {fp.shape}.")
     x, xp, fp = x.astype(float), xp.astype(float), fp.astype(complex if fp.dtype.kind == "c" else float)
     if period is not None:

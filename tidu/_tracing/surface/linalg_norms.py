@@ -15,11 +15,12 @@ from tidu_rules.errors import ShapeError, located
 from tidu_rules.primitives import determinants, linear_systems, norms
 from tidu_rules.primitives.matrices import identity_like
 from tidu_rules.primitives.reductions import kept_shape
+from tidu_rules.sizes import same, untraced
 
 
 def _largest(x: Any, axis: Any) -> Any:
     """Of magnitudes, so that it is 0 if there are none."""
-    return np.sum(x, axis=axis) if 0 in x.shape else np.max(x, axis=axis)
+    return np.sum(x, axis=axis) if same(x.size, 0) else np.max(x, axis=axis)
 
 
 def _vector_norm(x: Any, ord: Any, axes: tuple[int, ...]) -> Any:
@@ -79,7 +80,7 @@ def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
 @implements(np.linalg.cond)
 def cond(x: Any, p: Any = None) -> Any:
     x = matrices("cond", x, square=p not in (None, 2, -2))
-    if 0 in x.shape[-2:]:
+    if 0 in untraced(x.shape[-2:]):
         raise MatrixShapeError(f"cond is not defined for {described(x)}, which is empty.")
     if p in (None, 2, -2):
         s = np.linalg.svdvals(x)

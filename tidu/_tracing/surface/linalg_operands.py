@@ -8,7 +8,7 @@ import numpy as np
 
 from tidu._tracing.array.traced_array import asarray
 from tidu_rules.errors import ShapeError, TraceError, located
-from tidu_rules.sizes import Size, assume_nonnegative, element_count
+from tidu_rules.sizes import Size, assume_nonnegative, element_count, same
 from tidu_rules.types import ArrayType, broadcast_shapes
 
 
@@ -32,8 +32,8 @@ def matrices(name: str, a: Any, square: bool = False) -> Any:
     a = asarray(a)
     if a.ndim < 2 or (square and a.shape[-1] != a.shape[-2]):
         raise MatrixShapeError(f"{name} needs {'square ' * square}matrices, and was given {described(a)}.")
-    fixed, symbolic = sorted(a.shape[-2:], key=lambda n: type(n) is Size)
-    if type(symbolic) is Size and type(fixed) is not Size:
+    fixed, symbolic = sorted(a.shape[-2:], key=lambda n: isinstance(n, Size))
+    if isinstance(symbolic, Size) and not isinstance(fixed, Size):
         assume_nonnegative(symbolic - fixed)  # the shapes of the results depend on which side is the shorter
     return a.astype(working_dtype(name, a), copy=False)
 
@@ -52,7 +52,7 @@ def solved(name: str, solver: Any, a: Any, b: Any) -> Any:
         x = solver(a, np.reshape(columns, (a.shape[0], element_count(columns.shape[1:]))))
         return np.moveaxis(np.reshape(x, columns.shape), 0, -2)
     batch: Any = broadcast_shapes(name, *(ArrayType(x.shape[:-2], dtype) for x in (a, b)))
-    return solver(*(x if x.shape[:-2] == batch else np.broadcast_to(x, (*batch, *x.shape[-2:])) for x in (a, b)))
+    return solver(*(x if same(x.shape[:-2], batch) else np.broadcast_to(x, (*batch, *x.shape[-2:])) for x in (a, b)))
 
 
 def chosen(name: str, option: Any, meanings: dict[Any, Any]) -> Any:

@@ -28,7 +28,7 @@ def multi_dot(arrays: Sequence[Any]) -> Any:
     chain = [first[None] if first.ndim == 1 else first, *middle, last[:, None] if last.ndim == 1 else last]
     if wrong := [a for a in chain if a.ndim != 2]:
         raise MatrixShapeError(f"multi_dot needs matrices, and was given {described(wrong[0])}.")
-    sides = [_LIKELY_SIZE if type(n) is Size else n for n in (chain[0].shape[0], *(a.shape[1] for a in chain))]
+    sides = [_LIKELY_SIZE if isinstance(n, Size) else n for n in (chain[0].shape[0], *(a.shape[1] for a in chain))]
 
     @functools.cache
     def cheapest(start: int, stop: int) -> tuple[int, int]:

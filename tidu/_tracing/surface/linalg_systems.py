@@ -17,7 +17,7 @@ from tidu_rules.errors import ShapeError
 from tidu_rules.primitives import determinants, linear_systems, singular_values
 from tidu_rules.primitives import matrices as parts
 from tidu_rules.primitives.norms import sum_of_squares
-from tidu_rules.sizes import assume_nonnegative, element_count
+from tidu_rules.sizes import assume_nonnegative, element_count, same
 from tidu_rules.types import real_dtype
 from tidu_rules.values import known_value
 
@@ -107,7 +107,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     rank = np.sum(s > rcond * s[:1], dtype=np.int32)
     residuals = np.reshape(sum_of_squares(b - a @ x, (0,)), b.shape[1:] or (1,))
     known_rank = known_value(as_value(rank))
-    if not is_tall or (known_rank is not None and known_rank != columns):
+    if not is_tall or (known_rank is not None and not same(known_rank, columns)):
         residuals = residuals[:0]
     elif known_rank is None:
         residuals = np.where(rank == columns, residuals, np.nan)

@@ -16,6 +16,7 @@ from tidu._tracing.surface.selection import positions
 from tidu._tracing.surface.shapes import flat_view
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.primitives import conversion
+from tidu_rules.sizes import same
 from tidu_rules.strides import dense_strides
 from tidu_rules.values import PrimitiveValue
 
@@ -172,11 +173,11 @@ class _Flat:
     def __setitem__(self, index: Any, data: Any) -> None:
         """Too few values are repeated, and too many are cut short."""
         flat, values = flat_view(self.base), asarray(data)
-        if values.size == 1:
+        if same(values.size, 1):
             flat[index] = values.reshape(())
-        elif values.size != 0:
+        elif not same(values.size, 0):
             shape = positions(flat.size)[index].shape
-            flat[index] = values if values.shape == shape else np.resize(values, shape)
+            flat[index] = values if same(values.shape, shape) else np.resize(values, shape)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return self.copy().__array__(dtype, copy)

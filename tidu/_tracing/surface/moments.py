@@ -11,7 +11,7 @@ from tidu._tracing.array.dispatch import implements
 from tidu._tracing.array.traced_array import asarray
 from tidu._tracing.surface.reductions import delivered, divided, entry_count, included, sum_
 from tidu_rules.errors import ShapeError, TraceError, located
-from tidu_rules.sizes import Size
+from tidu_rules.sizes import Size, assume_nonnegative, same
 from tidu_rules.values import known_value
 
 
@@ -55,7 +55,7 @@ def var(
     deviation = a - mean if where is True else np.where(included(where, a), a - mean, 0)
     squares = np.square(deviation.real) + np.square(deviation.imag) if a.dtype.kind == "c" else np.square(deviation)
     freedom = entry_count(a, axis, keepdims, where) - ddof
-    if type(freedom) is not Size or ddof != 0:
+    if not isinstance(freedom, Size) or not same(ddof, 0):
         freedom = max(freedom, 0) if type(freedom) in (int, float) else np.maximum(freedom, 0)
     return delivered(divided(sum_(squares, axis, dtype, keepdims=keepdims), freedom), out)
 
@@ -81,7 +81,7 @@ def std(
 def aligned_weights(weights: Any, a: Any, axis: Any) -> Any:
     """`weights`, which have the shape of `a` or of its `axis`, with as many axes as `a`."""
     weights = asarray(weights)
-    if weights.shape == a.shape:
+    if weights.ndim == a.ndim and weights.shape == a.shape:
         return weights
     if axis is None:
         raise TraceError(f"weights of shape {weights.shape} for an array of shape {a.shape} need an axis.")
@@ -144,7 +144,8 @@ def cov(
     dtype = np.result_type(*[data.dtype for data in given], np.float64) if dtype is None else np.dtype(dtype)
     parts = [_variables(given[0], rowvar, dtype)]
     if y is not None:  # NumPy takes a `y` of one row as one variable, whatever `rowvar` says
-        parts.append(_variables(given[1], rowvar or given[1].shape[:1] == (1,), dtype))
+        is_row = not rowvar and given[1].ndim == 2 and not assume_nonnegative(given[1].shape[0] - 2)
+        parts.append(_variables(given[1], rowvar or is_row, dtype))
     x = parts[0] if y is None else np.concatenate(parts)
     ddof, count = int(not bias) if ddof is None else int(ddof), x.shape[1]
     frequency = None if fweights is None else _observation_weights("fweights", fweights, count)

@@ -14,7 +14,7 @@ from tidu._tracing.surface.shapes import along
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.primitives import slices
 from tidu_rules.primitives.shapes import replaced
-from tidu_rules.sizes import Size, assume_nonnegative
+from tidu_rules.sizes import Size, assume_nonnegative, untraced
 
 _STATISTICS = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": np.median}
 # The one keyword of each mode, and its default.
@@ -56,7 +56,7 @@ def _pairs(setting: Any, ndim: int) -> Any:
 
 
 def _holds_size(data: Any) -> bool:
-    return any(map(_holds_size, data)) if type(data) in (list, tuple) else type(data) is Size
+    return any(map(_holds_size, data)) if type(data) in (list, tuple) else isinstance(data, Size)
 
 
 def _widths(pad_width: Any, ndim: int) -> list[tuple[Any, ...]]:
@@ -64,7 +64,9 @@ def _widths(pad_width: Any, ndim: int) -> list[tuple[Any, ...]]:
         given, pad_width = pad_width, [(0, 0)] * ndim
         for axis, width in given.items():
             pad_width[axis] = width if np.iterable(width) else (width, width)
-    widths = [tuple(n if type(n) is Size else _integer(n) for n in pair) for pair in _pairs(pad_width, ndim)]
+    widths = [
+        tuple(untraced(n) if isinstance(n, Size) else _integer(n) for n in pair) for pair in _pairs(pad_width, ndim)
+    ]
     if not all(assume_nonnegative(n) for pair in widths for n in pair):
         raise ShapeError(f"cannot pad by the negative widths {widths}.")
     return widths
@@ -101,10 +103,10 @@ def _border(a: Any, axis: int, width: int, mode: str, setting: Any) -> Any:
 
 def _continued(a: Any, axis: int, widths: tuple[Any, ...], mode: str, parity: Any) -> Any:
     """`a` with copies or mirror images of itself at both ends, added a period at a time."""
-    n, skip = a.shape[axis], int(mode == "reflect")
+    n, skip = untraced(a.shape[axis]), int(mode == "reflect")
     if n == 1 and mode != "wrap":
         return _pad_axis(a, axis, widths, "edge", (None, None))
-    if type(n) is Size:
+    if isinstance(n, Size):
         for width in widths:
             assume_nonnegative(n - skip - width)
 

@@ -137,7 +137,7 @@ def roots(p: Any) -> Any:
 @implements(np.polyfit)
 def polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, full: bool = False, w: Any = None, cov: Any = False) -> Any:
     x, y, order = asarray(x) + 0.0, asarray(y) + 0.0, _order("the degree", deg) + 1
-    if x.ndim != 1 or x.size == 0 or y.ndim not in (1, 2) or y.shape[0] != x.size:
+    if x.ndim != 1 or not assume_nonnegative(x.size - 1) or y.ndim not in (1, 2) or y.shape[0] != x.size:
         raise ShapeError(f"polyfit needs a vector x, and a row of y for each entry, not {x.shape} and {y.shape}.")
     rcond = x.size * np.finfo(x.dtype).eps if rcond is None else rcond
     design = vander(x, order)

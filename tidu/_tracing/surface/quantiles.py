@@ -16,7 +16,7 @@ from tidu._tracing.surface.sorting import sorted_rows, take_last
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.primitives import sequences
 from tidu_rules.primitives.reductions import kept_shape
-from tidu_rules.sizes import element_count
+from tidu_rules.sizes import element_count, same
 
 
 def _plotting_position(alpha: float, beta: float) -> Any:
@@ -79,7 +79,7 @@ def _median(
     """`overwrite_input` allows a write and promises none, so it changes nothing."""
     a = asarray(a)
     axes = axes_of(axis, a.ndim)
-    if a.size == 0:
+    if same(a.size, 0):
         return np.mean(a, axes, out=out, keepdims=keepdims)
     rows = sorted_rows(_as_rows(a.astype(np.float64) if a.dtype.kind in "biu" else a, axes))
     count = _count(rows, skips_nan)
@@ -135,7 +135,7 @@ def _quantile(
         raise ShapeError(f"q must lie between 0 and {whole}.")
     rows = _as_rows(a, axes)
     shape = (*q.shape, *(kept_shape(a.shape, axes) if keepdims else rows.shape[:-1]))
-    if rows.shape[-1] == 0:
+    if same(rows.shape[-1], 0):
         if not skips_nan:
             raise ShapeError(f"an array of shape {a.shape} has no quantiles along the axes {axes}.")
         return delivered(np.broadcast_to(np.mean(a, axes, keepdims=keepdims), shape), out)

@@ -14,7 +14,7 @@ from tidu._tracing.surface.creation import require_cpu
 from tidu._tracing.surface.selection import as_indices, open_grid, positions, promote, where
 from tidu._tracing.surface.shapes import order_letter
 from tidu_rules.errors import ShapeError
-from tidu_rules.sizes import Size, assume_nonnegative, element_count, exact_quotient
+from tidu_rules.sizes import Size, assume_nonnegative, element_count, exact_quotient, same
 from tidu_rules.strides import dense_strides
 from tidu_rules.types import as_shape
 
@@ -24,7 +24,7 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
     require_cpu(device)
     start, stop = (0, start) if stop is None else (0 if start is None else start, stop)
     bounds = (start, stop, step := 1 if step is None else step)
-    if any(type(bound) is Size for bound in bounds):
+    if any(isinstance(bound, Size) for bound in bounds):
         start, stop, step = as_shape(bounds)
         counts = [exact_quotient(stop - start + (spare if step > 0 else -spare), step) for spare in range(abs(step))]
         count, natural = next((n for n in counts if n is not None), None), np.dtype(np.int64)
@@ -54,7 +54,7 @@ def linspace(
     start, stop = map(TracedArray, promote(start, stop, 1.0)[:2])
     (num,) = as_shape(num)
     intervals, span = num - bool(endpoint), stop - start
-    if type(num) is Size:
+    if isinstance(num, Size):
         assume_nonnegative(intervals - 1)
     counts = positions(num).reshape(num, *[1] * span.ndim)
     step = span / intervals if intervals > 0 else np.nan
@@ -112,7 +112,9 @@ def ix_(*args: Any) -> tuple[Any, ...]:
     vectors = [asarray(x) for x in args]
     if any(x.ndim != 1 for x in vectors):
         raise ShapeError(f"ix_ takes vectors, and was given the shapes {[x.shape for x in vectors]}.")
-    vectors = [positions(x.size)[x] if x.dtype == bool else x.astype(np.int64) if x.size == 0 else x for x in vectors]
+    vectors = [
+        positions(x.size)[x] if x.dtype == bool else x.astype(np.int64) if same(x.size, 0) else x for x in vectors
+    ]
     return meshgrid(*vectors, sparse=True, indexing="ij")
 
 

@@ -16,7 +16,7 @@ from tidu_rules.builder import apply
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.primitive import Primitive
 from tidu_rules.primitives import reductions
-from tidu_rules.sizes import element_count
+from tidu_rules.sizes import element_count, same
 
 _BOOL = np.dtype(bool)
 _TOTAL_DTYPES = {"b": np.dtype(np.int64), "i": np.dtype(np.int64), "u": np.dtype(np.uint64)}
@@ -113,7 +113,7 @@ def _extremum(primitive: Primitive, ufunc: np.ufunc) -> Callable[..., Any]:
             return result if out is None else delivered(result, out)
         a = asarray(a)
         start = asarray(operands.as_written(initial, (), a.dtype))
-        if any(a.shape[i] == 0 for i in axes_of(axis, a.ndim)):
+        if any(same(a.shape[i], 0) for i in axes_of(axis, a.ndim)):
             return delivered(np.broadcast_to(start, sum_(a, axis, keepdims=keepdims).shape), out)
         if where is not True:
             a = np.where(included(where, a), a, extreme_value(a.dtype, largest=ufunc is np.minimum))

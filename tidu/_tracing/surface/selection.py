@@ -20,7 +20,7 @@ from tidu_rules.values import Value, type_of
 
 def weak_type(x: Any) -> type | None:
     """The Python type that `x` promotes as, if it is weak."""
-    return type(x) if type(x) in (int, float, complex) else int if type(x) is Size else getattr(x, "_weak", None)
+    return type(x) if type(x) in (int, float, complex) else int if isinstance(x, Size) else getattr(x, "_weak", None)
 
 
 def promote(*arguments: Any) -> list[Value]:

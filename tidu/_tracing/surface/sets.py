@@ -15,6 +15,7 @@ from tidu._tracing.array.traced_array import asarray
 from tidu._tracing.surface.selection import flat_or_axis
 from tidu._tracing.surface.shapes import along
 from tidu_rules.errors import ShapeError, TraceError
+from tidu_rules.sizes import same
 from tidu_rules.values import known_value, type_of
 
 
@@ -83,7 +84,7 @@ def isin(
     if kind not in (None, "sort", "table"):
         raise ShapeError(f"kind must be None, 'sort' or 'table', not {kind!r}.")
     element, table = asarray(element), np.sort(_flat(test_elements))
-    if table.size == 0:
+    if same(table.size, 0):
         return np.full_like(element, invert, dtype=bool)
     found = table[np.minimum(np.searchsorted(table, element), table.size - 1)] == element
     return ~found if invert else found

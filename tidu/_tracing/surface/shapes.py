@@ -14,7 +14,7 @@ from tidu._tracing.array.traced_array import TracedArray, asarray
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.primitives import conversion, shapes
 from tidu_rules.selections import Selection
-from tidu_rules.sizes import Size, assume_nonnegative, element_count, exact_quotient
+from tidu_rules.sizes import Size, assume_nonnegative, element_count, exact_quotient, same, untraced
 from tidu_rules.strides import is_dense
 from tidu_rules.types import as_shape, broadcast_shapes
 from tidu_rules.values import type_of
@@ -23,9 +23,9 @@ from tidu_rules.values import type_of
 def reads_in_fortran_order(a: Any, order: Any) -> bool:
     """Whether `order`, which is "C", "F" or "A", takes the first axis of `a` fastest."""
     order = order_letter(order, "CFA")
-    if order != "A" or sum(n != 1 for n in a.shape) < 2:
+    if order != "A" or sum(n != 1 for n in untraced(a.shape)) < 2:
         return order == "F"
-    return is_dense(a.shape[::-1], _certain_strides(a, order)[::-1])
+    return is_dense(untraced(a.shape[::-1]), _certain_strides(a, order)[::-1])
 
 
 def order_letter(order: Any, allowed: str = "CFAK") -> str:
@@ -46,7 +46,7 @@ def _certain_strides(a: Any, order: str) -> Any:
 def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None) -> Any:
     a, shape = asarray(a), as_shape(shape)
     if -1 in shape:
-        missing = exact_quotient(a.size, element_count(n for n in shape if n != -1))
+        missing = exact_quotient(untraced(a.size), element_count(n for n in shape if n != -1))
         if missing is None or shape.count(-1) > 1:
             raise ShapeError(f"cannot reshape {type_of(a._value)} to {shape}.")
         shape = tuple(missing if n == -1 else n for n in shape)
@@ -63,9 +63,9 @@ def ravel(a: Any, order: Any = "C") -> Any:
     a = asarray(a)
     if order_letter(order) != "K":
         a = transpose(a) if reads_in_fortran_order(a, order) else a
-    elif sum(n != 1 for n in a.shape) > 1:
+    elif sum(n != 1 for n in untraced(a.shape)) > 1:
         strides = _certain_strides(a, "K")
-        if any(stride == 0 and n != 1 for n, stride in zip(a.shape, strides)):
+        if any(stride == 0 and n != 1 for n, stride in zip(untraced(a.shape), strides)):
             raise TraceError("order='K' is not supported on a broadcast view. Use 'C' or 'F'.")
         a = transpose(a, sorted(range(a.ndim), key=lambda axis: -max(strides[axis], -strides[axis])))
     return a._reshaped((a.size,), contiguous=True)
@@ -106,7 +106,7 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
 @implements(np.squeeze, aliases=True)
 def squeeze(a: Any, axis: Any = None) -> Any:
     for n in a.shape if axis is None else ():
-        if type(n) is Size and not assume_nonnegative(n - 2):
+        if isinstance(n, Size) and not assume_nonnegative(n - 2):
             raise ShapeError(f"cannot tell whether the size {n} is 1. Give squeeze an axis.")
     axes = [i for i, n in enumerate(a.shape) if n == 1] if axis is None else normalize_axis_tuple(axis, a.ndim)
     if any(a.shape[i] != 1 for i in axes):
@@ -194,7 +194,7 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Any:
 def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Any, ...]:
     arrays = [_same_memory(a) for a in args]
     shape = broadcast_shapes("broadcast_arrays", *[type_of(a._value) for a in arrays])
-    return tuple(a if a.shape == shape else broadcast_to(a, shape) for a in arrays)
+    return tuple(a if same(a.shape, shape) else broadcast_to(a, shape) for a in arrays)
 
 
 @implements(sliding_window_view, aliases=True)

@@ -13,6 +13,7 @@ from tidu._tracing.surface.moments import certainly
 from tidu._tracing.surface.selection import flat_or_axis
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.primitives import sequences
+from tidu_rules.sizes import same
 
 
 def take_last(a: Any, index: Any) -> Any:
@@ -63,7 +64,7 @@ def _check_partition(a: Any, kth: Any, axis: Any, kind: str) -> None:
         raise ShapeError(f"the only kind of partition is 'introselect', not {kind!r}.")
     if kth.dtype.kind not in "iu":
         raise TraceError(f"kth must hold integers, not {kth.dtype}.")
-    if a.size != 0 and certainly((kth >= n) | (kth < -n)):
+    if not same(a.size, 0) and certainly((kth >= n) | (kth < -n)):
         raise ShapeError(f"kth={kth} is out of bounds for an axis of size {n}.")
 
 

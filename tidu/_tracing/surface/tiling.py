@@ -16,7 +16,7 @@ from tidu._tracing.surface.shapes import along, broadcast_to
 from tidu_rules.builder import apply
 from tidu_rules.errors import ShapeError
 from tidu_rules.primitives import shapes
-from tidu_rules.sizes import Shape, Size, assume_nonnegative, element_count
+from tidu_rules.sizes import Shape, Size, assume_nonnegative, element_count, same
 from tidu_rules.types import as_shape
 
 
@@ -44,7 +44,7 @@ def tile(A: Any, reps: Any) -> Any:
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     a, axis = flat_or_axis(a, axis)
     n = a.shape[axis]
-    if type(repeats) is not Size:
+    if not isinstance(repeats, Size):
         counts = _plain(repeats, "the number of repeats")
         if counts.size != 1 or counts.dtype.kind not in "iu":
             return a[along(axis, np.repeat(np.arange(n), counts))].copy()
@@ -56,7 +56,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
 def resize(a: Any, new_shape: Any) -> Any:
     (flat, _), shape = flat_or_axis(a, None), as_shape(new_shape)
     size = element_count(shape)
-    if flat.size == 0 or size == 0:
+    if same(flat.size, 0) or size == 0:
         return zeros(shape, flat.dtype)
     return tile(flat, -(-size // flat.size))[:size].reshape(shape).copy()
 
@@ -80,9 +80,9 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
 
 def _roll_along(a: Any, shift: Any, axis: int) -> Any:
     n = a.shape[axis]
-    if n == 0:
+    if same(n, 0):
         return a
-    if type(shift) is not int and (type(shift) is Size or not is_known(shift)):
+    if type(shift) is not int and (isinstance(shift, Size) or not is_known(shift)):
         return a[along(axis, (positions(n) - shift) % n)]
     shift = int(shift) % n if type(n) is int else int(shift)
     assume_nonnegative(n - abs(shift))

@@ -28,7 +28,7 @@ def diagonal_view(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> An
     row, column = max(-offset, 0), max(offset, 0)
     length = min(rows - row, columns - column)
     length = length if assume_nonnegative(length) else 0
-    if type(rows) is Size or type(columns) is Size:
+    if isinstance(rows, Size) or isinstance(columns, Size):
         places = (positions(length) + row)._read(), (positions(length) + column)._read()
         return np.moveaxis(np.moveaxis(a, axes, (0, 1))._select(Selection(gathers.gather.bind(), places)), 0, -1)
     a = np.moveaxis(a, axes, (-2, -1))

@@ -20,7 +20,7 @@ from tidu_rules.errors import ShapeError, TraceError, located
 from tidu_rules.primitives import exponential_sums, gathers, sequences
 from tidu_rules.primitives.reductions import kept_shape
 from tidu_rules.selections import put_through
-from tidu_rules.sizes import element_count
+from tidu_rules.sizes import element_count, same
 
 _REDUCTIONS: dict[Any, Any] = {
     np.add: lambda a, *rest, **options: np.sum(a, *rest, dtype=a.dtype, **options),
@@ -68,14 +68,14 @@ def reduce(
 ) -> Any:
     a = _in_reduction_dtype(ufunc, array, dtype, out)
     axes = tuple(range(a.ndim)) if axis is None or a.ndim == 0 else tuple(sorted(normalize_axis_tuple(axis, a.ndim)))
-    if initial is None and (where is not True or any(a.shape[i] == 0 for i in axes)):
+    if initial is None and (where is not True or any(same(a.shape[i], 0) for i in axes)):
         if ufunc.identity is None:
             raise ShapeError(f"{ufunc.__name__} has no identity, so with a mask or no entries it needs initial=.")
         initial = np.array(ufunc.identity).astype(a.dtype)
     ufunc = _ON_BOOLEANS.get(ufunc, ufunc) if a.dtype == bool else ufunc
     if ufunc in _REDUCTIONS:
         result = _REDUCTIONS[ufunc](a, axes, **{} if initial is None else {"initial": initial, "where": where})
-    elif ufunc in (np.logaddexp, np.logaddexp2) and axes and 0 not in a.shape:
+    elif ufunc in (np.logaddexp, np.logaddexp2) and axes and not same(a.size, 0):
         scale = 1.0 if ufunc is np.logaddexp else math.log(2)
         terms = a if where is True else selection.where(where, a, -np.inf)
         result = exponential_sums.logsumexp(terms * scale, axes=axes) / scale

@@ -16,7 +16,7 @@ from tidu._tracing.surface.picked import Picked, put_back
 from tidu._tracing.surface.shapes import flat_view
 from tidu._tracing.surface.triangles import diagonal_view
 from tidu_rules.errors import ShapeError, TraceError
-from tidu_rules.sizes import Size
+from tidu_rules.sizes import SIZES, same
 from tidu_rules.strides import dense_strides
 
 
@@ -31,7 +31,9 @@ def _cycled(values: Any, a: Any) -> Any:
     """`values` in the dtype of `a`, repeated or cut short to fill its shape."""
     values, shape = asarray(values), a.shape
     values = TracedArray(operands.as_written(values, values.shape, a.dtype))
-    return values.reshape(()) if values.size == 1 else values if values.shape == shape else np.resize(values, shape)
+    if same(values.size, 1):
+        return values.reshape(())
+    return values if same(values.shape, shape) else np.resize(values, shape)
 
 
 @implements(np.copyto, aliases=True)
@@ -63,14 +65,14 @@ def _mask_for(a: Any, mask: Any) -> Any:
 @implements(np.putmask, aliases=True)
 def putmask(a: Any, /, mask: Any, values: Any) -> None:
     mask = _mask_for(writable(a), mask)
-    if asarray(values).size != 0:
+    if not same(asarray(values).size, 0):
         a[...] = selection.where(mask, _cycled(values, a), a)
 
 
 @implements(np.place, aliases=True)
 def place(arr: Any, mask: Any, vals: Any) -> None:
     mask, values = _mask_for(writable(arr), mask), np.ravel(asarray(vals))
-    if values.size != 0:
+    if not same(values.size, 0):
         putmask(arr, mask, values[(np.cumsum(mask) - 1) % values.size].reshape(arr.shape))
     elif np.any(mask):
         raise ShapeError("place was given no values to insert.")
@@ -104,7 +106,7 @@ def assign_masked(a: Any, index: Any, data: Any) -> None:
     axis = sum(spare if x is ... else x is None or type(x) is slice for x in before)
     outer, inner = part.shape[:axis], part.shape[axis + mask.ndim :]
     # The picked places make one axis, which comes first if a slice parts the mask from an integer.
-    advanced = [i for i, x in enumerate(entries) if type(x) in (int, Size) or hasattr(x, "dtype")]
+    advanced = [i for i, x in enumerate(entries) if type(x) in (int, *SIZES) or hasattr(x, "dtype")]
     picked = (*outer, 1, *inner) if advanced[-1] - advanced[0] < len(advanced) else (1, *outer, *inner)
     try:
         values = operands.as_written(data, picked, a.dtype)

@@ -21,6 +21,7 @@ from tidu_rules.partitions import halves, spread
 from tidu_rules.primitive import Params, Rule
 from tidu_rules.primitives.checks import check
 from tidu_rules.primitives.gathers import scatter
+from tidu_rules.sizes import untraced
 from tidu_rules.subgraphs import GraphPrimitive, Narrowed, narrowed, nodes_within
 from tidu_rules.types import ArrayType
 from tidu_rules.values import Linear, Value
@@ -102,7 +103,7 @@ class Control(GraphPrimitive):
 
         def batch(values: Any, axes: Any, /, **params: Any) -> tuple[list[Any], list[int | None]]:
             leading = [np.moveaxis(x, axis, 0) if axis else x for x, axis in zip(values, axes)]
-            size = next(x.shape[axis] for x, axis in zip(values, axes) if axis is not None)
+            size = next(untraced(x.shape[axis]) for x, axis in zip(values, axes) if axis is not None)
             results, batched = rule(as_values(leading), [axis is not None for axis in axes], size, **params)
             return as_arrays(results), [0 if flag else None for flag in batched]
 

@@ -28,7 +28,7 @@ from tidu._transforms.control.scan import apply_scan
 from tidu._transforms.control.while_loop import apply_while
 from tidu._transforms.staging.entry import run_staged
 from tidu_rules.errors import ShapeError, TraceError
-from tidu_rules.sizes import Dim, Size, assume_nonnegative, provably_nonnegative
+from tidu_rules.sizes import SIZES, Dim, Size, assume_nonnegative, provably_nonnegative, untraced
 from tidu_rules.types import ArrayType
 from tidu_rules.values import PrimitiveValue, Value, type_of
 
@@ -81,7 +81,7 @@ def _length(rows: Sequence[Value], length: Any) -> Dim:
     if length is not None:
         if not hasattr(length, "__index__"):
             raise TraceError(f"the length of a scan is an integer, and this one is {length!r}.")
-        lengths.add(length if type(length) is Size else operator.index(length))
+        lengths.add(untraced(length) if isinstance(length, Size) else operator.index(length))
     if len(lengths) != 1:
         found = f"the lengths {', '.join(sorted(map(str, lengths)))}" if lengths else "neither"
         raise ShapeError(f"scan needs xs or a length, all of one length, and was given {found}.")
@@ -146,14 +146,14 @@ def fori_loop(
     def counted(state: tuple[Any, Any]) -> tuple[Any, Any]:
         return state[0] + 1, body_fun(*state)
 
-    if type(first) in (int, Size) and type(last) in (int, Size) and provably_nonnegative(last - first):
+    if type(first) in (int, *SIZES) and type(last) in (int, *SIZES) and provably_nonnegative(last - first):
         return scan(lambda state, _: (counted(state), None), (first, init_val), length=last - first)[0][1]
     return _while("fori_loop", lambda state: state[0] < last, counted, (first, init_val))[1]
 
 
 def _bound(bound: Any) -> Any:
     """`bound` as a Python integer, which may be traced, or a symbolic size."""
-    if type(bound) is Size:
+    if isinstance(bound, Size):
         return bound
     value = value_of(bound, "the bounds of fori_loop")
     if value.ndim or value.dtype.kind not in "iu":

@@ -68,7 +68,7 @@ def truth(x: Any) -> Any:
     reading(x)
     if not is_unknown(x := current(x)):
         return bool(x)
-    x = x.as_number() if type(x) is Size else x
+    x = x.as_number() if isinstance(x, Size) else x
     if x.shape != (1,) * x.ndim:
         raise ValueError("The truth value of an array with more than one element is ambiguous. Use a.any() or a.all()")
     scalar = as_scalar(x, "bool", "biufc")

@@ -17,7 +17,7 @@ from tidu._tracing.follow.shadows import shadow_of
 from tidu._tracing.follow.side_effects import age_of, note_made
 from tidu._tracing.record.boundary import ARRAY, Kind, as_argument, kind_of, value_of
 from tidu_rules.operation import exact_key
-from tidu_rules.sizes import Size
+from tidu_rules.sizes import SIZES
 from tidu_rules.types import ArrayType
 from tidu_rules.values import Value, current, memory_of, type_of
 
@@ -63,7 +63,7 @@ def is_number(x: Any) -> bool:
             and not isinstance(x, np.flexible | np.datetime64 | np.timedelta64)
             and (type(x) is not int or abs(x) <= LARGEST)
         )
-        or type(x) in (TracedArray, Size)
+        or type(x) in (TracedArray, *SIZES)
         or is_numeric(x)
     )
 

@@ -18,7 +18,7 @@ from tidu._tracing.follow.scalars import is_unknown, python_scalar, require
 from tidu._tracing.follow.side_effects import note_made
 from tidu_rules.errors import as_python_would
 from tidu_rules.partitions import present
-from tidu_rules.sizes import Size, provably_nonnegative
+from tidu_rules.sizes import Size, provably_nonnegative, untraced
 from tidu_rules.values import current
 
 
@@ -40,7 +40,7 @@ def indexed(x: Any) -> Indexed | None:
     if type(x) is range and max(abs(x.start), abs(x.stop), abs(x.step)) < LARGEST // 2:
         return Indexed(len(x), lambda k: _stepped(x.start, x.step, k), lambda: x)
     if (type(x) is TracedArray or is_numeric(x)) and x.ndim:
-        return Indexed(x.shape[0], at, lambda: access.iterated(x))
+        return Indexed(untraced(x.shape[0]), at, lambda: access.iterated(x))
     if type(x) in (list, tuple) and len(x) > 4 and (access.has_like_numbers(x) or rows.has_rows(x)):
         return Indexed(len(x), at, lambda: access.iterated(x))
     return None
@@ -78,7 +78,7 @@ def described(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     are_equal = all(
         length is lengths[0]
         or (type(length) is int and length == lengths[0])
-        or (type(length) is Size and repr(length) == repr(lengths[0]))
+        or (isinstance(length, Size) and repr(length) == repr(lengths[0]))
         for length in lengths
     )
     if function is zip and lengths and (are_equal or not keywords.get("strict")):
@@ -88,13 +88,13 @@ def described(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
 
 
 def _number(length: Any) -> Any:
-    return length.as_number() if type(length) is Size else length
+    return length.as_number() if isinstance(length, Size) else length
 
 
 def _integer(x: Any) -> Any:
     x = current(x)
-    if type(x) is Size or not is_unknown(x):
-        return x if type(x) is Size else operator.index(x)
+    if isinstance(x, Size) or not is_unknown(x):
+        return untraced(x) if isinstance(x, Size) else operator.index(x)
     if (x.dtype.kind not in "iu" and not x._python_bool) or x.ndim:
         raise as_python_would(f"range takes integers, and was given {x.dtype}{list(x.shape)}.")
     return x if x._weak else python_scalar(x, int)
@@ -111,7 +111,7 @@ def _range(start: Any, stop: Any, step: Any = 1) -> Indexed:
         length = stop - start if step > 0 else start - stop
     else:
         length = -((_number(start) - _number(stop)) // step)
-    if type(length) is int or (type(length) is Size and not provably_nonnegative(length)):
+    if type(length) is int or (isinstance(length, Size) and not provably_nonnegative(length)):
         length = max(length, 0) if type(length) is int else _number(length)
     if type(length) is TracedArray and not (
         length._range and length._range.is_proved and length._range.numeric()[0] >= 0

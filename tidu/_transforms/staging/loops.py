@@ -117,7 +117,7 @@ class _Loop:
     def goes_on(self, k: Any) -> Any:
         if self._test is not None:
             return truth(self._test(k))
-        length = self._length.as_number() if type(self._length) is Size else self._length
+        length = self._length.as_number() if isinstance(self._length, Size) else self._length
         return length is None or truth(k < length)
 
     def staged(self, done: int, can_unroll: bool, enters: Any = None) -> Exit | None:

@@ -28,7 +28,7 @@ from tidu_rules.partitions import merged
 from tidu_rules.primitives import arithmetic, conversion, sources
 from tidu_rules.primitives.slices import Span
 from tidu_rules.scope import SCOPE, current_source
-from tidu_rules.sizes import Dim, Shape, Size, names_in, provably_nonnegative, terms_of
+from tidu_rules.sizes import Dim, Shape, Size, names_in, provably_nonnegative, terms_of, untraced
 from tidu_rules.source import Source
 from tidu_rules.subgraphs import subgraph
 from tidu_rules.values import PrimitiveValue, Value
@@ -81,7 +81,7 @@ def _span(entry: slice, n: Any) -> Span:
 def _integer(x: Any) -> Any:
     if _is_traced(x):
         return x if x._weak else python_scalar(x, int)
-    return x if x is None or type(x) is Size else operator.index(x)
+    return untraced(x) if x is None or isinstance(x, Size) else operator.index(x)
 
 
 def _is_at_least(x: Any, least: Dim) -> bool:

@@ -133,3 +133,55 @@ def test_a_function_with_declared_shapes_works_inside_other_transforms():
     f = tidu.jit(lambda x: np.mean(x * x), shapes=["n"])
     np.testing.assert_allclose(tidu.grad(f)(np.ones(4)), 0.5)
     assert tidu.jit(lambda x: f(x[1:]), shapes=["m"])(np.arange(3.0)) == 2.5
+
+
+@pytest.mark.parametrize("equal_nan", [False, True])
+def test_arrays_of_different_named_sizes_are_equal_when_a_call_makes_them_so(equal_nan):
+    compiled = tidu.jit(lambda a, b: np.array_equal(a, b, equal_nan), shapes=["n k", "m l"])
+    x = np.arange(6.0).reshape(2, 3)
+    arrays = [x, x + 1, x.reshape(3, 2), x[:1], 0 * x, 0 * x[:1], x[:0], x[:, :0], np.where(x > 2, np.nan, x)]
+    for a in arrays:
+        assert [compiled(a, b) for b in arrays] == [np.array_equal(a, b, equal_nan) for b in arrays]
+    assert compiled.cache_info().compiles == 1
+
+
+def _with_sizes(expression):
+    """A function that has no source, so that nothing but the sizes themselves can refuse."""
+    return tidu.jit(eval(f"lambda a, b: np.sum(a) * ({expression})"), shapes=["n 3", "m 3"])
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "a.shape == b.shape",
+        "a.size != 6",
+        "np.shape(a)[0] in (1, 2)",
+        "a.T.shape.count(2)",
+        "np.array_equiv(a, b)",
+        "np.average(a, (1, 0), b.T)",
+    ],
+)
+def test_an_equality_that_holds_only_for_some_sizes_is_refused(question):
+    with pytest.raises(tidu.ShapeError):
+        _with_sizes(question)(np.ones((2, 3)), np.ones((2, 3)))
+
+
+def test_an_equality_that_holds_for_all_sizes_or_for_none_is_answered():
+    answers = [
+        "a.shape == np.sin(a).shape and a.shape[1:] == b.shape[1:] and a.size == 3 * a.shape[0]",
+        "a[1:].shape != a.shape and a.shape[0] != 0",
+        "not np.array_equal(a[1:], a) and not np.array_equiv(a, b[:, :2])",
+    ]
+    assert [_with_sizes(answer)(np.ones((2, 3)), np.ones((4, 3))) for answer in answers] == [6, 6, 6]
+
+
+def test_a_type_rule_compares_sizes_as_the_built_in_ones_do():
+    def infer(a, b):
+        if a.shape != b.shape:
+            raise tidu.ShapeError("the shapes must agree.")
+        return a
+
+    add = tidu.Primitive("add", np.add, infer)
+    np.testing.assert_array_equal(tidu.jit(add, shapes=["n", "n"])(np.ones(2), np.ones(2)), [2, 2])
+    with pytest.raises(tidu.ShapeError, match="must agree"):
+        tidu.jit(add, shapes=["n", "m"])(np.ones(2), np.ones(2))
