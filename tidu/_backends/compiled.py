@@ -44,7 +44,7 @@ class Compiled:
     peak_bytes = 0  # of temporaries
 
     def run(self, *arrays: Any) -> list[Any]:
-        """Fresh results, for arguments of the graph's input types in any layout."""
+        """The results, for arguments in any layout. Each is fresh, or an argument that was to be updated in place."""
         raise NotImplementedError
 
     @property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -11,7 +12,7 @@ from tidu._backends.compiled import Compiled, PlannedKernel
 from tidu._backends.coverage import Numerics
 from tidu._backends.cpu.llvm.target import Target, host_target
 from tidu._backends.cpu.program import Program
-from tidu._backends.cpu.reuse import makes_records
+from tidu._backends.cpu.reuse import makes_records, overwritten_operands
 from tidu._backends.cpu.runtime import tape
 from tidu._backends.cpu.runtime.executable import Executable
 from tidu._backends.cpu.runtime.liveness import live_bytes_by_label
@@ -20,26 +21,48 @@ from tidu._backends.memory import Address, Buffer
 from tidu._backends.threads import thread_count
 from tidu_rules.costs import TYPICAL_SIZE
 from tidu_rules.operation import ArrayGraph, ArrayNode
-from tidu_rules.primitives import sources
+from tidu_rules.primitives import gathers, sources
 from tidu_rules.sizes import names_in
 
 
 def schedule_graph(
-    graph: ArrayGraph, numerics: Numerics, lower_bounds: Mapping[str, int], target: Target, threads: int
+    graph: ArrayGraph,
+    numerics: Numerics,
+    lower_bounds: Mapping[str, int],
+    target: Target,
+    threads: int,
+    in_place: Mapping[int, int] | None = None,
 ) -> tuple[Program, Scheduler]:
-    scheduler = Scheduler(target, threads, numerics)
-    arguments, results = (
-        tuple((Buffer(t.nbytes), t) for t in types) for types in (graph.input_types, graph.output_types)
-    )
+    scheduler = Scheduler(target, threads, numerics, keeps_writes_after_checks=bool(in_place))
+    count = len(graph.outputs)
+    graph = _with_lookups_stored(graph) if in_place else graph
+    main = GraphScheduler(scheduler, graph)
+    arguments, results = ([(Buffer(t.nbytes), t) for t in types] for types in (graph.input_types, graph.output_types))
+    for output, input in (in_place or {}).items():
+        if main.share(input, output):
+            results[output] = arguments[input]
     inputs, outputs = ([Address(buffer) for buffer, _ in side] for side in (arguments, results))
-    steps = GraphScheduler(scheduler, graph).steps(inputs, outputs)
+    steps = main.steps(inputs, outputs)
     if any(makes_records(node.operation) for node in graph.nodes):
         steps[:0] = tape.REWIND
     typical = {name: TYPICAL_SIZE for type in graph.input_types for n in type.shape for name in names_in(n)}
     nanoseconds = math.inf if typical else scheduler.nanoseconds
     return Program(
-        arguments, results, tuple(scheduler.constants), tuple(steps), nanoseconds, lower_bounds, typical
+        tuple(arguments),
+        tuple(results[:count]),
+        tuple(scheduler.constants),
+        tuple(steps),
+        nanoseconds,
+        lower_bounds,
+        typical,
     ), scheduler
+
+
+def _with_lookups_stored(graph: ArrayGraph) -> ArrayGraph:
+    """An index is checked where it is used, which may be after a later write. An output is computed in its turn."""
+    last_write = max((node.id for node in graph.nodes if overwritten_operands(node.operation)), default=0)
+    lookups = [node.outputs[0] for node in graph.nodes[:last_write] if node.operation.primitive is gathers.gather]
+    return dataclasses.replace(graph, outputs=(*graph.outputs, *(id for id in lookups if id not in graph.outputs)))
 
 
 class NativePlan(Compiled):
@@ -95,8 +118,14 @@ def compile_graph(
     lower_bounds: Mapping[str, int] | None = None,
     target: Target | None = None,
     threads: int | None = None,
+    in_place: Mapping[int, int] | None = None,
 ) -> NativePlan:
-    """Native code for a core graph. The target and the number of threads are this process's, unless given."""
+    """Native code for a core graph. The target and the number of threads are this process's, unless given.
+
+    `in_place` offers some outputs the memory of an input. Each takes it, unless that input is still needed by then.
+    """
     return NativePlan(
-        *schedule_graph(graph, numerics, lower_bounds or {}, target or host_target(), threads or thread_count())
+        *schedule_graph(
+            graph, numerics, lower_bounds or {}, target or host_target(), threads or thread_count(), in_place
+        )
     )

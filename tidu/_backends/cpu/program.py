@@ -142,7 +142,7 @@ class Program:
     """
 
     arguments: tuple[tuple[Buffer, ArrayType], ...]
-    results: tuple[tuple[Buffer, ArrayType], ...]  # distinct buffers, fresh on each call
+    results: tuple[tuple[Buffer, ArrayType], ...]  # distinct buffers, each fresh on every call or an argument's
     constants: tuple[tuple[Buffer, np.ndarray], ...]
     steps: tuple[Step, ...]
     nanoseconds: float = 0.0  # a guess at the run time; infinite if it depends on sizes or data

@@ -23,7 +23,7 @@ from tidu._backends.cpu.sequential.arrays import is_tiny
 from tidu._backends.cpu.sequential.kernel import is_sequential, sequential_call
 from tidu._backends.cpu.tiling import Tiler
 from tidu._backends.cpu.work import NestWork, Work, serial_call
-from tidu._backends.loops.fusion import fuse
+from tidu._backends.loops.fusion import fuse, may_fail
 from tidu._backends.loops.nest import Nest, Opaque, Slot, Write
 from tidu._backends.loops.overwrite import Overwriter, borrow_outputs
 from tidu._backends.loops.stages import build_stages
@@ -55,6 +55,7 @@ class Scheduler:
     target: Target
     threads: int
     numerics: Numerics
+    keeps_writes_after_checks: bool = False  # since the caller sees what was written before an error
     constants: list[tuple[Buffer, np.ndarray]] = field(default_factory=list)
     labels: list[Label] = field(default_factory=list)
     threaded: set[int] = field(default_factory=set)
@@ -90,7 +91,7 @@ class GraphScheduler:
         self.invariant = {*stages.inputs[:invariants], *stages.constants} if invariants else set()
         sequence: list[Work | list[Step]] = []
         outside: set[Buffer] = set()
-        items = fuse(self._overwriter.finish())
+        items = fuse(self._overwriter.finish(), scheduler.keeps_writes_after_checks)
         if len(items) <= _MANY_KERNELS:
             borrow_outputs(items)
         for item in items:
@@ -116,6 +117,8 @@ class GraphScheduler:
             else:
                 sequence.append(served)
                 outside.update(view.slot.address.buffer for view in (*item.inputs, *item.outputs))
+            if scheduler.keeps_writes_after_checks and may_fail(item):
+                sequence.append([])  # no work shares a tile with it, or passes it
         scheduler.nanoseconds += sum(work.nanoseconds for work in sequence if isinstance(work, Work))
         return Tiler(scheduler.threads, self.depth > 0, scheduler.threaded).steps(sequence, outside)
 

@@ -15,6 +15,7 @@ from tidu._backends.loops.expressions import Affine, Expr, Expressions, in_order
 from tidu._backends.loops.nest import Item, Nest, Opaque, Slot, Statement, Write
 from tidu._backends.loops.overwrite import loads_of
 from tidu_rules.costs import estimate
+from tidu_rules.facts import facts_of
 from tidu_rules.primitives import shapes
 from tidu_rules.sizes import Dim, Shape, element_count, exact_quotient
 
@@ -42,9 +43,12 @@ class _Group:
     is_at_home: bool = True
 
 
-def fuse(items: Sequence[tuple[Item, list[Expr]]]) -> list[Item]:
-    """`items`, each given with its loads, merged and with the stores that nothing reads dropped."""
-    groups = _grouped(items)
+def fuse(items: Sequence[tuple[Item, list[Expr]]], keeps_writes_after_checks: bool = False) -> list[Item]:
+    """`items`, each given with its loads, merged and with the stores that nothing reads dropped.
+
+    If asked, no output is written before the earlier items that may fail have finished.
+    """
+    groups = _grouped(items, keeps_writes_after_checks)
     merged = [group.items[0] if _stands_alone(group) else _merge(group) for group in groups]
     return _without_dead_stores(merged)
 
@@ -127,22 +131,30 @@ def _may_join(group: _Group, new: _Group, most: tuple[int, int]) -> bool:
     return True
 
 
-def _grouped(items: Sequence[tuple[Item, list[Expr]]]) -> list[_Group]:
+def may_fail(item: Item) -> bool:
+    if isinstance(item, Opaque):
+        return facts_of(item.node).may_fail
+    return any(expr.op == "checked" for expr in in_order([root for s in item.statements for root in s.roots]))
+
+
+def _grouped(items: Sequence[tuple[Item, list[Expr]]], keeps_writes_after_checks: bool) -> list[_Group]:
     is_long = len(items) > _LONG_PROGRAM
     most = (_MOST_ACCESSES_IN_LONG_PROGRAMS,) * 2 if is_long else (_MOST_SCALAR_ACCESSES, _MOST_LOOP_ACCESSES)
     groups: list[_Group] = []
-    start = _Group((-1,), None)
+    start = last_check = _Group((-1,), None)
     last_write: dict[Slot, _Group] = {}
     last_use: dict[Slot, _Group] = {}
     for time, (item, loads) in enumerate(items):
         new = _describe(item, loads, (time,))
         after = [last_write.get(slot, start) for slot in new.reads] + [last_use.get(slot, start) for slot in new.writes]
-        floor = max(after, key=lambda group: group.position, default=start)
+        waits = any(slot.pinned for slot in new.writes)
+        floor = max([*after, last_check] if waits else after, key=lambda group: group.position, default=start)
         later = [g for g in groups[-1 if is_long else -_GROUPS_TO_CONSIDER :] if g.position > floor.position]
         is_small = new.extents is not None and estimate(element_count(new.extents)) <= _SMALL
         # A sibling is worth joining if it reads the same memory, or if a kernel less is all there is to gain.
         siblings = [g for g in reversed(later) if is_small or not g.reads.keys().isdisjoint(new.reads)]
         choices = [*siblings, floor] if is_long else [floor, *siblings]
+        choices = [group for group in choices if not (waits and new.extents and group is last_check)]
         group = next((group for group in choices if _may_join(group, new, most)), None)
         if group is None:
             group = new
@@ -151,6 +163,8 @@ def _grouped(items: Sequence[tuple[Item, list[Expr]]]) -> list[_Group]:
                 new.position = (*floor.position, time)
         else:
             _absorb(group, new)
+        if keeps_writes_after_checks and may_fail(item) and last_check.position < group.position:
+            last_check = group
         last_write.update(dict.fromkeys(new.writes, group))
         for slot in (*new.reads, *new.writes):
             if last_use.get(slot, start).position < group.position:

@@ -216,7 +216,7 @@ class Jitted(Transformed, Generic[Arguments, Result]):
 
         with self._lock:
             if traced.plan is None:
-                plan = make_plan(traced.recording.graph, *self._options, traced.lower_bounds)
+                plan = make_plan(traced.recording.graph, *self._options, traced.lower_bounds, traced.in_place)
                 flatten = functools.partial(_planned_values, traced.signature, self._static, self._shapes)
                 traced.plan = replace(plan, _flatten=flatten)
                 self._compiles += 1

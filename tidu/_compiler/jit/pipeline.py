@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Mapping
+from typing import Any
 
 from tidu._backends.admission import host_of, keeps_bits
 from tidu._backends.backend import Backend
@@ -26,16 +27,29 @@ from tidu_rules.scope import SCOPE
 _NATIVE_ON_CPU = frozenset([cholesky_adjoint])
 
 
-def make_plan(graph: ArrayGraph, numerics: Numerics, backend: Backend | None, lower_bounds: Mapping[str, int]) -> Plan:
+def make_plan(
+    graph: ArrayGraph,
+    numerics: Numerics,
+    backend: Backend | None,
+    lower_bounds: Mapping[str, int],
+    in_place: Mapping[int, int] | None = None,
+) -> Plan:
+    """`in_place` gives, for some outputs, an input that the plan may write them over."""
     token = SCOPE.set(None)  # the stages record graphs of their own, of which a running transform must see nothing
     try:
         with without_garbage_collection():
-            return _planned(graph, numerics, backend, lower_bounds)
+            return _planned(graph, numerics, backend, lower_bounds, in_place or {})
     finally:
         SCOPE.reset(token)
 
 
-def _planned(graph: ArrayGraph, numerics: Numerics, backend: Backend | None, lower_bounds: Mapping[str, int]) -> Plan:
+def _planned(
+    graph: ArrayGraph,
+    numerics: Numerics,
+    backend: Backend | None,
+    lower_bounds: Mapping[str, int],
+    in_place: Mapping[int, int],
+) -> Plan:
     exact, host = keeps_bits(backend, numerics), host_of(backend)
     is_native = not exact and host is Backend.CPU
     environment = Environment(_NATIVE_ON_CPU if is_native else frozenset(), dict(lower_bounds), host is Backend.CPU)
@@ -43,15 +57,18 @@ def _planned(graph: ArrayGraph, numerics: Numerics, backend: Backend | None, low
     core = simplify(inline(lowered), exact)
     candidates = recognise(core)
     election = elect(core, candidates, backend, numerics, lambda trial: _compile(trial, numerics, host, {}).run)
-    compiled = _compile(election.graph, numerics, host, environment.lower_bounds)
+    options = {"in_place": in_place} if host is Backend.CPU else {}
+    compiled = _compile(election.graph, numerics, host, environment.lower_bounds, **options)
     stages = graph, lowered, core, election.graph, candidates, election.patterns, election.choices
     return Plan(*stages, numerics, backend or host, compiled)
 
 
-def _compile(graph: ArrayGraph, numerics: Numerics, host: Backend, lower_bounds: Mapping[str, int]) -> Compiled:
+def _compile(
+    graph: ArrayGraph, numerics: Numerics, host: Backend, lower_bounds: Mapping[str, int], **options: Any
+) -> Compiled:
     if host is Backend.REFERENCE:
         return Reference(graph, lower_bounds)
     compile_graph = importlib.import_module(f"tidu._backends.{host.value}.compile").compile_graph
     if host.dispatch is Dispatch.TRANSLATED:  # the other runtime fuses, and has operations for some patterns
         return compile_graph(graph, numerics, lower_bounds, recognise(graph))
-    return compile_graph(prepare_for_fusion(graph, numerics is Numerics.EXACT), numerics, lower_bounds)
+    return compile_graph(prepare_for_fusion(graph, numerics is Numerics.EXACT), numerics, lower_bounds, **options)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from tidu import tree
+from tidu._backends.binding import is_on_device
 from tidu._compiler.jit.collector import without_garbage_collection
 from tidu._compiler.jit.signature import Signature, SplitArguments
 from tidu._tracing.array.traced_array import TracedArray
@@ -23,12 +24,20 @@ from tidu._tracing.record.recorder import Recording, record
 from tidu._tracing.record.templates import Template, split
 from tidu._transforms.staging.entry import run_staged, with_loops_staged
 from tidu_rules.errors import TraceError
+from tidu_rules.facts import facts_of
 from tidu_rules.scope import SCOPE
 from tidu_rules.source import Source
 from tidu_rules.values import PrimitiveValue, Value
 
 if TYPE_CHECKING:
     from tidu._compiler.jit.plan import Plan
+
+
+class Writes(NamedTuple):
+    """What a function does to one of its arguments."""
+
+    need_c_order: bool  # to be right
+    replace_it: bool  # one of them covers every entry
 
 
 @dataclass
@@ -44,7 +53,7 @@ class Trace:
     kinds: list[Kind]
     edits: list[Edit]
     edited: Template
-    written: dict[int, bool]  # for each such argument, whether the writes are right only if it is in C order
+    written: dict[int, Writes]  # by position among the leaves of the arguments
     returned: dict[int, int]  # the results that are such arguments themselves
     plan: Plan | None = None
     has_entry: bool = False
@@ -54,13 +63,25 @@ class Trace:
     def changes_arguments(self) -> bool:
         return bool(self.edits or self.written)
 
+    @property
+    def in_place(self) -> dict[int, int]:
+        """For each output that may be computed in the memory of an argument, the position of that argument.
+
+        A value that replaces a whole argument is not the caller's until it is assigned. So if the call can fail, that
+        value is made elsewhere and copied, which costs no more than the assignment.
+        """
+        graph = self.recording.graph
+        can_fail = any(facts_of(node).may_fail for node in graph.nodes)
+        pairs = enumerate(self.written.items(), len(graph.outputs) - len(self.written))
+        return {output: position for output, (position, writes) in pairs if not (can_fail and writes.replace_it)}
+
     def is_stale(self) -> bool:
         """An array that was frozen is too if it has come to hold traced values, whose derivatives would be lost."""
         return bool(self.bindings.changed()) or (SCOPE.get() is not None and any(map(is_dynamic, self.bindings.arrays)))
 
     def require_writable(self, call: SplitArguments) -> None:
         """Compiled code takes each argument to have memory of its own."""
-        for position, needs_c_order in self.written.items():
+        for position, writes in self.written.items():
             array = call.leaves[position]
             if type(array) is TracedArray:
                 array._require_writable()
@@ -68,10 +89,12 @@ class Trace:
                 raise TraceError(f"this function writes to an argument, which is a {type(array).__name__} here.")
             elif not array.flags.writeable:
                 raise TraceError("this function writes to an argument that is read-only. Write to x.copy() instead.")
-            if needs_c_order and not array.flags.c_contiguous:
+            elif _overlaps_itself(array):
+                raise TraceError("this function writes to an argument whose entries share memory. Pass a copy.")
+            if writes.need_c_order and not array.flags.c_contiguous:
                 raise TraceError("this function reshapes an argument and writes to it, so it must be C-contiguous.")
             others = [x for i, x in enumerate(call.leaves) if i != position] + self.bindings.arrays
-            if any(type(x) is type(array) and _overlap(array, x) for x in others):
+            if any(_overlap(array, x) for x in others):
                 raise TraceError(
                     "this function writes to an argument that overlaps another, or an array that it closes over. "
                     "Pass a copy of one of them."
@@ -83,8 +106,8 @@ class Trace:
         leaves = [_leaf(value, kind, are_fresh) for value, kind in zip(outputs, self.kinds)]
         if self.changes_arguments:
             end = count + len(self.edited.kinds)
-            for position, value in zip(self.written, outputs[end:]):
-                _store(call.leaves[position], value)
+            for (position, writes), value in zip(self.written.items(), outputs[end:]):
+                _store(call.leaves[position], value, writes)
             carry_out(call.given, self.edits, self.edited.fill(outputs[count:end], locked=None))
             for result, position in self.returned.items():
                 leaves[result] = call.leaves[position]
@@ -92,16 +115,28 @@ class Trace:
 
 
 def _overlap(a: Any, b: Any) -> bool:
-    if type(a) is TracedArray:
-        return a._owner is b._owner and bool(np.shares_memory(a, b))
+    if TracedArray in (type(a), type(b)):
+        return type(a) is type(b) and a._owner is b._owner and bool(np.shares_memory(a, b))
+    if is_on_device(b) or not hasattr(b, "__array__"):
+        return False
     try:
-        return np.shares_memory(a, b, max_work=10_000)  # type: ignore[arg-type]
+        return np.shares_memory(a, np.asarray(b), max_work=10_000)  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
 
 
-def _store(array: Any, value: Value) -> None:
-    if value is not array:  # native code writes in place
+def _overlaps_itself(array: np.ndarray) -> bool:
+    """Whether two entries that first differ along some axis share memory."""
+    if array.flags.forc:
+        return False
+    corners = [array[(0,) * axis] for axis in range(array.ndim)]
+    return any(_overlap(corner[:1], corner[1:]) for corner in corners)
+
+
+def _store(array: Any, value: Value, writes: Writes) -> None:
+    if type(array) is TracedArray and isinstance(value, PrimitiveValue) and not writes.replace_it:
+        array._write(value)  # an enclosing jit can then still work in place
+    elif value is not array:
         set_item(array, ..., TracedArray(value) if isinstance(value, PrimitiveValue) else value)
 
 
@@ -132,7 +167,7 @@ def trace_of(function: Callable[..., Any], call: SplitArguments) -> Trace:
 
         edits, new = watch.edits()
         edited, template = split(new)
-        written = {position: bool(x._assumes_c_order) for position, x in enumerate(arrays) if x._version}
+        written = {i: Writes(bool(x._assumes_c_order), x._is_replaced) for i, x in enumerate(arrays) if x._version}
         places = {id(arrays[position]): position for position in written}
         returned = {result: places[id(leaf)] for result, leaf in enumerate(leaves) if id(leaf) in places}
         found[:] = (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from tidu._compiler.simplify import arithmetic, broadcast_sums, loops, movement, products, sparse_sums
+from tidu._compiler.simplify import arithmetic, broadcast_sums, loops, movement, products, sparse_sums, view_writes
 from tidu._compiler.simplify.rewriter import Rule, Rules, rewrite
 from tidu_rules.facts import Structure
 from tidu_rules.operation import ArrayGraph
@@ -20,7 +20,9 @@ def _merged(*tables: Rules) -> Rules:
     return dict(merged)
 
 
-_GENERAL = _merged(arithmetic.RULES, movement.RULES, sparse_sums.RULES, broadcast_sums.RULES, loops.RULES)
+_GENERAL = _merged(
+    arithmetic.RULES, movement.RULES, view_writes.RULES, sparse_sums.RULES, broadcast_sums.RULES, loops.RULES
+)
 _FOR_FUSION = _merged(arithmetic.RULES, movement.RULES, products.RULES, loops.BODY_RULES)
 
 

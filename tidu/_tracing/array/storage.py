@@ -22,7 +22,7 @@ from tidu_rules.errors import TraceError
 from tidu_rules.primitives import shapes
 from tidu_rules.scope import SCOPE
 from tidu_rules.selections import Selection
-from tidu_rules.sizes import Shape
+from tidu_rules.sizes import Shape, element_count, same
 from tidu_rules.source import user_source
 from tidu_rules.strides import dense_strides, is_dense, only_splits, reshaped_strides
 from tidu_rules.values import Handle, PrimitiveValue, Value, capture
@@ -68,6 +68,7 @@ class Storage(Handle):
     _is_viewed = False
     # Of an argument of jit, which may be written to: whether a view of it has been taken that only C order allows.
     _assumes_c_order: bool | None = None
+    _is_replaced = False  # of the same: whether one assignment has covered all of it
 
     def __init__(self, value: Value) -> None:
         self._value: Any = value  # a Value, whose kind the other fields tell
@@ -129,6 +130,11 @@ class Storage(Handle):
         while (view := array._view) is not None:
             value, array = view.selection.put(view.parent._read(), value), view.parent
         array._store(value)
+
+    def _note_assignment(self, shape: Shape) -> None:
+        owner = self._owner
+        if owner._assumes_c_order is not None and same(element_count(shape), element_count(owner._value.shape)):
+            owner._is_replaced = True
 
     def _store(self, value: Value) -> None:
         """Gives an owner its new value."""

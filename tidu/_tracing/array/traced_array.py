@@ -299,6 +299,7 @@ class TracedArray(Storage):
         if view and view.parent is self and type(index) is int:
             _refuse_shuffling(sys._getframe(1))
         part = operands.as_written(data, shape, self.dtype)
+        self._note_assignment(shape)
         if index is Ellipsis:
             self._write(part)
             return

@@ -314,7 +314,7 @@ class Body:
                 while source[id(cycle[-1])] is not slot:
                     cycle.append(source[id(cycle[-1])])
                 origin = cycle[trips % len(cycle)]
-                origin.start.source._write(arrays[id(slot)]._read())
+                origin.start.source[...] = arrays[id(slot)]
                 arrays[id(slot)] = origin.start.source
             elif isinstance(owner := origin.start.owner, Storage):
                 owner._require_writable()

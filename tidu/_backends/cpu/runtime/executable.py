@@ -59,10 +59,12 @@ class Executable:
     def profile(self, *arrays: Any) -> dict[int, float]:
         """Runs once, and gives the seconds spent under each `Timed` label. Inside a `Parallel`, threads add up."""
         machine, lock = self._profiler
+        written = dict(self.program.results)
+        copies = [np.array(x) if buffer in written else x for (buffer, _), x in zip(self.program.arguments, arrays)]
         with lock:
             for counter in machine.table.counters.values():
                 counter[0] = 0
-            self._run(machine, arrays)
+            self._run(machine, copies)
             return {label: counter.item() / 1e9 for label, counter in machine.table.counters.items()}
 
     def entry(
@@ -82,7 +84,8 @@ class Executable:
     def _run(self, machine: Machine, values: Sequence[Any]) -> list[np.ndarray]:
         program, slots = self.program, machine.table.slots.numbers
         arrays, sizes = bind([type for _, type in program.arguments], program.lower_bounds, values)
-        results = [self._new_result(type.with_sizes(sizes)) for _, type in program.results]
+        given = {buffer: array for (buffer, _), array in zip(program.arguments, arrays)}
+        results = [given[b] if b in given else self._new_result(type.with_sizes(sizes)) for b, type in program.results]
         buffers = zip((*program.arguments, *program.results), (*arrays, *results))
         addresses = {slots[buffer]: array.ctypes.data for (buffer, _), array in buffers}
         machine.run(addresses | {slots[name]: size for name, size in sizes.items()})
