@@ -6,7 +6,7 @@ import functools
 
 import numpy as np
 
-_LARGEST_BLOCK_THAT_TEACHES = 30 << 20
+_BLOCK_BYTES = 30 << 20  # glibc's thresholds ignore a block of more than 32 MB
 
 
 @functools.cache
@@ -14,4 +14,4 @@ def expect_large_arrays() -> None:
     """glibc keeps twice as much free memory as the largest block that it has seen freed, up to 32 MB. Otherwise each
     call faults in all its pages anew, which takes longer than the arithmetic. This block is never touched.
     """
-    np.empty(_LARGEST_BLOCK_THAT_TEACHES, np.uint8)
+    np.empty(_BLOCK_BYTES, np.uint8)

@@ -11,10 +11,8 @@ import numpy as np
 from tidu._tracing.array.dispatch import implements
 from tidu._tracing.array.traced_array import asarray
 from tidu._tracing.surface.linalg_operands import MatrixShapeError, described
+from tidu_rules.costs import estimate
 from tidu_rules.errors import ShapeError
-from tidu_rules.sizes import Size
-
-_LIKELY_SIZE = 1000  # of a symbolic dimension, for choosing the order of products
 
 
 @implements(np.linalg.multi_dot)
@@ -28,7 +26,7 @@ def multi_dot(arrays: Sequence[Any]) -> Any:
     chain = [first[None] if first.ndim == 1 else first, *middle, last[:, None] if last.ndim == 1 else last]
     if wrong := [a for a in chain if a.ndim != 2]:
         raise MatrixShapeError(f"multi_dot needs matrices, and was given {described(wrong[0])}.")
-    sides = [_LIKELY_SIZE if isinstance(n, Size) else n for n in (chain[0].shape[0], *(a.shape[1] for a in chain))]
+    sides = [estimate(n) for n in (chain[0].shape[0], *(a.shape[1] for a in chain))]
 
     @functools.cache
     def cheapest(start: int, stop: int) -> tuple[int, int]:
