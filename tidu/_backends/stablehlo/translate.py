@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from computegraph import Graph
-from tidu._backends.admission import refusal
+from tidu._backends.admission import refusal, servers
 from tidu._backends.backend import Backend
 from tidu._backends.stablehlo.functions import ENTRYWISE, apply_entrywise
 from tidu._backends.stablehlo.linear_algebra import LINEAR_ALGEBRA
@@ -76,7 +76,7 @@ def _work(graph: ArrayGraph, matches: Sequence[Any]) -> list[tuple[ArrayNode, An
     roots = {
         match.root: match
         for match in matches
-        if Backend.STABLEHLO.coverage(match.formula).admits(graph.types[match.results[0]].dtype)
+        if servers(Backend.STABLEHLO, match.formula, graph.types[match.results[0]].dtype)
     }
     needed, claimed, work = set(graph.outputs), set(), []
     for node in reversed(graph.nodes):
