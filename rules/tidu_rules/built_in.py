@@ -198,6 +198,16 @@ class SpecialFunction(Elementwise):
     """A ufunc of `scipy.special`, under its own name. A backend can tell one by its class, without importing SciPy."""
 
 
+def composite(
+    name: str, function: Callable[..., Any], inputs: Sample, *partials: Callable[..., Any] | None
+) -> Elementwise:
+    """An elementwise formula with slopes of its own, for where differentiating the formula would lose digits."""
+    primitive = Elementwise(name, inputs, impl=function)
+    primitive.def_lowering(function)
+    primitive.def_derivative(*partials)
+    return primitive
+
+
 def combiner(operation: Operation) -> Elementwise | None:
     """What merges the entries that meet in one entry of the result, if any do.
 

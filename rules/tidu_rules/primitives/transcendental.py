@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tidu_rules.built_in import Elementwise, sample
+from tidu_rules.built_in import Elementwise, composite, sample
+from tidu_rules.primitives.conversion import make_complex
 
 ANYWHERE, POSITIVE = sample((5,)), sample((5,), low=0.1)
 INSIDE_UNIT, PAIR = sample((5,), low=-0.7, high=0.7), sample((2, 3), (3,), kinds="f")
@@ -42,11 +43,23 @@ cos.def_derivative(lambda x: -np.sin(x))
 tan = Elementwise(np.tan, INSIDE_UNIT)
 tan.def_derivative(lambda x: 1 + np.square(np.tan(x)))
 
+
+def _root_of_sum(real: float, z: Any) -> Any:
+    """`sqrt(real + z)`. A complex sum would turn an imaginary -0 into +0, which is the other side of the cut."""
+    return np.sqrt(make_complex(real + z.real, z.imag) if z.dtype.kind == "c" else real + z)
+
+
+def _cos_of_arcsin(x: Any) -> Any:
+    return _root_of_sum(1, -x) * _root_of_sum(1, x) if x.dtype.kind == "c" else np.sqrt((1 - x) * (1 + x))
+
+
+cos_of_arcsin: Elementwise = composite("cos_of_arcsin", _cos_of_arcsin, INSIDE_UNIT, lambda x: -x / cos_of_arcsin(x))
+
 arcsin = Elementwise(np.arcsin, INSIDE_UNIT)
-arcsin._def_terms(lambda dx, x: dx / np.sqrt((1 - x) * (1 + x)))
+arcsin._def_terms(lambda dx, x: dx / cos_of_arcsin(x))
 
 arccos = Elementwise(np.arccos, INSIDE_UNIT)
-arccos._def_terms(lambda dx, x: dx / -np.sqrt((1 - x) * (1 + x)))
+arccos._def_terms(lambda dx, x: dx / -cos_of_arcsin(x))
 
 arctan = Elementwise(np.arctan, INSIDE_UNIT)
 arctan._def_terms(lambda dx, x: dx / (1 + np.square(x)))
@@ -75,11 +88,16 @@ def _tanh_slope(x: Any) -> Any:
 tanh_slope: Elementwise = Elementwise("tanh_slope", INSIDE_UNIT, impl=_tanh_slope)
 tanh_slope.def_derivative(lambda x: -2 * np.tanh(x) * tanh_slope(x))
 
+
+def _cosh_of_arcsinh(x: Any) -> Any:
+    return cos_of_arcsin(make_complex(-x.imag, x.real)) if x.dtype.kind == "c" else np.hypot(1, x)
+
+
 arcsinh = Elementwise(np.arcsinh, INSIDE_UNIT)
-arcsinh._def_terms(lambda dx, x: dx / (np.sqrt(1 + np.square(x)) if x.dtype.kind == "c" else np.hypot(1, x)))
+arcsinh._def_terms(lambda dx, x: dx / _cosh_of_arcsinh(x))
 
 arccosh = Elementwise(np.arccosh, sample((5,), low=1.2))
-arccosh._def_terms(lambda dx, x: dx / (np.sqrt(x - 1) * np.sqrt(x + 1)))
+arccosh._def_terms(lambda dx, x: dx / (_root_of_sum(-1, x) * _root_of_sum(1, x)))
 
 arctanh = Elementwise(np.arctanh, INSIDE_UNIT)
 arctanh._def_terms(lambda dx, x: dx / ((1 - x) * (1 + x)))
