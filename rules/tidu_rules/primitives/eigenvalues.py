@@ -11,12 +11,11 @@ from tidu_rules.primitives.linear_systems import inverse
 from tidu_rules.primitives.matrices import (
     adjoint_of,
     blaming_the_user,
-    conjugated,
     hermitian,
     sample_matrices,
     square_type,
 )
-from tidu_rules.primitives.spectral_ties import perturbed, phase_to_keep_real
+from tidu_rules.primitives.spectral_ties import perturbed, phase_to_keep_real, values_tangent
 from tidu_rules.types import ArrayType, real_dtype
 
 _REAL, _COMPLEX = sample_matrices(2, 3, 3), sample_matrices(3, 3, imaginary=True)
@@ -58,8 +57,8 @@ eigvalsh.def_leading_batch(eigvalsh)
 
 @eigvalsh.def_jvp
 def _(builder: Any, primals: Any, outputs: Any, tangents: Any, *, lower: bool) -> list[Any]:
-    _, v = eigh(primals[0], lower=lower)
-    return [np.sum(np.real(conjugated(v) * (hermitian(tangents[0], lower) @ v)), axis=-2)]
+    w, v = eigh(primals[0], lower=lower)
+    return [values_tangent(w, adjoint_of(v) @ (hermitian(tangents[0], lower) @ v))]
 
 
 def _eig_types(a: ArrayType) -> tuple[ArrayType, ArrayType]:

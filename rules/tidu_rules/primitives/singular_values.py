@@ -6,16 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from tidu_rules.built_in import BuiltIn, sample
+from tidu_rules.built_in import BuiltIn, composite, sample
 from tidu_rules.primitives.matrices import (
     adjoint_of,
     blaming_the_user,
-    conjugated,
     failure,
     sample_matrices,
     transposed,
 )
-from tidu_rules.primitives.spectral_ties import over_gaps, perturbed, phase_to_keep_real, reciprocal_above
+from tidu_rules.primitives.spectral_ties import (
+    curvature_guard,
+    is_closed,
+    over_gaps,
+    perturbed,
+    phase_to_keep_real,
+    reciprocal_above,
+    rounding_of,
+    values_tangent,
+)
 from tidu_rules.types import ArrayType, real_dtype
 
 NO_CONVERGENCE = "SVD did not converge"
@@ -59,7 +67,10 @@ def _(builder: Any, primals: Any, outputs: Any, tangents: Any, *, full: bool) ->
     moved_v = da @ v
     p = adjoint_of(u) @ moved_v
     ds, together = perturbed(s, 0.5 * (p + adjoint_of(p)))
-    _, apart = over_gaps(0.5 * (p - adjoint_of(p)), s[..., None, :] + s[..., :, None], s)
+    skew, sums = 0.5 * (p - adjoint_of(p)), s[..., None, :] + s[..., :, None]
+    both_zero = is_closed(sums, s)
+    ds = ds + curvature_guard(s, skew, both_zero)
+    _, apart = over_gaps(skew, sums, both_zero, s)
     du, dv = u @ (together + apart), v @ (together - apart)
     # On the longer side vectors also leave their span. One with a zero value has no derivative there.
     divisor = np.where(s == 0, np.nan, s)[..., None, :]
@@ -96,8 +107,20 @@ svdvals.def_leading_batch(svdvals)
 @svdvals.def_jvp
 def _(builder: Any, primals: Any, outputs: Any, tangents: Any) -> list[Any]:
     u, s, vh = svd(primals[0], full=False)
-    slopes = np.sum(np.real(conjugated(u) * (tangents[0] @ adjoint_of(vh))), axis=-2)
-    return [slopes * np.sign(s)]  # as `abs` has slope 0 at 0
+    p = adjoint_of(u) @ (tangents[0] @ adjoint_of(vh))
+    # A value that is mere rounding has a curvature only in a real square matrix. Otherwise that divides by the value.
+    is_simple = p.dtype.kind != "c" and p.shape == primals[0].shape
+    signs = sign_at_kink(s, s <= (0 if is_simple else rounding_of(s)))
+    return [values_tangent(s, p, signs)]
+
+
+def _sign_at_kink(x: Any, is_kink: Any) -> Any:
+    return np.broadcast_arrays(np.sign(x), is_kink)[0]
+
+
+# A singular value is like `abs`: at 0 its slope counts as 0, and it has no curvature.
+sign_at_kink = composite("sign_at_kink", _sign_at_kink, sample((3,), np.zeros(3, bool), low=0.5, kinds="f"))
+sign_at_kink._def_terms(lambda dx, x, is_kink: np.where(is_kink, dx * np.nan, 0), None)
 
 
 def _pinv(a: Any, cutoff: Any, *, truncates: bool) -> Any:

@@ -3,6 +3,7 @@
 Vectors with a tied value are any basis of their subspace, so they have no derivative, and none is given to their
 turning among themselves. That is right for a function of the values alone, of other vectors, or of the subspace alone.
 For any other function it would be silently wrong, so two primitives, which are otherwise zero, make the derivative NaN.
+A third does that for the second derivative of a function of the values.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from tidu_rules.built_in import BuiltIn, sample
+from tidu_rules.primitive import conform
 from tidu_rules.primitives.conversion import stop_gradient
 from tidu_rules.primitives.matrices import adjoint_of, conjugated, diagonal_of, on_diagonal, transposed
 from tidu_rules.types import ArrayType, real_dtype
@@ -48,8 +50,7 @@ def _guard_types(p: ArrayType, *rest: ArrayType, normal: bool) -> tuple[ArrayTyp
 
 
 def _guard(p: Any, closed: Any, weights: Any, *, normal: bool) -> tuple[Any, Any]:
-    tied = closed & ~on_diagonal(p)
-    alarm = np.where(tied & _is_noticeable(p, _largest(p)), p.dtype.type(np.nan), p.dtype.type(0))
+    alarm = np.where(closed & _is_noticeable(p, _largest(p)), p.dtype.type(np.nan), p.dtype.type(0))
     return np.zeros_like(p, weights.dtype, shape=p.shape[:-1]), alarm
 
 
@@ -115,14 +116,84 @@ def _(builder: Any, cotangents: Any, inputs: Any, *, normal: bool) -> list[Any]:
     return [None, alarm if isinstance(inputs[1], Linear) else None, None, None, None]
 
 
-def over_gaps(p: Any, gaps: Any, values: Any, normal: bool = True) -> tuple[Any, Any]:
+# The curvature of f(values) has a term `(f_i - f_j) / gap * p_ij * q_ij` for each pair of values, where `p` and `q`
+# are the two tangents of the matrix. At a tie that is 0 / 0, even where the slopes `f_i` are 0. In forward mode the
+# alarm of `tie_guard` stands for it. For reverse mode `tie_curvature` is added to the tangent of the values. It is 0,
+# and only its last two stages, which are transposes of its derivative in the values, give NaN.
+_TRANSPOSED_STAGE = {
+    "tangent": "cotangent",
+    "cotangent": "tangent",
+    "slope of tangent": "alarm",
+    "alarm": "slope of tangent",
+    "slope of cotangent": "alarm if moved",
+    "alarm if moved": "slope of cotangent",
+}
+
+
+def _curvature(x: Any, values: Any, closed: Any, *, stage: str) -> Any:
+    if not stage.startswith("alarm"):
+        return np.zeros_like(x)
+    alarm = closed if stage == "alarm" else closed & _is_noticeable(x, _largest(x))
+    return np.where(alarm, x.dtype.type(np.nan), x.dtype.type(0))
+
+
+class _Curvature(BuiltIn):
+    def _transpose_masked(self, builder: Any, cotangents: Any, masks: Any, inputs: Any, params: Any) -> Any:
+        closed = inputs[2].primal if masks[0] is None else inputs[2].primal & masks[0]
+        result = self(cotangents[0], inputs[1].primal, closed, stage=_TRANSPOSED_STAGE[params["stage"]])
+        return [result, None, None], [closed, None, None]
+
+    def _transpose(self, builder: Any, cotangents: Any, inputs: Any, params: Any) -> Any:
+        return self._transpose_masked(builder, cotangents, [None], inputs, params)[0]
+
+
+tie_curvature = _Curvature(
+    "tie_curvature", _curvature, lambda x, *rest, stage: x, [sample((2, 2), (2,), _NO_TIES[0], stage="tangent")]
+)
+tie_curvature.linear_in((0,))
+tie_curvature.def_lowering(_curvature)
+tie_curvature.def_leading_batch(tie_curvature)
+
+
+@tie_curvature.def_jvp
+def _(builder: Any, primals: Any, outputs: Any, tangents: Any, *, stage: str) -> list[Any]:
+    (x, values, closed), (dx, dvalues, _) = primals, tangents
+    terms = [] if dx is None else [tie_curvature(dx, values, closed, stage=stage)]
+    # A constant cotangent is that of a linear function, such as the nuclear norm, which lacks the term.
+    if dvalues is not None and (stage == "tangent" or (stage == "cotangent" and dx is not None)):
+        closed = closed & _is_noticeable(x, _largest(x)) if stage == "tangent" else closed
+        terms.append(tie_curvature(conform(dvalues[..., None], x), values, closed, stage=f"slope of {stage}"))
+    return [sum(terms[1:], terms[0]) if terms else None]
+
+
+def is_closed(gaps: Any, values: Any) -> Any:
+    return np.abs(gaps) <= rounding_of(values)[..., None]
+
+
+def _gaps(values: Any) -> tuple[Any, Any]:
+    """The differences between `values`, and which pairs are tied."""
+    gaps = values[..., None, :] - values[..., :, None]
+    return gaps, is_closed(gaps, values) & ~on_diagonal(gaps)
+
+
+def curvature_guard(values: Any, p: Any, closed: Any) -> Any:
+    """Zeros to add to the tangent of `values`, whose own derivative is NaN where `p` opens a `closed` gap."""
+    return conform(np.sum(tie_curvature(p, values, closed, stage="tangent"), axis=-1), values)
+
+
+def values_tangent(values: Any, p: Any, signs: Any = None) -> Any:
+    """`p` is the tangent of the matrix in the basis of its vectors."""
+    slopes = conform(diagonal_of(p), values)
+    return (slopes if signs is None else slopes * signs) + curvature_guard(values, p, _gaps(values)[1])
+
+
+def over_gaps(p: Any, gaps: Any, closed: Any, values: Any, normal: bool = True) -> tuple[Any, Any]:
     """Zeros to add to the tangent of `values`, and `p / gaps` where the `gaps` between them are more than rounding."""
-    least, sizes = rounding_of(values)[..., None], np.abs(values)
-    closed = np.abs(gaps) <= least
+    sizes = np.abs(values)
     proportion = (sizes[..., None, :] + sizes[..., :, None]) * _half_precision(p) + float(np.finfo(p.dtype).tiny)
     weights = stop_gradient(reciprocal_above(gaps, proportion))
     for_values, alarm = tie_guard(p, closed, weights, normal=normal)
-    return for_values, p * reciprocal_above(gaps, least) + alarm
+    return for_values, p * reciprocal_above(gaps, rounding_of(values)[..., None]) + alarm
 
 
 def perturbed(values: Any, p: Any, normal: bool = True) -> tuple[Any, Any]:
@@ -130,8 +201,8 @@ def perturbed(values: Any, p: Any, normal: bool = True) -> tuple[Any, Any]:
 
     `p` is the tangent of the matrix in the basis of its vectors. If that basis is `normal`, `p` is Hermitian.
     """
-    for_values, turning = over_gaps(p, values[..., None, :] - values[..., :, None], values, normal)
-    return (np.real(diagonal_of(p)) if normal else diagonal_of(p)) + for_values, turning
+    for_values, turning = over_gaps(p, *_gaps(values), values, normal)
+    return values_tangent(values, p) + for_values, turning
 
 
 def phase_to_keep_real(entries: Any, tangents: Any) -> Any:
