@@ -107,6 +107,19 @@ def test_a_nan_at_the_edge_of_an_image_reaches_only_what_depends_on_it(groups):
     check(GuardedMemory(np.random.default_rng(3)), *case, spoil=spoil)
 
 
+@pytest.mark.parametrize("dtype", [f32, f64])
+@pytest.mark.parametrize("place", [(0, 0, 0, 0), (3, 1, 1, 2), (-1, -1, -1, -1)])
+@pytest.mark.parametrize("weight", [np.inf, np.nan])
+def test_a_weight_that_is_not_finite_reaches_only_what_it_meets(dtype, place, weight):
+    def spoil(x, w, dy):
+        w[place] = weight
+
+    for stride, padding, dilation, groups in ((1, 1), same(0), (1, 1), 1), ((2, 3), same(1), (2, 1), 2):
+        case = layer((2, 6, 9, 11), 10, (3, 3), stride, padding, dilation, groups)
+        with np.errstate(invalid="ignore"):
+            check(GuardedMemory(np.random.default_rng(3)), *case, dtype, spoil=spoil)
+
+
 def test_the_bits_do_not_depend_on_the_number_of_threads():
     rng = np.random.default_rng(4)
     memory, (shapes, params) = GuardedMemory(rng), layer((5, 70, 7, 7), 70, (3, 3), padding=same(1))

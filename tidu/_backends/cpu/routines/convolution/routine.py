@@ -15,6 +15,7 @@ from typing import Any
 from tidu._backends.cpu.program import Word
 from tidu._backends.cpu.routines.convolution.correlation import Correlation, Phase, correlation_kernel
 from tidu._backends.cpu.routines.convolution.filter_gradient import FilterGradient, filter_gradient_kernel
+from tidu._backends.cpu.routines.convolution.nonfinite import InputGradient, nonfinite_weights_kernel
 from tidu._backends.cpu.routines.convolution.window import Layout, Tap, Window, lay_out, spare_zeros
 from tidu._backends.cpu.routines.matmul.arguments import Arguments
 from tidu._backends.cpu.routines.matmul.partial_sums import PartialSums, partial_sums_kernel
@@ -51,7 +52,14 @@ def convolve_input_gradient(request: Request) -> list[Task] | str:
     for tap in taps:
         reversed_tap = Tap(tap.weight, -(tap.row // down), -(tap.column // across))
         phases[tap.row % down, tap.column % across].append(reversed_tap)
-    return _correlate(request, phases, (1, 1), (down, across), (len(taps), channels * len(taps)))
+    tasks = _correlate(request, phases, (1, 1), (down, across), (len(taps), channels * len(taps)))
+    (dy, w), (dx,), groups = request.inputs, request.outputs, request.params["groups"]
+    (images, filters, *grid), addresses = _sizes(dy), (dy.address, w.address, dx.address)
+    plan = InputGradient(
+        *addresses, *(images, groups, filters // groups, channels, len(taps)), *grid, *dx.shape[2:], down, across
+    )
+    words = (*plan.words(), *[offset for tap in taps for offset in (tap.row, tap.column)])
+    return tasks and [*tasks, Task(nonfinite_weights_kernel(ELEMENTS[dx.dtype]), words)]
 
 
 def convolve_filter_gradient(request: Request) -> list[Task] | str:
