@@ -15,7 +15,7 @@ from tidu._backends.stablehlo.movement import row, take, with_row
 from tidu._backends.stablehlo.writer import NoCounterpart, Tensor, combiner, fold, pairs, select
 from tidu_rules.built_in import Elementwise, combiner_named
 from tidu_rules.primitive import Primitive
-from tidu_rules.primitives import arithmetic, reductions, sequences, transcendental
+from tidu_rules.primitives import arithmetic, logic, reductions, sequences, transcendental
 
 
 def _identity(combine: Elementwise, dtype: np.dtype[Any]) -> Any:
@@ -50,10 +50,24 @@ def reduce_window(
     )
 
 
+def first_extremum(x: Tensor, places: Tensor, axes: Sequence[int], largest: bool) -> Tensor:
+    """The least of `places` at which `x` is NaN, or else extreme. Each entry is read once."""
+
+    def better(a: Tensor, i: Tensor, b: Tensor, j: Tensor) -> list[Tensor]:
+        beats = apply_entrywise(logic.greater if largest else logic.less, a, b) | (a.equals(b) & (i < j))
+        wins = select(is_nan(a), ~is_nan(b) | (i < j), ~is_nan(b) & beats)
+        return [select(wins, a, b), select(wins, i, j)]
+
+    worst = _identity(arithmetic.maximum if largest else arithmetic.minimum, x.dtype)
+    starts = [x.full(worst, ()), places.full(x.type.size, ())]
+    shape = [n for axis, n in enumerate(x.shape) if axis not in axes]
+    region = x.writer.region([start.type for start in starts] * 2, better)
+    types = [start.type.with_shape(shape) for start in starts]
+    return x.writer.emit("reduce", [x, places, *starts], types, [region], dimensions=axes)[1]
+
+
 def _extremum_index(x: Tensor, *, axis: int, largest: bool) -> Tensor:
-    best = reduce(arithmetic.maximum if largest else arithmetic.minimum, x, axes=[axis])
-    is_best = x.equals(best.broadcast(x.shape, [i for i in range(x.ndim) if i != axis])) | is_nan(x)
-    return reduce(arithmetic.minimum, select(is_best, x.writer.iota(x.shape, axis), x.shape[axis]), axes=[axis])
+    return first_extremum(x, x.writer.iota(x.shape, axis), [axis], largest)
 
 
 def _in_order(step: Callable[..., Tensor], operands: Sequence[Tensor], axis: int, reverse: bool) -> Tensor:

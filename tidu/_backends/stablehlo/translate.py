@@ -14,6 +14,7 @@ from tidu._backends.stablehlo.functions import ENTRYWISE, apply_entrywise
 from tidu._backends.stablehlo.linear_algebra import LINEAR_ALGEBRA
 from tidu._backends.stablehlo.movement import MOVEMENT, row, with_row
 from tidu._backends.stablehlo.patterns import RAISED
+from tidu._backends.stablehlo.recomputation import pinned_values, with_winner
 from tidu._backends.stablehlo.sequences import SEQUENCES
 from tidu._backends.stablehlo.writer import INDEX, NoCounterpart, Tensor, Writer, entrywise, parameters_text, type_text
 from tidu._transforms.control.checkpoint import barrier
@@ -24,7 +25,7 @@ from tidu._transforms.control.with_size import with_size
 from tidu_rules.errors import Error, ShapeError
 from tidu_rules.operation import ArrayGraph, ArrayNode, Operation, graph_with_sizes
 from tidu_rules.primitive import Primitive
-from tidu_rules.primitives import gathers, sources
+from tidu_rules.primitives import gathers, logic, sources
 from tidu_rules.sizes import substitute
 from tidu_rules.types import ArrayType
 
@@ -91,7 +92,7 @@ def _work(graph: ArrayGraph, matches: Sequence[Any]) -> list[tuple[ArrayNode, An
 
 
 def _graph(writer: _GraphWriter, graph: ArrayGraph, path: Path, arguments: Sequence[Tensor]) -> list[Tensor]:
-    values, outer = dict(zip(graph.inputs, arguments)), writer.source
+    values, outer, pinned = dict(zip(graph.inputs, arguments)), writer.source, pinned_values(graph)
     for node, match in _work(graph, writer.matches[path]):
         writer.source = node.source or outer
         ids, operands = (
@@ -104,6 +105,9 @@ def _graph(writer: _GraphWriter, graph: ArrayGraph, path: Path, arguments: Seque
             raise Error(_why_untranslatable(node, operands), node.source or outer) from None
         if not match and node.operation.primitive in _RULES and (reason := refusal(Backend.STABLEHLO, graph, node)):
             raise Error(f"StableHLO may not compute {node.operation.name}: {reason}.", node.source or outer)
+        if node.operation.primitive is logic.equal:
+            results = [with_winner(graph, node, values, *results)]
+        results = results if pinned.isdisjoint(ids) else _barrier(writer, *results)
         values.update({id: x.reshape(graph.types[id].shape) for id, x in zip(ids, results, strict=True)})
     writer.source = outer
     return [values[id] for id in graph.outputs]
@@ -170,6 +174,10 @@ class _Body(NamedTuple):
         return _graph(self.writer, self.graph, self.path, arguments)
 
 
+def _barrier(writer: Writer, *operands: Tensor) -> list[Tensor]:
+    return writer.emit("optimization_barrier", operands, [x.type for x in operands])
+
+
 def _zeros(writer: Writer, type: ArrayType) -> Tensor:
     return writer.constant(0, type.dtype).broadcast(type.shape)
 
@@ -220,6 +228,6 @@ _WITH_WRITER: dict[Primitive, Callable[..., Sequence[Tensor]]] = {
     sources.constant: lambda writer, *, literal: [writer.constant(literal.value)],
     sources.iota: lambda writer, *, size: [writer.iota([size], 0)],
     sources.size_value: lambda writer, *, size: [writer.constant(size, INDEX)],
-    barrier: lambda writer, *xs: writer.emit("optimization_barrier", xs, [x.type for x in xs]),
+    barrier: _barrier,
 }
 _CONTROL: dict[Primitive, Callable[..., Sequence[Tensor]]] = {scan: _scan, while_loop: _while_loop, switch: _switch}

@@ -9,6 +9,8 @@ import tidu
 from tests.tidu._backends import fuzzing
 from tests.tidu._backends.models import MODELS, assert_same, assert_same_gradient
 from tests.tidu.programs import cases
+from tidu._backends.stablehlo import translate
+from tidu_rules.primitives import reductions
 
 jax = pytest.importorskip("jax", reason="running StableHLO needs the xla extra")
 XLA = tidu.Backend.STABLEHLO
@@ -55,6 +57,39 @@ def by_hand(x, scale, mean=None, variance=None):
 def test_patterns_are_raised_and_keep_their_digits(operation, function, arguments):
     assert f'"stablehlo.{operation}"' in exported(function, *arguments)
     assert_same(function, arguments, XLA, rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    "pick",
+    [
+        np.max,
+        lambda y: y.min(0).sum(),
+        lambda y: y.max(1).sum(),
+        lambda y: y.ravel()[y.argmax()],
+        lambda y: y.reshape(2, 2, 3, 2).max((1, 3)).sum(),
+    ],
+)
+def test_the_gradient_of_an_extremum_survives_a_backend_that_rounds_it_differently(pick, monkeypatch):
+    def rounding_up(rule):
+        return lambda *operands, **params: rule(*operands, **params) * (1 + 2**-52)
+
+    for primitive in (reductions.reduce_max, reductions.reduce_min):
+        monkeypatch.setitem(translate._RULES, primitive, rounding_up(translate._RULES[primitive]))
+    monkeypatch.setattr("tidu._backends.stablehlo.translate.RAISED", {})
+    gradient, arguments = tidu.grad(lambda x, s, b: pick(x * s + b)), (draw(size=(4, 6)), *draw(size=(2, 6)))
+    np.testing.assert_allclose(on_xla(gradient)(*arguments), gradient(*arguments))
+
+
+def test_a_value_that_is_compared_with_its_own_running_maximum_is_computed_once():
+    gradient = tidu.grad(lambda x, s: np.maximum.accumulate(x * s + 1).sum())
+    assert exported(gradient, np.ones(3), np.ones(3)).count("optimization_barrier") == 1
+    assert "optimization_barrier" not in exported(tidu.grad(lambda x: np.maximum(x * x - 1, 0).sum()), np.ones(3))
+
+
+def test_a_comparison_with_the_maximum_keeps_ties_and_nan():
+    x = np.array([[1.0, 3, 3], [1, np.nan, 2], [-np.inf] * 3])
+    for compare in (lambda y: y == y.max(1, keepdims=True), lambda y: y == y.max(1), lambda y: y.min(0) == y):
+        np.testing.assert_array_equal(on_xla(lambda x, compare=compare: compare(x + 1))(x), compare(x + 1))
 
 
 def test_the_exported_main_has_just_the_inputs_and_outputs_and_needs_no_jax(monkeypatch):
