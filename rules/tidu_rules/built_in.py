@@ -208,6 +208,23 @@ def composite(
     return primitive
 
 
+def where_rarely(condition: Any, rare: Callable[[], Any], usual: Any) -> Any:
+    """`where(condition, rare(), usual)`. On plain arrays `rare` runs only if it is needed."""
+    is_needless = type(condition) in (np.ndarray, np.bool_) and not condition.any()
+    return usual if is_needless else np.where(condition, rare(), usual)
+
+
+def in_double_precision(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a formula that has digits to spare only in float64. The result has the dtype of the first operand."""
+
+    @functools.wraps(function)
+    def widened(*operands: Any, **params: Any) -> Any:
+        wide = [x.astype(np.promote_types(x.dtype, np.float64)) for x in operands]
+        return function(*wide, **params).astype(operands[0].dtype)
+
+    return widened
+
+
 def combiner(operation: Operation) -> Elementwise | None:
     """What merges the entries that meet in one entry of the result, if any do.
 

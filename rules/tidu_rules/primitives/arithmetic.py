@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tidu_rules.built_in import Elementwise, sample
+from tidu_rules.built_in import Elementwise, composite, sample
 from tidu_rules.values import Linear
 
 ONE, TWO = sample((5,)), sample((2, 3), (3,))
@@ -72,13 +72,21 @@ power.def_derivative(
 )
 
 hypot = Elementwise(np.hypot, TWO_REAL)
-hypot.def_derivative(lambda a, b: _direction(a, np.hypot(a, b)), lambda a, b: _direction(b, np.hypot(a, b)))
+hypot.def_derivative(lambda a, b: hypot_slope(a, b), lambda a, b: hypot_slope(b, a))
 
 
 def _direction(part: Any, length: Any) -> Any:
     """`part / length`, and 0 at the origin."""
     return np.where(length == 0, 0, part / np.where(length == 0, 1, length))
 
+
+hypot_slope: Elementwise = composite(
+    "hypot_slope",
+    lambda a, b: _direction(a, np.hypot(a, b)),
+    TWO_REAL,
+    lambda a, b: _direction(np.square(hypot_slope(b, a)), np.hypot(a, b)),
+    lambda a, b: _direction(-hypot_slope(a, b) * hypot_slope(b, a), np.hypot(a, b)),
+)
 
 absolute = Elementwise(np.absolute, ONE, cost=1, harmless=True)
 absolute._def_terms(lambda dx, x: dx * np.conj(np.sign(x)))

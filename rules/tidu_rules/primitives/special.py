@@ -10,8 +10,10 @@ import numpy as np
 from scipy import special
 from scipy.special import _ufuncs
 
-from tidu_rules.built_in import Elementwise, Sample, SpecialFunction, sample
+from tidu_rules.built_in import Elementwise, Sample, SpecialFunction, composite, sample
 from tidu_rules.errors import MissingRuleError
+from tidu_rules.primitives.gamma_ratios import beta_slope, betaln_slope, binom_slope_in_k, binom_slope_in_n, poch_slope
+from tidu_rules.primitives.tails import dawsn_derivative, erfcx_derivative, scaled_bessel_slope
 from tidu_rules.primitives.transcendental import ERF_SLOPE_AT_ZERO, erf
 
 PRIMITIVES: dict[np.ufunc, Elementwise] = {special.erf: erf}
@@ -53,37 +55,13 @@ _define(special.erfc, _COMPLEX, lambda x: -ERF_SLOPE_AT_ZERO * np.exp(-np.square
 _define(special.erfi, _COMPLEX, lambda x: ERF_SLOPE_AT_ZERO * np.exp(np.square(x)))
 _define(special.erfcx, _COMPLEX, lambda x: erfcx_derivative(x, order=1))
 _define(special.wofz, sample((5,), low=-1.5, high=1.5, kinds="c"), lambda z: -1j * erfcx_derivative(-1j * z, order=1))
-_define(special.dawsn, _COMPLEX, lambda x: 1 - 2 * x * special.dawsn(x))
+_define(special.dawsn, _COMPLEX, lambda x: dawsn_derivative(x, order=1))
 _define(special.erfinv, _FRACTION, lambda y: np.exp(np.square(special.erfinv(y))) / ERF_SLOPE_AT_ZERO)
 _define(special.erfcinv, _FRACTION, lambda y: np.exp(np.square(special.erfcinv(y))) / -ERF_SLOPE_AT_ZERO)
 _define(special.ndtr, _COMPLEX, lambda x: np.exp(-0.5 * np.square(x)) / _ROOT_TWO_PI)
 _define(special.ndtri, _FRACTION, lambda p: np.exp(0.5 * np.square(special.ndtri(p))) * _ROOT_TWO_PI)
 _define(special.log_ndtr, _ANYWHERE, lambda x: log_ndtr_slope(x))
 _define(special.ndtri_exp, sample((5,), high=-0.3, kinds="f"), lambda y: 1 / log_ndtr_slope(special.ndtri_exp(y)))
-
-# From here on the recurrence for erfcx's derivatives cancels when run upwards, and converges when run downwards.
-_DOWNWARDS_FROM, _DOWNWARD_STEPS = 4.0, 24
-
-
-def _erfcx_derivative(x: Any, *, order: int) -> Any:
-    """By `f[n + 1] = 2 x f[n] + 2 n f[n - 1]`."""
-    value, far = special.erfcx(x), np.real(x) > _DOWNWARDS_FROM
-    small, large = np.where(far, 0, x), np.where(far, x, _DOWNWARDS_FROM)
-    previous, upwards = value, 2 * small * value - ERF_SLOPE_AT_ZERO
-    for n in range(1, order):
-        previous, upwards = upwards, 2 * small * upwards + 2 * n * previous
-    ratio, downwards = 0, value
-    for n in range(order + _DOWNWARD_STEPS, 0, -1):
-        ratio = 2 * n / (ratio - 2 * large)
-        downwards = downwards * ratio if n <= order else downwards
-    return np.where(far, downwards, upwards)
-
-
-erfcx_derivative: Elementwise = Elementwise(
-    "erfcx_derivative", sample((5,), low=-1, high=8, kinds="f", order=2), impl=_erfcx_derivative
-)
-erfcx_derivative.def_derivative(lambda x, *, order: erfcx_derivative(x, order=order + 1))
-erfcx_derivative.def_lowering(_erfcx_derivative)
 
 
 def _log_ndtr_slope(x: Any) -> Any:
@@ -97,9 +75,7 @@ def _log_ndtr_curvature(x: Any) -> Any:
     return slope * np.where(left, slope * bend, -np.where(x == np.inf, 0, x + slope))
 
 
-log_ndtr_slope: Elementwise = Elementwise("log_ndtr_slope", _ANYWHERE, impl=_log_ndtr_slope)
-log_ndtr_slope.def_derivative(_log_ndtr_curvature)
-log_ndtr_slope.def_lowering(_log_ndtr_slope)
+log_ndtr_slope: Elementwise = composite("log_ndtr_slope", _log_ndtr_slope, _ANYWHERE, _log_ndtr_curvature)
 
 
 # Gamma and beta functions, and the distributions that come from them
@@ -117,10 +93,6 @@ def _rgamma_slope(x: Any) -> Any:
     left, right = np.where(reflects, x, 0), np.where(reflects, 1, x)
     reflected = np.cos(np.pi * left) - np.sin(np.pi * left) * special.psi(1 - left) / np.pi
     return np.where(reflects, special.gamma(1 - left) * reflected, -special.rgamma(right) * special.psi(right))
-
-
-def _betaln_slope(a: Any, b: Any) -> Any:
-    return special.psi(a) - special.psi(a + b)
 
 
 def _gamma_density(a: Any, x: Any) -> Any:
@@ -147,25 +119,10 @@ _define(special.gammasgn, _POSITIVE, None)
 _define(special.psi, _POSITIVE, _trigamma)
 _define(_ufuncs._zeta, _with_parameters(1), "x", lambda s, q: -s * special.zeta(s + 1, q))
 _define(_ufuncs._riemann_zeta, sample(np.arange(2, 5), kinds="f"), "x")
-_define(special.betaln, _TWO_POSITIVE, _betaln_slope, lambda a, b: _betaln_slope(b, a))
-_define(
-    special.beta,
-    _TWO_POSITIVE,
-    lambda a, b: special.beta(a, b) * _betaln_slope(a, b),
-    lambda a, b: special.beta(a, b) * _betaln_slope(b, a),
-)
-_define(
-    special.poch,
-    _TWO_POSITIVE,
-    lambda z, m: special.poch(z, m) * -_betaln_slope(z, m),
-    lambda z, m: special.poch(z, m) * special.psi(z + m),
-)
-_define(
-    special.binom,
-    _TWO_POSITIVE,
-    lambda n, k: special.binom(n, k) * (special.psi(n + 1) - special.psi(n - k + 1)),
-    lambda n, k: special.binom(n, k) * (special.psi(n - k + 1) - special.psi(k + 1)),
-)
+_define(special.betaln, _TWO_POSITIVE, betaln_slope, lambda a, b: betaln_slope(b, a))
+_define(special.beta, _TWO_POSITIVE, beta_slope, lambda a, b: beta_slope(b, a))
+_define(special.poch, _TWO_POSITIVE, poch_slope, lambda z, m: special.poch(z, m) * special.psi(z + m))
+_define(special.binom, _TWO_POSITIVE, binom_slope_in_n, binom_slope_in_k)
 _define(special.gammainc, _with_parameters(1), "a", _gamma_density)
 _define(special.gammaincc, _with_parameters(1), "a", lambda a, x: -_gamma_density(a, x))
 _define(
@@ -201,9 +158,32 @@ weighted_reciprocal._def_terms(
 weighted_reciprocal.def_lowering(_weighted_reciprocal)
 
 
-def _boxcox_bend(logarithm: Any, power: Any) -> Any:
-    return np.square(logarithm) * special.hyp1f1(2.0, 3.0, power * logarithm) / 2
+def _boxcox_bend(logarithm: Any, power: Any, *, order: int) -> Any:
+    return logarithm ** (order + 1) * special.hyp1f1(order + 1.0, order + 2.0, power * logarithm) / (order + 1)
 
+
+# The derivative in the power, which is the integral of `t ** order * exp(power * t)` up to the logarithm.
+boxcox_bend: Elementwise = composite(
+    "boxcox_bend",
+    _boxcox_bend,
+    sample((2, 3), (3,), low=-1, high=1, kinds="f", order=1),
+    lambda logarithm, power, *, order: logarithm**order * np.exp(power * logarithm),
+    lambda logarithm, power, *, order: boxcox_bend(logarithm, power, order=order + 1),
+)
+
+
+def _boxcox1p_slope(x: Any, power: Any) -> Any:
+    is_small = np.abs(x) < 0.5
+    return np.where(is_small, np.exp((power - 1) * np.log1p(np.where(is_small, x, 0))), (1 + x) ** (power - 1))
+
+
+pseudo_huber_slope = composite(
+    "pseudo_huber_slope",
+    lambda delta, r: r * delta / np.hypot(delta, r),
+    _TWO_POSITIVE,
+    lambda delta, r: (r / np.hypot(delta, r)) ** 3,
+    lambda delta, r: (delta / np.hypot(delta, r)) ** 3,
+)
 
 _define(special.logit, _FRACTION, lambda p: 1 / (p * (1 - p)))
 _define(special.log_expit, _ANYWHERE, lambda x: special.expit(-x))
@@ -224,10 +204,10 @@ _define(
     special.pseudo_huber,
     _TWO_POSITIVE,
     lambda delta, r: np.square(r * r / (np.hypot(delta, r) + delta)) / np.hypot(delta, r),
-    lambda delta, r: r * delta / np.hypot(delta, r),
+    pseudo_huber_slope,
 )
-_define(special.boxcox, _TWO_POSITIVE, lambda x, p: x ** (p - 1), lambda x, p: _boxcox_bend(np.log(x), p))
-_define(special.boxcox1p, _TWO_POSITIVE, lambda x, p: (1 + x) ** (p - 1), lambda x, p: _boxcox_bend(np.log1p(x), p))
+_define(special.boxcox, _TWO_POSITIVE, lambda x, p: x ** (p - 1), lambda x, p: boxcox_bend(np.log(x), p, order=1))
+_define(special.boxcox1p, _TWO_POSITIVE, _boxcox1p_slope, lambda x, p: boxcox_bend(np.log1p(x), p, order=1))
 
 
 # Bessel functions. The recurrences in the order never divide by x, so they hold at 0.
@@ -252,25 +232,31 @@ _define(special.i0, _ANYWHERE, special.i1)
 _define(special.i1, _ANYWHERE, lambda x: (special.i0(x) + special.iv(2.0, x)) / 2)
 _define(special.k0, _POSITIVE, lambda x: -special.k1(x))
 _define(special.k1, _POSITIVE, lambda x: -special.k0(x) - special.k1(x) / x)
-_define(special.i0e, _ANYWHERE, lambda x: special.i1e(x) - np.sign(x) * special.i0e(x))
-_define(special.i1e, _ANYWHERE, lambda x: (special.i0e(x) + special.ive(2.0, x)) / 2 - np.sign(x) * special.i1e(x))
-_define(special.k0e, _POSITIVE, lambda x: special.k0e(x) - special.k1e(x))
-_define(special.k1e, _POSITIVE, lambda x: special.k1e(x) * (1 - 1 / x) - special.k0e(x))
-_define(
-    special.kve,
-    _with_parameters(1),
-    "its order",
-    lambda v, x: special.kve(v, x) - (special.kve(v - 1, x) + special.kve(v + 1, x)) / 2,
-)
+
+
+def _scaled(ufunc: np.ufunc, inputs: Sample, kind: str, v: float, near: Callable[[Any], Any]) -> None:
+    _define(ufunc, inputs, lambda x: scaled_bessel_slope(kind, v, x, near(x)))
 
 
 def _ive_slope(v: Any, x: Any) -> Any:
     if x.dtype.kind == "c":
         raise MissingRuleError("ive has no complex derivative, since its scale is exp(-abs(z.real)). Use iv.")
-    return (special.ive(v - 1, x) + special.ive(v + 1, x)) / 2 - np.sign(x) * special.ive(v, x)
+    near = (special.ive(v - 1, x) + special.ive(v + 1, x)) / 2 - np.sign(x) * special.ive(v, x)
+    return scaled_bessel_slope("i", v, x, near)
 
 
+def _kve_slope(v: Any, x: Any) -> Any:
+    return scaled_bessel_slope("k", v, x, special.kve(v, x) - (special.kve(v - 1, x) + special.kve(v + 1, x)) / 2)
+
+
+_scaled(special.i0e, _ANYWHERE, "i", 0.0, lambda x: special.i1e(x) - np.sign(x) * special.i0e(x))
+_scaled(
+    special.i1e, _ANYWHERE, "i", 1.0, lambda x: (special.i0e(x) + special.ive(2.0, x)) / 2 - np.sign(x) * special.i1e(x)
+)
+_scaled(special.k0e, _POSITIVE, "k", 0.0, lambda x: special.k0e(x) - special.k1e(x))
+_scaled(special.k1e, _POSITIVE, "k", 1.0, lambda x: special.k1e(x) * (1 - 1 / x) - special.k0e(x))
 _define(special.ive, _with_parameters(1), "its order", _ive_slope)
+_define(special.kve, _with_parameters(1), "its order", _kve_slope)
 
 
 # Exponential integrals, hypergeometric functions and their kin
@@ -286,7 +272,16 @@ _define(
     *"abc",
     lambda a, b, c, x: a * b / c * special.hyp2f1(a + 1, b + 1, c + 1, x),
 )
-_define(special.ellipk, _FRACTION, lambda m: np.pi / 8 * special.hyp2f1(1.5, 1.5, 2.0, m))
+
+
+def _ellipk_slope(m: Any) -> Any:
+    """The closed form cancels near 0, and SciPy's `hyp2f1` is infinite far to the left."""
+    left = np.where(m < -1, m, -1)
+    closed = (special.ellipe(left) / (1 - left) - special.ellipk(left)) / (2 * left)
+    return np.where(m < -1, closed, np.pi / 8 * special.hyp2f1(1.5, 1.5, 2.0, m))
+
+
+_define(special.ellipk, _FRACTION, _ellipk_slope)
 _define(special.ellipe, _FRACTION, lambda m: -np.pi / 8 * special.hyp2f1(0.5, 1.5, 2.0, m))
 
 

@@ -41,7 +41,7 @@ cos = Elementwise(np.cos, ANYWHERE, harmless=True)
 cos.def_derivative(lambda x: -np.sin(x))
 
 tan = Elementwise(np.tan, INSIDE_UNIT)
-tan.def_derivative(lambda x: 1 + np.square(np.tan(x)))
+tan.def_derivative(lambda x: tanh_slope(1j * x) if x.dtype.kind == "c" else 1 + np.square(np.tan(x)))
 
 
 def _root_of_sum(real: float, z: Any) -> Any:
@@ -96,11 +96,20 @@ def _cosh_of_arcsinh(x: Any) -> Any:
 arcsinh = Elementwise(np.arcsinh, INSIDE_UNIT)
 arcsinh._def_terms(lambda dx, x: dx / _cosh_of_arcsinh(x))
 
+sinh_of_arccosh: Elementwise = composite(
+    "sinh_of_arccosh",
+    lambda x: _root_of_sum(-1, x) * _root_of_sum(1, x),
+    sample((5,), low=1.2),
+    lambda x: x / sinh_of_arccosh(x),
+)
+
 arccosh = Elementwise(np.arccosh, sample((5,), low=1.2))
-arccosh._def_terms(lambda dx, x: dx / (_root_of_sum(-1, x) * _root_of_sum(1, x)))
+arccosh._def_terms(lambda dx, x: dx / sinh_of_arccosh(x))
+
+one_minus_square = composite("one_minus_square", lambda x: (1 - x) * (1 + x), INSIDE_UNIT, lambda x: -2 * x)
 
 arctanh = Elementwise(np.arctanh, INSIDE_UNIT)
-arctanh._def_terms(lambda dx, x: dx / ((1 - x) * (1 + x)))
+arctanh._def_terms(lambda dx, x: dx / one_minus_square(x))
 
 
 def _erf(x: Any) -> Any:
