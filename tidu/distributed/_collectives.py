@@ -12,6 +12,7 @@ from tidu import tree
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.record.boundary import as_result, value_of
 from tidu.ad._anchors import anchored
+from tidu.distributed._agreement import require_agreement
 from tidu.distributed._ranks import Ranks, mpi
 from tidu_rules.builder import apply
 from tidu_rules.errors import ShapeError, TraceError
@@ -37,6 +38,8 @@ class _Collective(Primitive):
 
         def impl(x: Any, **params: Any) -> np.ndarray:
             result = infer(ArrayType(x.shape, x.dtype), **params)
+            options = "".join(f", {key}={value}" for key, value in sorted(params.items()) if key != "ranks")
+            require_agreement(params["ranks"].comm, f"{name}({ArrayType(x.shape, x.dtype)}{options})")
             wire = np.dtype(np.float32) if x.dtype == np.float16 else x.dtype  # MPI has no half precision
             received = np.empty(result.shape, wire)
             communicate(np.ascontiguousarray(x, wire).reshape(-1), received.reshape(-1), **params)

@@ -40,11 +40,11 @@ def data_parallel(
         if reduction == "sum":
             total = all_reduce(vector, comm)
         else:
-            count = _length((shard, keywords), vector.dtype)
+            count = _length((shard, keywords), np.promote_types(vector.dtype, np.float32))  # float16 would overflow
             # The mean over an empty shard is NaN, and has no weight.
             weighted = np.concatenate([np.where(count == 0, 0, count * vector), np.reshape(count, (1,))])
             sums = all_reduce(weighted, comm)
-            total = sums[:-1] / sums[-1]
+            total = (sums[:-1] / sums[-1]).astype(vector.dtype)
         value, gradient = unravel(total)
         return ((value, aux) if has_aux else value), gradient
 

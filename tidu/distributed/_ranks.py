@@ -44,18 +44,27 @@ class Ranks:
         return f"<rank {self.rank} of {self.size}>"
 
 
+def has_other_ranks() -> bool:
+    module = mpi()
+    return bool(module.Is_initialized() and not module.Is_finalized() and module.COMM_WORLD.Get_size() > 1)
+
+
+def end_job(what_happened: str) -> None:
+    world = mpi().COMM_WORLD
+    sys.stdout.flush()
+    print(f"Rank {world.Get_rank()} {what_happened}, so tidu ends the job.", file=sys.stderr, flush=True)
+    time.sleep(_SECONDS_TO_FORWARD_OUTPUT)
+    world.Abort(1)
+
+
 def end_job_on_uncaught_exception() -> None:
     """Without this, a rank that fails waits at exit for the others, which wait for it in a collective."""
     report = sys.excepthook
 
     def report_and_abort(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
         report(kind, error, traceback)
-        module = mpi()
-        if module.Is_initialized() and not module.Is_finalized() and module.COMM_WORLD.Get_size() > 1:
-            sys.stdout.flush()
-            print(f"Rank {module.COMM_WORLD.Get_rank()} failed, so tidu ends the job.", file=sys.stderr, flush=True)
-            time.sleep(_SECONDS_TO_FORWARD_OUTPUT)
-            module.COMM_WORLD.Abort(1)
+        if has_other_ranks():
+            end_job("failed")
 
     sys.excepthook = report_and_abort
 

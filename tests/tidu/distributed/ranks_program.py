@@ -1,9 +1,11 @@
 """Run by every rank of a job. Each check compares this rank's share with what one process computes."""
 
 import functools
+import re
 import sys
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 
 import tidu
@@ -149,6 +151,39 @@ def other_communicators_dtypes_and_trees_work(comm, rows):
     assert_allclose(distributed.all_reduce(rows.T), comm.size * rows.T)
 
 
+@check
+def a_mean_in_half_precision_does_not_overflow(comm, rows):
+    step = distributed.data_parallel(lambda w, x: w * np.mean(x), "mean")
+    for function in (step, tidu.jit(step)):
+        value, gradient = function(np.float16(2), np.full(70_000, 100 + 2 * comm.rank, np.float16))
+        assert (value, gradient, gradient.dtype) == (2 * (99 + comm.size), 99 + comm.size, np.float16)
+
+
+@check
+def every_rank_is_told_when_the_calls_differ(comm, rows):
+    is_last = comm.rank == comm.size - 1
+    calls = {
+        "int64": lambda: distributed.all_reduce(0 if is_last else 1.5),
+        "float32": lambda: tidu.jit(distributed.all_gather)(np.ones(2, np.float32 if is_last else float)),
+        "float64[3]": lambda: distributed.shift(np.ones(3 if is_last else 2)),
+        "root=1": lambda: distributed.broadcast(1.0, root=int(is_last)),
+        "all_gather": lambda: (distributed.all_gather if is_last else distributed.all_reduce)(1.0),
+    }
+    for difference, call in calls.items():
+        with pytest.raises(tidu.ShapeError, match=f"rank {comm.size - 1} calls .*{re.escape(difference)}"):
+            call()
+
+
+def exit_on_the_last_rank(comm, how):
+    if how == "exit from a part":
+        comm = comm.Dup()
+    if how != "exit at once":
+        distributed.all_reduce(1.0, comm)
+    if comm.rank == comm.size - 1:
+        sys.exit(3 if how == "exit at once" else 0)
+    distributed.all_reduce(1.0, comm)
+
+
 def fail_on_the_last_rank(comm):
     def loss(w):
         if comm.rank == comm.size - 1:
@@ -161,12 +196,16 @@ def fail_on_the_last_rank(comm):
 if __name__ == "__main__":
     if sys.argv[1:] == ["fail at once"]:
         raise ValueError("this shard is corrupt")
-    from mpi4py.MPI import COMM_WORLD
+    from mpi4py.MPI import COMM_WORLD, Finalize
 
     if sys.argv[1:] == ["fail"]:
         fail_on_the_last_rank(COMM_WORLD)
+    if sys.argv[1:] and sys.argv[1].startswith("exit"):
+        exit_on_the_last_rank(COMM_WORLD, sys.argv[1])
     for function in CHECKS:
         function(COMM_WORLD, np.random.default_rng(0).normal(size=(COMM_WORLD.size, 4)))
         COMM_WORLD.Barrier()
         if COMM_WORLD.rank == 0:
             print("passed", function.__name__, flush=True)
+    if COMM_WORLD.rank == 1:  # the others leave it to their exit
+        Finalize()

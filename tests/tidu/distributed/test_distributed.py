@@ -42,6 +42,14 @@ def test_an_exception_on_one_rank_ends_the_job_with_its_message(when):
     assert "TIMED OUT" not in job.stdout + job.stderr
 
 
+@needs_mpi
+@pytest.mark.parametrize("how", ["exit at once", "exit from a part"])
+def test_an_exit_on_one_rank_ends_the_job_with_a_message(how):
+    job = launch(2, how)
+    assert job.returncode != 0
+    assert "Rank 1 exited while others wait" in job.stderr
+
+
 def test_without_mpi4py_the_error_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "mpi4py.MPI", None)
     with pytest.raises(ImportError, match=r'pip install "\.\[mpi\]"'):
