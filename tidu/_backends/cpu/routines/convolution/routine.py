@@ -54,9 +54,10 @@ def convolve_input_gradient(request: Request) -> list[Task] | str:
         phases[tap.row % down, tap.column % across].append(reversed_tap)
     tasks = _correlate(request, phases, (1, 1), (down, across), (len(taps), channels * len(taps)))
     (dy, w), (dx,), groups = request.inputs, request.outputs, request.params["groups"]
-    (images, filters, *grid), addresses = _sizes(dy), (dy.address, w.address, dx.address)
+    (images, filters, rows, columns), (_, _, height, width) = _sizes(dy), _sizes(dx)
     plan = InputGradient(
-        *addresses, *(images, groups, filters // groups, channels, len(taps)), *grid, *dx.shape[2:], down, across
+        *(dy.address, w.address, dx.address, images, groups, filters // groups, channels, len(taps)),
+        *(rows, columns, height, width, down, across),
     )
     words = (*plan.words(), *[offset for tap in taps for offset in (tap.row, tap.column)])
     return tasks and [*tasks, Task(nonfinite_weights_kernel(ELEMENTS[dx.dtype]), words)]
