@@ -54,6 +54,23 @@ def test_a_forked_child_runs_and_compiles():
     assert process.exitcode == 0
 
 
+def test_a_child_forked_while_another_thread_traces_collects_garbage():
+    assert run_script("""
+        import gc, os, threading, tidu
+        tracing, forked = threading.Event(), threading.Event()
+        def f(x):
+            tracing.set()
+            forked.wait()
+            return x
+        threading.Thread(target=tidu.jit(f), args=(1.0,)).start()
+        tracing.wait()
+        if (child := os.fork()) == 0:
+            os._exit(gc.isenabled())
+        print(gc.isenabled(), os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+        forked.set()
+    """) == ["False", "1"]
+
+
 def test_ctrl_c_stops_a_loop_that_never_ends():
     assert run_script("""
         import os, signal, threading, tidu

@@ -13,9 +13,9 @@ import weakref
 from collections.abc import Iterable, Sequence
 
 import llvmlite.binding as llvm
-from llvmlite.binding import ffi
 
 from tidu._backends.cpu.llvm import disk_cache
+from tidu._backends.cpu.llvm.interrupts import LLVM_LOCK, interrupts_deferred, release_abandoned_lock
 from tidu._backends.cpu.llvm.kernel import Kernel
 from tidu._backends.cpu.llvm.object_code import ObjectFile, compile_modules, compile_object, new_machine
 from tidu._backends.cpu.llvm.target import Target
@@ -36,12 +36,13 @@ _LOCK = threading.RLock()
 
 # A fork waits until no thread is inside LLVM, so that the child inherits no lock whose holder is gone. The hooks that
 # come before a fork run in the reverse of this order.
-for _lock in (ffi.lib._lock._lock, _LOCK):
+for _lock in (LLVM_LOCK, _LOCK):
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def load(kernels: Sequence[Kernel], target: Target) -> list[LoadedKernel]:
     """The code of each kernel. Ask for all of a plan's at once: those that are missing compile together."""
+    release_abandoned_lock()
     with _LOCK:
         found = {kernel.key: code for kernel in kernels if (code := _LOADED.get((kernel.key, target)))}
         if missing := {disk_cache.symbol_for(k.key, target): k for k in kernels if k.key not in found}:
@@ -68,6 +69,7 @@ def _obtain(kernels: dict[str, Kernel], target: Target) -> dict[str, LoadedKerne
     return loaded
 
 
+@interrupts_deferred()
 def _link(compiled: ObjectFile, symbols: Iterable[str], target: Target) -> dict[str, LoadedKernel]:
     """An engine is the unit in which LLVM frees code, so each file has its own. It compiles nothing."""
     _process()
@@ -81,7 +83,10 @@ def _link(compiled: ObjectFile, symbols: Iterable[str], target: Target) -> dict[
 
 
 def _is_known(symbol: str) -> bool:
-    return hasattr(_process(), symbol) or llvm.address_of_symbol(symbol) is not None
+    if hasattr(_process(), symbol):
+        return True
+    with interrupts_deferred():
+        return llvm.address_of_symbol(symbol) is not None
 
 
 @functools.cache

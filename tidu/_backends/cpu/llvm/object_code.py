@@ -16,6 +16,7 @@ import llvmlite.binding as llvm
 from llvmlite.binding import ffi
 
 from tidu._backends.cpu.llvm.builder import Module
+from tidu._backends.cpu.llvm.interrupts import interrupts_deferred
 from tidu._backends.cpu.llvm.target import Target
 from tidu._backends.threads import thread_count
 
@@ -44,6 +45,7 @@ class _Source(NamedTuple):
     definitions: str
 
 
+@interrupts_deferred()
 def compile_object(text: str, target: Target) -> bytes:
     """The object file for a module of IR. The generators vectorise, so the one pass is to promote variables.
 
@@ -94,6 +96,7 @@ def new_machine(target: Target) -> llvm.TargetMachine:
 
 
 @functools.cache
+@interrupts_deferred()
 def _initialise(triple: str) -> None:
     if triple == llvm.get_process_triple():
         llvm.initialize_native_target()

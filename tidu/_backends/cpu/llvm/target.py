@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import llvmlite.binding as llvm
 
+from tidu._backends.cpu.llvm.interrupts import interrupts_deferred
+
 
 @dataclass(frozen=True)
 class Target:
@@ -21,6 +23,7 @@ class Target:
 
 
 @functools.cache
+@interrupts_deferred()
 def host_target() -> Target:
     triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features()
     arm = triple.startswith(("aarch64", "arm64"))

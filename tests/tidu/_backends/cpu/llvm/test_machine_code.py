@@ -216,3 +216,43 @@ def test_a_child_forked_while_another_thread_compiles_can_compile(folder):
         print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
     """
     assert run_python(code) == ["14"]
+
+
+def test_ctrl_c_anywhere_in_llvmlite_is_raised_and_leaves_its_lock_free(folder):
+    code = """
+        import gc, itertools, signal, sys
+        from tidu._backends.cpu.llvm.interrupts import LLVM_LOCK
+        from tidu._backends.cpu.llvm.machine_code import load
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        gc.disable()  # Python itself ignores what a destructor raises
+        target, kept, stopped = host_target(), [], 0
+        for moment in itertools.count(0, 7):
+            events = itertools.count()
+            def interrupt(frame, event, argument):
+                if frame.f_globals["__name__"].startswith("llvmlite") and next(events) == moment:
+                    signal.raise_signal(signal.SIGINT)
+            try:
+                sys.setprofile(interrupt)
+                kept.append(load([Kernel(f"test.{moment}", lambda f, target: f.finish(0))], target))
+                break
+            except KeyboardInterrupt:
+                stopped += 1
+            finally:
+                sys.setprofile(None)
+            assert not LLVM_LOCK._is_owned()
+        print(stopped > 20, next(events) <= moment, signal.getsignal(signal.SIGINT) is signal.default_int_handler)
+    """
+    assert run_python(code) == ["True"] * 3
+
+
+def test_a_lock_that_an_interrupt_left_held_does_not_stop_the_next_compile(folder):
+    code = """
+        import threading
+        from tidu._backends.cpu.llvm.interrupts import LLVM_LOCK
+        LLVM_LOCK.acquire()
+        twice_in_parallel(2)
+        other = threading.Thread(target=lambda: print(LLVM_LOCK.acquire(blocking=False), LLVM_LOCK.release()))
+        other.start()
+        other.join()
+    """
+    assert run_python(code) == ["True", "None"]
