@@ -13,7 +13,7 @@ from scipy.special import _ufuncs
 from tidu._backends.stablehlo.arithmetic import ARITHMETIC, Table, absolute, is_nan, plain
 from tidu._backends.stablehlo.writer import NoCounterpart, Tensor, any_of, entrywise, select
 from tidu_rules.built_in import Elementwise
-from tidu_rules.primitives import arithmetic, conversion, digits, transcendental
+from tidu_rules.primitives import arithmetic, conversion, digits, logic, transcendental
 from tidu_rules.primitives.special import PRIMITIVES as SCIPY
 
 _exp, _log, _log1p, _sqrt = plain("exponential"), plain("log"), plain("log_plus_one"), plain("sqrt")
@@ -30,6 +30,22 @@ def _logarithm(base: int) -> dict[str, Callable[..., Tensor]]:
         return select(entrywise("power", base, whole).equals(x), whole, result)
 
     return {"f": exact_at_powers, "c": lambda z: _log(z) / math.log(base)}
+
+
+def _with_cut(name: str, is_upright: bool = False) -> dict[str, Callable[..., Tensor]]:
+    """XLA takes a zero as positive on a branch cut, so the other side is its mirror image. Most cuts are level."""
+
+    def mirror(z: Tensor) -> Tensor:
+        conjugate = apply_entrywise(conversion.conjugate, z)
+        return -conjugate if is_upright else conjugate
+
+    def on_either_side(z: Tensor) -> Tensor:
+        across = apply_entrywise(conversion.real if is_upright else conversion.imag, z)
+        is_behind = apply_entrywise(logic.signbit, across)
+        result = entrywise(name, select(is_behind, mirror(z), z))
+        return select(is_behind, mirror(result), result)
+
+    return {"f": plain(name), "c": on_either_side}
 
 
 def _bell(x: Tensor) -> Tensor:
@@ -110,7 +126,7 @@ def _huber(delta: Tensor, r: Tensor) -> Tensor:
 
 
 _FUNCTIONS: Table = {
-    arithmetic.sqrt: {"fc": _sqrt},
+    arithmetic.sqrt: _with_cut("sqrt"),
     arithmetic.cbrt: {"f": plain("cbrt")},
     transcendental.exp: {"fc": _exp},
     transcendental.exp2: {"f": lambda x: entrywise("power", 2, x), "c": lambda z: _exp(z * math.log(2))},
@@ -122,16 +138,16 @@ _FUNCTIONS: Table = {
     transcendental.sin: {"fc": plain("sine")},
     transcendental.cos: {"fc": plain("cosine")},
     transcendental.tan: {"fc": plain("tan")},
-    transcendental.arcsin: {"fc": plain("chlo.asin")},
-    transcendental.arccos: {"fc": plain("chlo.acos")},
+    transcendental.arcsin: _with_cut("chlo.asin"),
+    transcendental.arccos: _with_cut("chlo.acos"),
     transcendental.arctan: {"fc": plain("chlo.atan")},
     transcendental.arctan2: {"f": plain("atan2")},
     transcendental.sinh: {"fc": plain("chlo.sinh")},
     transcendental.cosh: {"fc": plain("chlo.cosh")},
     transcendental.tanh: {"fc": plain("tanh")},
     transcendental.tanh_slope: {"f": lambda x: 4 * _bell(x + x), "c": _complex_tanh_slope},
-    transcendental.arcsinh: {"fc": plain("chlo.asinh")},
-    transcendental.arccosh: {"fc": plain("chlo.acosh")},
+    transcendental.arcsinh: _with_cut("chlo.asinh", is_upright=True),
+    transcendental.arccosh: _with_cut("chlo.acosh"),
     transcendental.arctanh: {"fc": plain("chlo.atanh")},
     transcendental.expit: {"f": lambda x: 1 / (1 + _exp(-x))},
     transcendental.expit_slope: {"f": _bell},

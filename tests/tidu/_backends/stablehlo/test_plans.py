@@ -92,6 +92,14 @@ def test_a_comparison_with_the_maximum_keeps_ties_and_nan():
         np.testing.assert_array_equal(on_xla(lambda x, compare=compare: compare(x + 1))(x), compare(x + 1))
 
 
+def test_values_and_slopes_are_on_numpys_side_of_a_branch_cut():
+    def on_cuts(z):
+        return [tidu.jvp(f, (z,), (z,)) for f in (np.sqrt, np.arcsin, np.arccos, np.arcsinh, np.arccosh)]
+
+    z = np.array([complex(*pair) for x in (-2, -0.5, 2) for zero in (0.0, -0.0) for pair in ((x, zero), (zero, x))])
+    np.testing.assert_allclose(on_xla(on_cuts)(z), on_cuts(z), rtol=1e-12)
+
+
 def test_the_exported_main_has_just_the_inputs_and_outputs_and_needs_no_jax(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules, "jax", None)
