@@ -16,6 +16,7 @@ import llvmlite.binding as llvm
 from llvmlite.binding import ffi
 
 from tidu._backends.cpu.llvm.builder import Module
+from tidu._backends.cpu.llvm.interrupts import interrupts_deferred
 from tidu._backends.cpu.llvm.target import Target
 from tidu._backends.threads import thread_count
 
@@ -45,6 +46,7 @@ class _Source(NamedTuple):
     is_optimised: bool
 
 
+@interrupts_deferred()
 def compile_object(text: str, target: Target, is_optimised: bool = False) -> bytes:
     """The object file for a module of IR. Most generators vectorise, and need no pass but to promote variables.
 
@@ -102,6 +104,7 @@ def new_machine(target: Target) -> llvm.TargetMachine:
 
 
 @functools.cache
+@interrupts_deferred()
 def _initialise(triple: str) -> None:
     if triple == llvm.get_process_triple():
         llvm.initialize_native_target()
