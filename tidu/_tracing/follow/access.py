@@ -103,19 +103,30 @@ def iterated(x: Any) -> Any:
     reading(x)
     if kind is np.ndarray:
         return entries_as_they_come(x)
-    if has_python_operators(kind) and can_be_followed(special_method(kind, "__iter__")):
+    if not has_python_operators(kind):
+        return x
+    if can_be_followed(special_method(kind, "__iter__")):
         x = call_special(x, "__iter__")
-        return _advanced(x) if can_be_followed(special_method(type(x), "__next__")) else x
+        return _Advanced(x) if can_be_followed(special_method(type(x), "__next__")) else x
+    if not hasattr(kind, "__iter__") and can_be_followed(special_method(kind, "__getitem__")):
+        return iter(Access(x))  # type: ignore[call-overload]
     return x
 
 
-def _advanced(iterator: Any) -> Any:
-    while True:
-        try:
-            item = call_special(iterator, "__next__")
-        except StopIteration:
-            return
-        yield item
+class _Advanced:
+    """An iterator, with its `__next__` followed. `yield from` may ask for its other methods."""
+
+    def __init__(self, iterator: Any) -> None:
+        self._iterator = iterator
+
+    def __iter__(self) -> _Advanced:
+        return self
+
+    def __next__(self) -> Any:
+        return call_special(self._iterator, "__next__")
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._iterator, name)
 
 
 def _has_accessors(kind: type) -> bool:
@@ -174,6 +185,8 @@ def set_attribute(x: Any, name: str, value: Any) -> None:
     member = special_method(type(x), name)
     if type(member) is property and can_be_followed(member.fset):
         return call(member.fset, x, value)()
+    if can_be_followed(special_method(type(member), "__set__")):
+        return call_special(member, "__set__", x, value)
     assigning(x, name)
     return setattr(x, name, value)
 
@@ -216,8 +229,11 @@ class Access:
         set_attribute(_TARGET(self, "x"), name, value)
 
     def __delattr__(self, name: str) -> None:
-        assigning(_TARGET(self, "x"), name)
-        delattr(_TARGET(self, "x"), name)
+        x = _TARGET(self, "x")
+        if type(member := special_method(type(x), name)) is property and can_be_followed(member.fdel):
+            return call(member.fdel, x)()
+        assigning(x, name)
+        delattr(x, name)
 
     def __getitem__(self, index: Any) -> Any:
         x = _TARGET(self, "x")

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import inspect
 import itertools
+import operator
 import sys
 from collections import deque
 from collections.abc import Callable
@@ -51,10 +52,10 @@ Prepared: TypeAlias = Callable[[], Any]
 Arguments: TypeAlias = tuple[Any, ...]
 Keywords: TypeAlias = dict[str, Any]
 
-# These are compiled, and call the functions that they are given.
-_CALLING_BACK = {
-    *(map, filter, sorted, min, max, functools.reduce),
-    *(itertools.starmap, itertools.accumulate, itertools.takewhile, itertools.dropwhile, itertools.groupby),
+# These are compiled, and call the function that they are given at this position, or as `key` or `func`.
+_CALLING_BACK: dict[Any, int] = {
+    **dict.fromkeys([map, filter, functools.reduce, itertools.starmap, itertools.takewhile, itertools.dropwhile], 0),
+    **dict.fromkeys([itertools.accumulate, itertools.groupby], 1),
 }
 _ITERATING = {iter, zip, enumerate}
 # Their functions change nothing but what they are told to, apart from the state of a random generator.
@@ -230,6 +231,7 @@ def _builtin(function: Any, arguments: Arguments, keywords: Keywords) -> Prepare
             changing(owner)
         if function.__name__ != "append":
             reading(arguments if function.__name__ == "extend" else (owner, *arguments))
+        keywords = _with_followed_key(keywords) if function.__name__ == "sort" else keywords
         return partial(function, *arguments, **keywords)
     if type(function) is MethodWrapperType and function.__name__ in ("__setattr__", "__delattr__") and arguments:
         assigning(owner, arguments[0])
@@ -260,6 +262,8 @@ def _object(function: Any, arguments: Arguments, keywords: Keywords) -> Prepared
     method = special_method(type(function), "__call__")
     if type(method) is FunctionType:
         return call(method, function, *arguments, **keywords)
+    if method is None:
+        return partial(operator.call, function)  # for Python's error
     if method is not _CONSTRUCT:
         return _compiled(
             function, getattr(function, "__module__", None) or type(function).__module__, arguments, keywords
@@ -331,8 +335,9 @@ def _compiled(function: Any, module: str | None, arguments: Arguments, keywords:
                 reading(x)
         if inspect.isroutine(function) or type(function) is type:
             if function in _CALLING_BACK:
-                arguments = tuple(map(_followed_if_function, arguments))
-                keywords = {name: _followed_if_function(x) for name, x in keywords.items()}
+                position = _CALLING_BACK[function]
+                arguments = tuple(_followed_if_function(x) if i == position else x for i, x in enumerate(arguments))
+                keywords = _with_followed_key(keywords)
             if function in _ITERATING:
                 arguments = tuple(map(entries_as_they_come, arguments))
         return partial(function, *map(current, arguments), **keywords)
@@ -342,6 +347,10 @@ def _compiled(function: Any, module: str | None, arguments: Arguments, keywords:
 
 def _followed_if_function(argument: Any) -> Any:
     return followed(argument) if callable(argument) else argument
+
+
+def _with_followed_key(keywords: Keywords) -> Keywords:
+    return {name: _followed_if_function(x) if name in ("key", "func") else x for name, x in keywords.items()}
 
 
 def entries_as_they_come(data: Any) -> Any:

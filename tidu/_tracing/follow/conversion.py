@@ -14,6 +14,7 @@ from tidu._tracing.follow.expressions import Expressions
 from tidu._tracing.follow.source import Definition, compiled, definition_of
 
 BLOCK = "_tidu_block_"
+_IN_BLOCK = re.compile(rf"\.<locals>\.{BLOCK}\d+")
 _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
 
 
@@ -64,10 +65,11 @@ class Dialect:
         def linked(constant: Any) -> Any:
             if isinstance(constant, CodeType):
                 return self._linked(constant, original)
-            return self._modules.get(constant, constant) if type(constant) is str else constant
+            # The body of a class holds its qualified name as a constant.
+            return self._modules.get(constant, _IN_BLOCK.sub("", constant)) if type(constant) is str else constant
 
         name = original.co_name if code.co_name.startswith(BLOCK) else code.co_name
-        qualified = re.sub(rf"\.<locals>\.{BLOCK}\d+", "", code.co_qualname)
+        qualified = _IN_BLOCK.sub("", code.co_qualname)
         return code.replace(co_consts=tuple(map(linked, code.co_consts)), co_name=name, co_qualname=qualified)
 
 

@@ -56,6 +56,8 @@ class Expressions(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.expr:
         self.generic_visit(node)
         prepared = at(node, ast.Call(member(node, "call"), [node.func, *node.args], node.keywords))
+        if node.keywords and list(map(type, node.args)) == [ast.Starred]:  # Python unpacks it after the keywords
+            prepared.func, prepared.args = ask(node, "partial", prepared.func, node.func), node.args
         return self.result(at(node, ast.Call(prepared, [], [])))
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
@@ -68,7 +70,7 @@ class Expressions(ast.NodeTransformer):
         self.generic_visit(node)
         if type(node.operand) is ast.Constant:
             return node
-        node.operand = ask(node, "current" if type(node.op) is ast.Not else "operand", node.operand)
+        node.operand = ask(node, "tested" if type(node.op) is ast.Not else "operand", node.operand)
         return self.result(node)
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
@@ -76,7 +78,9 @@ class Expressions(ast.NodeTransformer):
         (first, *others), right = node.ops, node.comparators[0]
         if not others and type(first) in OPERATORS:
             return self._on_pair(node, OPERATORS[type(first)], "operands", node.left, right)
-        if others or type(first) not in (ast.Is, ast.IsNot) or type(right) is not ast.Constant:
+        if not others and type(first) in (ast.In, ast.NotIn):
+            node.left, node.comparators = self._current(node.left), [ask(right, "searched", right)]
+        elif others or type(first) not in (ast.Is, ast.IsNot) or type(right) is not ast.Constant:
             node.left, *node.comparators = [self._current(each) for each in (node.left, *node.comparators)]
         return node
 
@@ -132,7 +136,7 @@ class Expressions(ast.NodeTransformer):
 
     visit_For = visit_comprehension = _wrapping("iter", "iterated")
     visit_Starred = visit_YieldFrom = _wrapping("value", "iterated")
-    visit_If = visit_While = visit_IfExp = visit_Assert = _wrapping("test", "current")
+    visit_If = visit_While = visit_IfExp = visit_Assert = _wrapping("test", "tested")
     visit_FormattedValue = _wrapping("value", "current")
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
@@ -145,6 +149,7 @@ class Expressions(ast.NodeTransformer):
         return node
 
     def visit_FunctionDef(self, node: Any) -> Any:
+        node.decorator_list = [self.visit(each) for each in getattr(node, "decorator_list", ())]
         node.args.defaults = [self.visit(default) for default in node.args.defaults]
         node.args.kw_defaults = [default and self.visit(default) for default in node.args.kw_defaults]
         return node

@@ -26,7 +26,7 @@ BINARY = (*_ARITHMETIC, *_BITWISE)
 
 SIMPLE = NUMBERS | {TracedArray}
 # Their `+` and `*` are tried only after the other operand's, and raise rather than decline.
-_SEQUENCES = (list, tuple, str, bytes, bytearray)
+_SEQUENCES = (list, tuple, str, bytes, bytearray, deque)
 _IN_PYTHON: BoundedCache[type, bool] = BoundedCache(4096)
 
 
@@ -69,6 +69,21 @@ def operand(x: Any) -> Any:
     return x if type(x) in SIMPLE else Followed(x) if has_python_operators(type(x)) else current(x)
 
 
+def tested(x: Any) -> Any:
+    """What to take the truth of."""
+    if type(x) in SIMPLE:
+        return x
+    if not can_be_followed(special_method(type(x), "__bool__")):
+        return current(x)
+    result = call_special(x, "__bool__")
+    return result if isinstance(result, bool) else type("", (), {"__bool__": lambda _: result})()  # for Python's error
+
+
+def searched(x: Any) -> Any:
+    """What stands on the right of `in`."""
+    return Followed(x) if can_be_followed(special_method(type(x), "__contains__")) else current(x)
+
+
 class _Format(str):
     """`%` prints a value that is known, as an f-string does."""
 
@@ -88,18 +103,23 @@ class Followed:
     def __init__(self, value: Any) -> None:
         self.value = value
 
+    def __contains__(self, item: Any) -> Any:
+        return call_special(self.value, "__contains__", item)
+
 
 def call_special(x: Any, name: str, *arguments: Any) -> Any:
     """`NotImplemented` if the class of `x` has no such method."""
     method = special_method(type(x), name)
-    if method is None:
+    if method is None and getattr(type(x), name, NotImplemented) is not None:  # `None` forbids the operator
         return NotImplemented
     if type(method) is FunctionType:
         return call(method, x, *arguments)()
     return (method.__get__(x, type(x)) if hasattr(method, "__get__") else method)(*arguments)
 
 
-def _binary(name: str, reflected: str) -> Callable[[Followed, Any], Any]:
+def _binary(name: str, reflected: str, written: str | None = None) -> Callable[[Followed, Any], Any]:
+    """`written` names the operator in the text, if that is the in-place one."""
+
     def apply(self: Followed, b: Any) -> Any:
         a, is_comparison = self.value, name.strip("_") in _MIRRORED
         attempts = [(a, name, b), (b, reflected, a)][: 1 + (is_comparison or type(a) is not type(b))]
@@ -112,13 +132,22 @@ def _binary(name: str, reflected: str) -> Callable[[Followed, Any], Any]:
                 continue
             if (result := call_special(x, method, y)) is not NotImplemented:
                 return result
-        return getattr(operator, name)(a, b)  # a sequence's turn, identity, or Python's own error
+        if name in ("__eq__", "__ne__"):
+            return (a is b) == (name == "__eq__")
+        return getattr(operator, written or name)(_declining(a), _declining(b))  # a sequence's turn, or Python's error
 
     return apply
 
 
+def _declining(x: Any) -> Any:
+    """`x`, or if its operators are Python code, which must not run again, an object of a class of the same name."""
+    is_kept = not has_python_operators(type(x)) or isinstance(x, _SEQUENCES) or hasattr(type(x), "__index__")
+    return x if is_kept else type(type(x).__name__, (), {})()
+
+
 def _in_place(name: str) -> Callable[[Followed, Any], Any]:
     method = f"__i{name}__"
+    binary = _binary(f"__{name}__", f"__r{name}__", method)
 
     def apply(self: Followed, b: Any) -> Any:
         a = self.value
@@ -131,8 +160,10 @@ def _in_place(name: str) -> Callable[[Followed, Any], Any]:
                 changing(a)
                 reading(b)
             return getattr(operator, method)(a, current(b))
-        result = call_special(a, method, b)
-        return getattr(operator, f"__{name}__")(*operands(a, b)) if result is NotImplemented else result
+        if (result := call_special(a, method, b)) is not NotImplemented:
+            return result
+        a, b = operands(a, b)
+        return binary(a, b) if type(a) is Followed else getattr(operator, method)(a, b)
 
     return apply
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Sequence
 from functools import partial
@@ -22,6 +23,7 @@ from tidu_rules.values import current
 
 # Up to this many entries of an array are taken one by one, which keeps the order of Python's additions.
 _FEW = 64
+_PYTHON_NUMBERS = (bool, int, float, complex)
 
 
 def always(arguments: Sequence[Any]) -> bool:
@@ -66,8 +68,9 @@ def to_int(x: Any) -> Any:
     return python_scalar(x, int)
 
 
-@substitute_if(any_is_traced, bool)
+@substitute_if(_converts, bool)
 def _(x: Any) -> Any:
+    x = operators.tested(x)
     return python_scalar(as_scalar(x, "bool", "biufc") != 0, bool) if is_unknown(x) and np.size(x) == 1 else bool(x)
 
 
@@ -84,15 +87,32 @@ def _(x: Any) -> Any:
 substitute_if(_is_object, abs)(lambda x: abs(operators.Followed(x)))  # type: ignore[arg-type]
 
 
+def _iterating(function: Any, /, *arguments: Any, **options: Any) -> Any:
+    iterables = len(arguments) if function is zip else 1
+    return function(*map(access.iterated, arguments[:iterables]), *arguments[iterables:], **options)
+
+
+for _function in (list, tuple, enumerate, zip):
+    substitute_if(lambda given: any(_is_object([x]) for x in given), _function)(partial(_iterating, _function))
+
+
 @substitute_if(always, sum)
 def _(items: Any, /, start: Any = 0) -> Any:
     if _is_long(items := current(items)):
         return start + np.sum(items, axis=0)
-    items = list(access.iterated(items))
-    if rows.has_rows(items) and len({np.shape(item) for item in items}) == 1:
+    items = access.iterated(items)
+    if type(items) in (list, tuple) and rows.has_rows(items) and len({np.shape(item) for item in items}) == 1:
         return start + np.sum(asarray(items), axis=0)
-    if not is_dynamic((items, start)) and not any(map(operators.has_python_operators, {*map(type, items)})):
-        return sum(items, start)
+    # Python compensates the rounding of its own numbers. Any other item is added at once, as it may change later.
+    items, numbers = iter(items), []
+    start = sum((), start)  # refuses text
+    for item in items:
+        if type(item) not in _PYTHON_NUMBERS or type(start) not in _PYTHON_NUMBERS:
+            start = operator.add(*operators.operands(sum(numbers, start), item))
+            break
+        numbers.append(item)
+    else:
+        return sum(numbers, start)
     for item in items:
         start = operator.add(*operators.operands(start, item))
     return start
@@ -108,15 +128,14 @@ def extremum(original: Any, is_better: Any, /, *arguments: Any, key: Any = None,
     x = asarray(access.iterated(x)) if type(x) is list and rows.has_rows(x) and access.has_like_numbers(x) else x
     if _is_long(x) and x.ndim == 1:
         return x[np.where(x[0] != x[0], 0, (np.argmax if original is max else np.argmin)(np.where(x != x, x[0], x)))]
-    items = list(map(current, access.iterated(arguments[0]) if len(arguments) == 1 else arguments))
-    if not items or not arguments or (default and len(arguments) > 1):
-        return original(*arguments[:1] and ([items] if len(arguments) == 1 else arguments), **default)
+    if not arguments or default.keys() - {"default"} or (default and len(arguments) > 1):
+        return original(*arguments, **default)  # for its error
     best = None
-    for item in items:
+    for item in map(current, access.iterated(arguments[0]) if len(arguments) == 1 else arguments):
         pair = item, item if key is None else followed(key)(item)
         wins = best is None or is_better(*operators.operands(pair[1], best[1]))
         best = select(wins, pair, best) if is_unknown(wins) else pair if wins else best
-    return best[0]  # type: ignore[index]
+    return best[0] if best else original((), **default)
 
 
 substitute_if(always, min)(lambda *arguments, **options: extremum(min, operator.lt, *arguments, **options))
@@ -127,6 +146,8 @@ substitute_if(always, max)(lambda *arguments, **options: extremum(max, operator.
 def _(items: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
     items = list(access.iterated(current(items)))
     keys = items if key is None else list(map(followed(key), items))
+    if any(map(operators.has_python_operators, {*map(type, keys)})):
+        keys = list(map(functools.cmp_to_key(lambda a, b: -1 if operator.lt(*operators.operands(a, b)) else 0), keys))
     if not any(map(is_unknown, keys)):
         return [items[i] for i in sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)]
     ranks = asarray(keys)

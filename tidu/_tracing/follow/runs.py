@@ -65,7 +65,7 @@ def run_followed(
         if scope.shadows:
             result = tree.map(current, result)
         if len(scope.refusals) > earlier:
-            _raise_if_caught(scope.refusals, earlier)
+            raise_if_caught(scope.refusals, earlier)
     except BaseException as error:
         drop_runtime_frames(error)
         settle(run, has_failed=True)
@@ -83,7 +83,7 @@ def run_followed(
     return result
 
 
-def _raise_if_caught(refusals: list[BaseException], start: int) -> None:
+def raise_if_caught(refusals: list[BaseException], start: int) -> None:
     """Code that catches a refusal takes a path that it would not take without tidu."""
     recent, refusals[start:] = refusals[start:], []
     for error in recent:

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from builtins import slice
+from functools import partial
 from operator import (
     add,
     and_,
@@ -43,5 +44,5 @@ from operator import (
 from tidu._tracing.follow import math_functions, numpy_objects, python_builtins
 from tidu._tracing.follow.access import holder, indexed, iterated, target, updated
 from tidu._tracing.follow.calls import call
-from tidu._tracing.follow.operators import operand, operands, updating
+from tidu._tracing.follow.operators import operand, operands, searched, tested, updating
 from tidu_rules.values import current

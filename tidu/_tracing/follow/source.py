@@ -27,8 +27,7 @@ _INCIDENTAL = frozenset(["NOP", "EXTENDED_ARG", "RESUME", "JUMP_FORWARD", "JUMP_
 def definition_of(code: CodeType, namespace: dict[str, Any]) -> Definition | None:
     """A tree that compiles to `code`, or `None` if the source is missing or is no longer that of `code`."""
     for _ in range(2):
-        lines = linecache.getlines(code.co_filename, namespace)
-        for node in _candidates(code, lines):
+        for node in _candidates(code, _lines(code, namespace)):
             # pytest compiles assertions in a way of its own.
             rewritten = [n for n in ast.walk(node) if type(n) is ast.Assert] if "@pytest_ar" in namespace else []
             skipped = {line for n in rewritten for line in range(n.lineno, (n.end_lineno or n.lineno) + 1)}
@@ -39,6 +38,13 @@ def definition_of(code: CodeType, namespace: dict[str, Any]) -> Definition | Non
                 continue
         linecache.checkcache(code.co_filename)  # the module may have been reloaded since its lines were read
     return None
+
+
+def _lines(code: CodeType, namespace: dict[str, Any]) -> list[str]:
+    file = code.co_filename
+    lines = linecache.getlines(namespace.get("__file__", file) if file.startswith("<frozen ") else file, namespace)
+    # From 3.13 the text that was typed at the prompt, or given to `python -c`, is kept apart.
+    return lines or getattr(linecache, "_getlines_from_code", lambda code: [])(code)
 
 
 def _candidates(code: CodeType, lines: list[str]) -> Iterator[Definition]:
@@ -108,7 +114,8 @@ def compiled(node: Definition, original: CodeType, exactly: bool = False) -> Cod
     owner = _enclosing_class(original.co_qualname)
     imports = _imported_names(node, original) if exactly else []
     scaffold = "".join(f"import {name}\n" for name in imports)
-    scaffold += f"class {owner or '_'}:\n def _({', '.join(original.co_freevars)}):\n  def {_INNER}(): pass"
+    scaffold += f"class {owner}:" if owner else "def _():"
+    scaffold += f"\n def _({', '.join(original.co_freevars)}):\n  def {_INNER}(): pass"
     module: Any = ast.parse(scaffold)
     outer = module.body[-1].body[0]
     if isinstance(node, ast.Lambda):
@@ -140,7 +147,7 @@ def _imported_names(node: Definition, code: CodeType) -> list[str]:
         steps = (step for step in dis.get_instructions(each) if step.opname != "EXTENDED_ARG")
         for load, step in itertools.pairwise(steps):
             is_method = step.opname == "LOAD_ATTR" and sys.version_info >= (3, 12) and (step.arg or 0) & 1
-            if is_method or step.opname == "LOAD_METHOD":
+            if (is_method or step.opname == "LOAD_METHOD") and load.opname != "LOAD_ATTR":
                 names.discard(load.argval[-1] if type(load.argval) is tuple and load.argval else str(load.argval))
     return sorted(names)
 

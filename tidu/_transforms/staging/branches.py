@@ -66,7 +66,7 @@ def truth(x: Any) -> Any:
     if x is True or x is False:
         return x
     reading(x)
-    if not is_unknown(x := current(x)):
+    if not is_unknown(x := operators.tested(x)):
         return bool(x)
     x = x.as_number() if type(x) is Size else x
     if x.shape != (1,) * x.ndim:
@@ -124,8 +124,10 @@ def chain(left: Any, compare: Callable[[Any, Any], Any], later: Callable[[], Any
 
 
 def contains(item: Any, items: Any) -> Any:
-    item, items = current(item), current(items)
+    item, items = current(item), operators.searched(items)
     reading(items)
+    if type(items) is operators.Followed:
+        return truth(items.__contains__(item))
     if is_unknown(items) and type(items) is TracedArray:
         return truth(np.any(items == item))
     if is_unknown(item) and type(items) in (tuple, list, set, frozenset, range) and 0 < len(items) <= 64:

@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
-from tidu._tracing.follow import access, operators
+import numpy as np
+
+from tidu._tracing.follow import access
 from tidu._tracing.follow.calls import call
 from tidu._tracing.follow.side_effects import changing, note_made
 from tidu._transforms.staging.branches import choose, truth
+from tidu._transforms.staging.forms import is_number
 from tidu._transforms.staging.iterables import Indexed, indexed
 from tidu._transforms.staging.loops import for_
+from tidu_rules.values import current
 
 Function = Callable[..., Any]
 
 
 def _variables(item: Any, unpacks: bool, element: Function) -> tuple[Any, ...]:
     parts, expected = tuple(access.iterated(item)) if unpacks else (item,), element.__code__.co_argcount
-    if len(parts) > expected:
-        raise ValueError(f"too many values to unpack (expected {expected})")
-    if len(parts) < expected:
-        raise ValueError(f"not enough values to unpack (expected {expected}, got {len(parts)})")
+    if len(parts) != expected:  # Python's own error, whose words vary with the release
+        exec(f"[{'_,' * expected}] = item", {"item": item if type(item) in (list, tuple, dict) else iter(parts)})
     return parts
 
 
@@ -57,13 +58,21 @@ def total(
         variables = (_variables(item, unpacks, element) for item in source)
         items = (element(*given) for given in variables if keeps is None or keeps(*given))
         return call(function, list(items) if is_list else items)()
-    if (described := indexed(iterable)) is None or type(described.length) is int:
+    has_length = (described := indexed(iterable)) is None or type(described.length) is int
+    if has_length and is_list:
         return call(sum, collect(iterable, unpacks, element, keeps))()
-    result = 0
+    result, waiting = 0, list[Any]()
+    note_made(waiting)
 
     def add(value: Any) -> None:
+        """Numbers wait to be added all at once. An array does so as a copy, since a later trip may write to it."""
         nonlocal result
-        result = operator.add(*operators.operands(result, value))
+        changing(waiting)
+        if has_length and is_number(value) and is_number(result):
+            waiting.append(current(value).copy("K") if isinstance(value, np.ndarray) else value)
+        else:
+            result = call(sum, [*waiting, value], result)()
+            waiting.clear()
 
     for_(iterable, _each(add, unpacks, element, keeps), lambda: result, element.__code__)
-    return result
+    return call(sum, waiting, result)()

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from types import CodeType
 from typing import Any
 
+from tidu._tracing.follow.conversion import BLOCK
 from tidu._tracing.follow.expressions import OPERATORS, Expressions, ask, at, member
 from tidu._transforms.staging.liveness import (
     Names,
@@ -17,6 +18,8 @@ from tidu._transforms.staging.liveness import (
 CONTROL = "<tidu's control flow>"
 _USING_UP = {"sum", "min", "max", "any", "all", "list", "tuple", "sorted"}
 _DESCRIBED = {"range", "enumerate", "zip", "reversed", "count"}
+# With no more than so many arguments these look at the frame that calls them, so their function must stay in one piece.
+_INTROSPECTING = {"locals": 0, "vars": 0, "dir": 0, "eval": 1, "exec": 1}
 
 
 def control(place: ast.AST, name: str, *arguments: ast.expr | None) -> ast.Call:
@@ -37,7 +40,12 @@ def cells_of(place: ast.AST, names: Iterable[str]) -> ast.expr:
 
 def can_wait(*nodes: ast.expr) -> bool:
     """Whether the expressions mean the same inside a lambda."""
-    return not any(isinstance(x, ast.NamedExpr | ast.Yield | ast.YieldFrom | ast.Await) for x in own_nodes(nodes))
+    binding = ast.NamedExpr | ast.Yield | ast.YieldFrom | ast.Await
+    return not any(isinstance(x, binding) or reads_frame(x) for x in own_nodes(nodes))
+
+
+def reads_frame(node: ast.AST) -> bool:
+    return type(node) is ast.Call and len(node.args) <= _INTROSPECTING.get(getattr(node.func, "id", ""), -1)
 
 
 def _is_one_loop(node: ast.expr) -> bool:
@@ -63,7 +71,11 @@ class Conditions(Expressions):
 
     def _display(self, node: Any) -> ast.expr:
         self.generic_visit(node)
-        return node if type(getattr(node, "ctx", None)) is ast.Store else self.result(node)
+        if isinstance(node, ast.ListComp | ast.SetComp | ast.DictComp) and can_wait(node):
+            # From 3.12 CPython inlines it, and then confuses its variables with a block's free ones of the same names.
+            items, node.generators[0].iter = node.generators[0].iter, at(node, ast.Name(BLOCK, ast.Load()))
+            node = at(node, ast.Call(thunk(node, BLOCK), [items], []))
+        return node if type(getattr(node, "ctx", None)) in (ast.Store, ast.Del) else self.result(node)
 
     visit_List = visit_Dict = visit_Set = visit_DictComp = visit_SetComp = visit_GeneratorExp = _display
 

@@ -25,6 +25,8 @@ def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
         yield (node := pending.pop())
         if not isinstance(node, _FUNCTIONS):
             pending += [child for child in ast.iter_child_nodes(node) if not _is_loop_variable(node, child)]
+        elif not isinstance(node, ast.ClassDef):  # these are evaluated where the function is defined
+            pending += filter(None, [*node.args.defaults, *node.args.kw_defaults, *getattr(node, "decorator_list", ())])
 
 
 def _is_loop_variable(node: ast.AST, child: ast.AST) -> bool:

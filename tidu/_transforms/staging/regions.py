@@ -9,6 +9,7 @@ from typing import Any
 from tidu._tracing.array import operands
 from tidu._tracing.follow.journal import Journal
 from tidu._tracing.follow.places import ENTRIES, Place
+from tidu._tracing.follow.runs import raise_if_caught
 from tidu._tracing.follow.side_effects import changing
 from tidu._tracing.record.recorder import Recorder, Recording
 from tidu._tracing.record.tidy import tidied
@@ -34,12 +35,15 @@ class Region:
             scope.journal = self.journal
             for place in places:
                 self.journal.note_place(place)
+            earlier = len(scope.refusals)
             try:
                 yield
             finally:
                 self.journal.undo()
                 if outer is not None:
                     outer.shadows += self.journal.shadows
+                if self._can_unroll:  # a refusal that the body has caught ends the attempt, and nothing more
+                    raise_if_caught(scope.refusals, earlier)
 
     @property
     def is_reached_by_traced_values(self) -> bool:

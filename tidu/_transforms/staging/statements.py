@@ -27,6 +27,7 @@ from tidu._transforms.staging.conditions import (
     cells_of,
     control,
     parameters_named,
+    reads_frame,
     thunk,
 )
 from tidu._transforms.staging.liveness import (
@@ -41,9 +42,6 @@ from tidu._transforms.staging.liveness import (
     own_nodes,
     read,
 )
-
-# With no more than so many arguments these look at the frame that calls them, so their function must stay in one piece.
-_INTROSPECTING = {"locals": 0, "vars": 0, "dir": 0, "eval": 1, "exec": 1}
 
 
 class Statements(Conditions):
@@ -78,9 +76,7 @@ class Statements(Conditions):
         """A block that returns no exit would skip the `else` of a `try`, or swallow an exception in its `finally`."""
         tries = [node for node in nodes if isinstance(node, ast.Try | ast.TryStar)]
         is_awkward = any(exits(*node.finalbody) or (node.orelse and exits(*node.body)) for node in tries)
-        calls = [(getattr(node.func, "id", None), node.args) for node in nodes if type(node) is ast.Call]
-        looks = any(len(arguments) <= _INTROSPECTING.get(name or "", -1) for name, arguments in calls)
-        return is_awkward or looks or bool(self.code.co_flags & inspect.CO_GENERATOR)
+        return is_awkward or any(map(reads_frame, nodes)) or bool(self.code.co_flags & inspect.CO_GENERATOR)
 
     def _opening(self, place: ast.AST, outer: Iterable[str]) -> list[ast.stmt]:
         """The declarations of a function or a block, and the note of what it may assign outside the function."""
@@ -205,8 +201,11 @@ class Statements(Conditions):
         self._always_live = always_live
         for item in getattr(node, "items", ()):
             item.context_expr = control(item.context_expr, "managing", self.visit(item.context_expr))
+            item.optional_vars = item.optional_vars and self.visit(item.optional_vars)
         if type(node) is ast.Match:
             node.subject = self.visit(node.subject)
+            for case in node.cases:
+                case.guard = case.guard and self.visit(case.guard)
         if caught := [
             each.type or at(each, ast.Name("BaseException", ast.Load())) for each in getattr(node, "handlers", ())
         ]:
