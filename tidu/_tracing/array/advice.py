@@ -4,16 +4,23 @@ from __future__ import annotations
 
 import sys
 from types import FrameType
+from typing import Any
 
 from tidu_rules.errors import TraceError
 from tidu_rules.source import Source, is_installed, is_tidus
 
 _SUBSTITUTE = (
-    "Give it a rule with tidu.substitute({0})(replacement), where the replacement is a function that tidu can follow, "
-    "a tidu.Primitive or a tidu.custom_jvp."
+    "Give {0} a rule with tidu.substitute(function)(replacement), where the replacement is a function that tidu can "
+    "follow, a tidu.Primitive or a tidu.custom_jvp."
 )
 # Converted code holds the module of this name among its constants.
 _RUNTIME = "tidu._tracing.follow.runtime"
+
+
+def name_of(function: Any) -> str:
+    """Of a compiled function. The qualified names that binding generators make up are of no use to a reader."""
+    name, module = getattr(function, "__name__", None) or repr(function), getattr(function, "__module__", None)
+    return f"{module}.{name}" if getattr(sys.modules.get(module or ""), name, None) is function else name
 
 
 def no_rule(name: str) -> TraceError:
@@ -21,7 +28,11 @@ def no_rule(name: str) -> TraceError:
     frames = _calls()
     own = [frame for frame in frames if not is_installed(frame.f_code.co_filename)]
     chain = "".join(f"\n  {_line(frame).quote()}" for frame in frames)
-    message = f"{name} does not work on traced arrays. {_SUBSTITUTE.format(name)}"
+    if frames and frames[-1] in own and not _is_converted(frames[-1]):
+        remedy = f"{frames[-1].f_code.co_name} runs as it is, so call a tidu.Primitive for it there."
+    else:
+        remedy = _SUBSTITUTE.format("it, or a function that calls it," if len(frames) > 1 else "it")
+    message = f"{name} does not work on traced arrays. {remedy}"
     return TraceError(
         message + f" It was reached through:{chain}\nfrom" * (len(frames) > 1), (own and _line(own[-1])) or None
     )
@@ -33,15 +44,20 @@ def why_not_followed() -> str:
     if not frames:
         return ""
     code, module = frames[-1].f_code, frames[-1].f_globals.get("__name__")
-    if any(getattr(constant, "__name__", None) == _RUNTIME for constant in code.co_consts):
+    if _is_converted(frames[-1]):
         return f"Compiled code asked for it here. {_SUBSTITUTE.format('that function')}"
     if is_installed(code.co_filename):
         name = f"{module}.{code.co_qualname}"
-        return f"tidu could not follow the call into {name}. {_SUBSTITUTE.format(name)}"
+        return f"tidu could not follow the call into {name}. {_SUBSTITUTE.format('a function that calls it')}"
     return (
-        f"{code.co_name} runs as it is, since it has no source file, is under tidu.as_is, or was called by such code. "
+        f"{code.co_name} runs as it is, since its source is missing or has been edited, or it is under "
+        "tidu.as_is, or such code called it. "
         "There, `import tidu.numpy as np`, make arrays with its functions, and use them in place of the math module's."
     )
+
+
+def _is_converted(frame: FrameType) -> bool:
+    return any(getattr(constant, "__name__", None) == _RUNTIME for constant in frame.f_code.co_consts)
 
 
 def _calls() -> list[FrameType]:

@@ -27,7 +27,7 @@ import numpy as np
 
 from tidu import tree
 from tidu._tracing.array import dispatch
-from tidu._tracing.array.advice import no_rule
+from tidu._tracing.array.advice import name_of, no_rule
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.follow import numpy_calls
 from tidu._tracing.follow.reach import is_dynamic, reaches_traced, with_shadows
@@ -71,6 +71,8 @@ _PURE_MODULES = {
     "collections",
     "_abc",
 }
+# The other compiled modules of the standard library hold or pass on any object.
+_OF_NUMBERS = {"math", "cmath", "array", "decimal", "_statistics", "_struct"}
 _IMPURE_BUILTINS = {"print", "input", "open", "exec", "eval", "breakpoint", "delattr"}
 _CHANGING_METHODS = {
     "append",
@@ -265,9 +267,9 @@ def _object(function: Any, arguments: Arguments, keywords: Keywords) -> Prepared
     if method is None:
         return partial(operator.call, function)  # for Python's error
     if method is not _CONSTRUCT:
-        return _compiled(
-            function, getattr(function, "__module__", None) or type(function).__module__, arguments, keywords
-        )
+        module = getattr(function, "__module__", None) or type(function).__module__
+        is_fortran = type(function).__name__ == "fortran"  # a routine of f2py's, whose class claims to be a builtin
+        return _compiled(function, None if is_fortran else module, arguments, keywords)
     is_python = any(type(getattr(function, name)) is FunctionType for name in ("__new__", "__init__"))
     if is_python and function.__module__ != "random":
         return partial(_construct, function, arguments, keywords)
@@ -340,9 +342,10 @@ def _compiled(function: Any, module: str | None, arguments: Arguments, keywords:
                 keywords = _with_followed_key(keywords)
             if function in _ITERATING:
                 arguments = tuple(map(entries_as_they_come, arguments))
-        return partial(function, *map(current, arguments), **keywords)
+        run = partial(function, *map(current, arguments), **keywords)
+        return partial(_on_traced_values, run, function) if package in _OF_NUMBERS and is_dynamic(arguments) else run
     run = _outside(function, module, arguments, keywords)
-    return partial(_on_traced_values, run, function, module) if reaches_traced((arguments, keywords)) else run
+    return partial(_on_traced_values, run, function) if reaches_traced((arguments, keywords)) else run
 
 
 def _followed_if_function(argument: Any) -> Any:
@@ -374,15 +377,18 @@ def _for_compiled_code(data: Any) -> Any:
     return data
 
 
-def _on_traced_values(run: Prepared, function: Any, module: str | None) -> Any:
+def _on_traced_values(run: Prepared, function: Any) -> Any:
     """Compiled code may handle any object, as a container does. If it fails instead, the traced values are why."""
+    refusals = scope.refusals if (scope := SCOPE.get()) else []
+    earlier = len(refusals)
     try:
         return run()
-    except (TypeError, ValueError, AttributeError, BufferError, _ctypes_error()) as error:
-        if isinstance(error, Error) and not isinstance(error, TraceError):
+    except Exception as error:
+        kinds = TypeError, ValueError, AttributeError, BufferError, _ctypes_error()
+        is_about_them = isinstance(error, kinds) or len(refusals) > earlier
+        if not is_about_them or (isinstance(error, Error) and not isinstance(error, TraceError)):
             raise
-        name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None) or repr(function)
-        raise no_rule(f"{module}.{name}" if module else name) from None
+        raise no_rule(name_of(function)) from None
 
 
 def _ctypes_error() -> type[Exception]:

@@ -70,7 +70,7 @@ def _isclose(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> 
 
 for _name in ("atan", "tanh", "asinh", "cbrt", "fabs", "degrees", "radians", "isnan", "isinf", "isfinite"):
     _serve(getattr(math, _name), getattr(np, _name))
-for _name in ("atan2", "copysign", "modf"):
+for _name in ("atan2", "copysign", "modf", "frexp"):
     _serve(getattr(math, _name), getattr(np, _name))
 for _name in ("exp", "exp2", "expm1", "sinh", "cosh"):
     _serve(getattr(math, _name), getattr(np, _name), may_overflow=True)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tidu._tracing.array import dispatch, operands, rows
-from tidu._tracing.array.advice import no_rule
+from tidu._tracing.array.advice import name_of, no_rule
 from tidu._tracing.array.traced_array import TracedArray, Uncounted, asarray
 from tidu._tracing.follow.reach import is_dynamic, reaches_traced, with_shadows
 from tidu._tracing.follow.shadows import borrowed, shadow_of
@@ -73,7 +73,7 @@ def prepared(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]
         return lambda: TracedArray(operands.cast(operands.as_value(arguments[0]), np.dtype(function)))
     if inspect.isfunction(python := getattr(function, "_implementation", None)):
         return call(python, *arguments, **keywords)
-    raise no_rule(f"{function.__module__}.{function.__name__}")
+    raise no_rule(name_of(function))
 
 
 def _plain(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Callable[[], Any]:

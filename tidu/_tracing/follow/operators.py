@@ -112,6 +112,9 @@ def call_special(x: Any, name: str, *arguments: Any) -> Any:
     method = special_method(type(x), name)
     if method is None and getattr(type(x), name, NotImplemented) is not None:  # `None` forbids the operator
         return NotImplemented
+    if method is object.__ne__:  # the opposite of `__eq__`
+        is_equal = call_special(x, "__eq__", *arguments)
+        return is_equal if is_equal is NotImplemented else not is_equal
     if type(method) is FunctionType:
         return call(method, x, *arguments)()
     return (method.__get__(x, type(x)) if hasattr(method, "__get__") else method)(*arguments)

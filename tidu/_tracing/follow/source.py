@@ -32,7 +32,9 @@ def definition_of(code: CodeType, namespace: dict[str, Any]) -> Definition | Non
             rewritten = [n for n in ast.walk(node) if type(n) is ast.Assert] if "@pytest_ar" in namespace else []
             skipped = {line for n in rewritten for line in range(n.lineno, (n.end_lineno or n.lineno) + 1)}
             try:
-                if _meaning(compiled(node, code, exactly=True), skipped) == _meaning(code, skipped):
+                again = compiled(node, code, exactly=True)
+                is_same = again == code.replace(co_flags=code.co_flags | inspect.CO_NESTED)
+                if is_same or _meaning(again, skipped) == _meaning(code, skipped):
                     return node
             except SyntaxError:
                 continue
@@ -54,7 +56,7 @@ def _candidates(code: CodeType, lines: list[str]) -> Iterator[Definition]:
             yield from map(copy.deepcopy, _lambdas("".join(lines)).get(first, []))
         elif block := inspect.getblock(lines[first - 1 :]):
             # Indented as it is, the text keeps its columns.
-            opening = "\n" * (first - 2) + "if 1:\n" if block[0][0] in " \t" else "\n" * (first - 1)
+            opening = "\n" * (first - 2) + "if 1:\n" if block[0].lstrip("\f")[0] in " \t" else "\n" * (first - 1)
             node = _parsed(opening + "".join(block)).body[0]
             node = node.body[0] if isinstance(node, ast.If) else node
             if isinstance(node, ast.FunctionDef):
@@ -80,7 +82,7 @@ def _parsed(text: str) -> ast.Module:
 
 def _meaning(code: CodeType, skipped_lines: set[int]) -> list[Any]:
     """Each instruction with its place in the text, which together leave no room for another program."""
-    steps: list[Any] = [code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]]
+    steps: list[Any] = [(repr(inspect.getargs(code)), code.co_argcount, code.co_posonlyargcount)]
     for step in itertools.dropwhile(lambda step: step.opname != "RESUME", dis.get_instructions(code)):
         place = step.positions
         if step.opname in _INCIDENTAL or not place or not place.lineno or place.lineno in skipped_lines:
@@ -88,7 +90,8 @@ def _meaning(code: CodeType, skipped_lines: set[int]) -> list[Any]:
         if isinstance(step.argval, CodeType):
             steps += _meaning(step.argval, skipped_lines)
         elif place.end_col_offset != 0:
-            steps.append((place, step.opname, None if step.opcode in dis.hasjrel else _comparable(step.argval)))
+            argument = code.co_consts[step.arg or 0] if step.opname == "KW_NAMES" else step.argval  # `dis` hides those
+            steps.append((place, step.opname, None if step.opcode in dis.hasjrel else _comparable(argument)))
     return list(dict.fromkeys(steps))
 
 

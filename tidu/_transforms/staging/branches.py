@@ -12,7 +12,7 @@ import numpy as np
 
 from tidu._tracing.array import operands
 from tidu._tracing.array.traced_array import TracedArray
-from tidu._tracing.follow import operators
+from tidu._tracing.follow import access, operators
 from tidu._tracing.follow.places import APPENDED, ENTRIES, Place
 from tidu._tracing.follow.scalars import HANDLERS, as_scalar, failure_for, is_unknown, python_scalar
 from tidu._tracing.follow.side_effects import reading, require_pure
@@ -132,7 +132,7 @@ def contains(item: Any, items: Any) -> Any:
         return truth(np.any(items == item))
     if is_unknown(item) and type(items) in (tuple, list, set, frozenset, range) and 0 < len(items) <= 64:
         return truth(functools.reduce(np.logical_or, [item == each for each in items]))
-    return item in items
+    return item in (items if hasattr(type(items), "__contains__") else access.iterated(items))
 
 
 def raising(make: Callable[[], Any]) -> Any:

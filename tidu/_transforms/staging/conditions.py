@@ -69,6 +69,13 @@ class Conditions(Expressions):
     def result(self, node: ast.expr) -> ast.expr:
         return control(node, "made", node)
 
+    def visit_Expr(self, node: ast.Expr) -> ast.stmt:
+        """What is dropped needs no note, and after `breakpoint()` the debugger would stop in the note's code."""
+        is_call, node.value = type(node.value) is ast.Call, self.visit(node.value)
+        if is_call:
+            (node.value,) = node.value.args  # type: ignore[attr-defined]
+        return node
+
     def _display(self, node: Any) -> ast.expr:
         self.generic_visit(node)
         if isinstance(node, ast.ListComp | ast.SetComp | ast.DictComp) and can_wait(node):

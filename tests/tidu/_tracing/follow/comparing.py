@@ -42,7 +42,7 @@ def shown(value):
 
 
 def outcome(function, dialect=None):
-    """The result or the exception, what was printed, and the warnings."""
+    """The result or the exception, what was printed, and each different warning."""
     results = []
 
     def keeping(x):
@@ -54,4 +54,18 @@ def outcome(function, dialect=None):
             (DIALECTS[dialect](keeping) if dialect else keeping)(1.0)
         except Exception as error:
             results.append(error)
-    return [shown(results[-1]), printed.getvalue(), *(shown(warning.message) for warning in issued)]
+    return [shown(results[-1]), printed.getvalue(), *dict.fromkeys(shown(warning.message) for warning in issued)]
+
+
+POINTS = np.array([[0.3, 0.7, 0.45], [0.8, 0.15, 0.6]])
+
+
+def assert_differentiates(function, hides_values=True):
+    """Holds a real function of three numbers to its plain value and central differences, also with values hidden."""
+    both, steps = tidu.value_and_grad(function), 1e-6 * np.eye(3)
+    values = [function(x.copy()) for x in POINTS]
+    slopes = [[(function(x + step) - function(x - step)) / 2e-6 for step in steps] for x in POINTS]
+    results = [list(zip(*map(both, POINTS))), *([tidu.vmap(both)(POINTS)] if hides_values else [])]
+    for found_values, found_slopes in results:
+        np.testing.assert_allclose(found_values, values, rtol=1e-12, atol=1e-14)
+        np.testing.assert_allclose(found_slopes, slopes, rtol=1e-6, atol=1e-7)

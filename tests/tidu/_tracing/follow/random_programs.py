@@ -215,7 +215,7 @@ GRAMMAR = {
     "error": (4, "ValueError ¦ (LookupError, TypeError) ¦ ArithmeticError ¦ Exception"),
     "exit": (1, "return <n> ¦ raise Refused(<n>) ¦ raise KeyError ¦ raise ValueError('%(a)s' % locals()) from None"),
     "do": (3, r"""note(<n>) ¦ <place> = <n> % 23 ¦ <place> <op>= <n> % 5
-        <place> = <place> = <n> % 23 ¦ <place>, <place> = <n> % 7, <n> % 7 ¦ a, *xs = <g> ¦ (a, b), [c, *_] = <s>, <g>
+        <place> = <place> = <n> % 23 ¦ <place>, <place> = <n> % 7, <n> % 7 ¦ a, *xs = <g> ¦ (a, b), [c, *_] = <s>, <s>
         b: float = <n> % 9 ¦ late: int ¦ late = <n> ¦ note(<x>) ¦ xs.append(<n>) ¦ xs += <s>[:2] ¦ xs[<i>:] = <s>[:7]
         xs.sort(key=<f>) ¦ d |= {<i>: <n>} ¦ box += <n> ¦ box *= <i> ¦ box = <o> ¦ box.items += [<n>] ¦ v += <n> % 3
         v[<i>:] *= 0.5 ¦ m[<i>, ...] = <n> ¦ m[*[<i>], 1] -= <n> ¦ np.add(v, 1, out=v) ¦ setattr(<o>, "level", <n>)
@@ -297,15 +297,14 @@ def observed(library, path, dialect):
     return [re.sub(unbound, r"unbound \2", shown(x)) for x in [*library.NOTES, *result, namespace["counter"]]]
 
 
-def compare(library, seed, folder):
+def compare(library, text, path):
     """Gives, for each dialect, the functions that left notes, each with whether it was converted."""
-    path = Path(folder, f"program{seed}.py")
-    path.write_text(program(seed))
+    path.write_text(text, encoding="utf-8")
     expected, callers = observed(library, path, None), {}
     for dialect in DIALECTS:
         found = observed(library, path, dialect)
         for position, (ours, pythons) in enumerate(zip([*found, None], [*expected, None])):
-            assert ours == pythons, f"note {position} of program {seed} is {ours} with {dialect}, not {pythons}"
+            assert ours == pythons, f"note {position} of {path.name} is {ours} with {dialect}, not {pythons}"
         callers[dialect] = {(code.co_qualname, is_converted(code)) for code in library.CALLERS}
     return callers
 
@@ -316,7 +315,7 @@ def main(first, count):
         library = loaded(Path(folder, "library.py"), LIBRARY)
         for seed in range(first, first + count):
             try:
-                compare(library, seed, folder)
+                compare(library, program(seed), Path(folder, f"program{seed}.py"))
             except AssertionError as error:
                 failed += 1
                 print(str(error)[:400], flush=True)

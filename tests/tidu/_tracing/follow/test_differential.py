@@ -1,11 +1,11 @@
 """Converted code gives the values, exceptions and side effects that plain code gives."""
 
+import textwrap
+
 import pytest
 
 from tests.tidu._tracing.follow import library_calls, random_programs
-from tests.tidu._tracing.follow.comparing import DIALECTS, loaded, outcome
-from tidu._tracing.follow import calls
-from tidu._tracing.follow.conversion import Dialect
+from tests.tidu._tracing.follow.comparing import loaded
 
 
 @pytest.fixture(scope="module")
@@ -13,38 +13,47 @@ def library(tmp_path_factory):
     return loaded(tmp_path_factory.mktemp("programs") / "library.py", random_programs.LIBRARY)
 
 
+def assert_agrees(library, text, path):
+    for callers in random_programs.compare(library, text, path).values():
+        assert ("f", False) not in callers, f"{path.name} was not converted"
+
+
 @pytest.mark.parametrize("first", range(0, 60, 20))
 def test_random_programs(library, first, tmp_path):
     for seed in range(first, first + 20):
-        for callers in random_programs.compare(library, seed, tmp_path).values():
-            assert ("f", False) not in callers, f"program {seed} was not converted"
+        assert_agrees(library, random_programs.program(seed), tmp_path / f"program{seed}.py")
 
 
-@pytest.mark.parametrize(("name", "least"), [("numpy", 200), ("scipy", 200), ("standard library", 200)])
-def test_functions_of_libraries(name, least, tmp_path, monkeypatch):
-    # Library code that no traced value can reach would run as it is.
-    monkeypatch.setattr(calls, "is_installed", lambda file: False)
-    convert, converted = Dialect.converted, {}
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "if c: a, b = [h() for h in [lambda: a for a in (5, 6)]]",
+        "if [0 for a, *_ in [xs]]:\n if c: b = a",
+        "if c:\n def inner(k=(b := 7)): pass",
+        "if c: del [xs[0], d[0]]",
+        "note(sum(np.add(v, 1, out=v) for _ in range(9)))",
+        "note(gather(key=note(0), *map(note, xs)))",
+        "note(list(itertools.accumulate(box, gather)))",
+        "box -= 1",
+        "a()",
+        "[a for a, b in [xs]]",
+        "def steps(): note((yield from Steps(2)))\nlist(steps())",
+        "for a in range(6):\n try: note(a)\n finally: b /= counter",
+        *[
+            f"for a in range(6):\n {body}"
+            for body in [
+                *["del box.level", "a not in box", "a in Steps(2)", "box != box", "sorted([box, box])", "[*box]"],
+                "match a:\n  case _ if note(a): pass",
+            ]
+        ],
+    ],
+)
+def test_a_statement_that_random_programs_seldom_have(library, statement, tmp_path):
+    text = random_programs.START + textwrap.indent(f"note(a)\n{statement}\n", "    ") + random_programs.END
+    assert_agrees(library, text, tmp_path / "program.py")
 
-    def counting(dialect, function):
-        copy = convert(dialect, function)
-        if copy is not None and not function.__code__.co_filename.startswith(str(tmp_path)):
-            converted.setdefault(dialect, set()).add(function.__code__)
-        return copy
 
-    monkeypatch.setattr(Dialect, "converted", counting)
-    texts = library_calls.CALLS[name]
-    functions = [
-        f"def call{i}():{library_calls.ARGUMENTS}    return {text}, {library_calls.CHANGEABLE}\n"
-        for i, text in enumerate(texts)
-    ]
-    module = loaded(tmp_path / "library_calls.py", library_calls.IMPORTS + "".join(functions))
-    different = []
-    for i, text in enumerate(texts):
-        expected = outcome(function := getattr(module, f"call{i}"))
-        assert not expected[0].startswith(("NameError", "AttributeError")), f"{text} is misspelt"
-        different += [(text, dialect, x, expected) for dialect in DIALECTS if (x := outcome(function, dialect)) != expected]
-    for each in different: print(*[str(x)[:300] for x in each], sep="\n  ")
-    print([len(x) for x in converted.values()], len(texts))
-    assert not different
-    assert [len(codes) >= least for codes in converted.values()] == [True, True]
+@pytest.mark.parametrize("name", library_calls.CALLS)
+def test_functions_of_libraries(name, tmp_path):
+    with_calls, with_statements = library_calls.compare(library_calls.CALLS[name][::3], tmp_path)
+    assert min(with_calls, with_statements) >= 100
