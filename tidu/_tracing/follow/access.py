@@ -109,7 +109,7 @@ def iterated(x: Any) -> Any:
         x = call_special(x, "__iter__")
         return _Advanced(x) if can_be_followed(special_method(type(x), "__next__")) else x
     if not hasattr(kind, "__iter__") and can_be_followed(special_method(kind, "__getitem__")):
-        return iter(Access(x))  # type: ignore[call-overload]
+        return iter(Access(x))
     return x
 
 

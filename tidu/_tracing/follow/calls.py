@@ -30,7 +30,7 @@ from tidu._tracing.array import dispatch
 from tidu._tracing.array.advice import name_of, no_rule
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.follow import numpy_calls
-from tidu._tracing.follow.reach import is_dynamic, reaches_traced, with_shadows
+from tidu._tracing.follow.reach import is_dynamic, reaches_shadowed, reaches_traced, with_shadows
 from tidu._tracing.follow.side_effects import (
     assigning,
     changing,
@@ -171,8 +171,11 @@ def _own(function: Any, arguments: Arguments, keywords: Keywords) -> Prepared:
 
 def as_it_is(function: Any, arguments: Arguments, keywords: Keywords) -> Prepared:
     """A function of the user's that is not converted."""
-    require_pure(f"{getattr(function, '__name__', function)}, which is not followed,")
+    name = f"{getattr(function, '__name__', function)}, which is not followed,"
+    require_pure(name)
     if (scope := SCOPE.get()) is not None and scope.shadows:
+        if reaches_shadowed((function, *(x for x in tree.leaves((arguments, keywords)) if type(x) is not np.ndarray))):
+            raise TraceError(f"{name} would not see the traced values in a plain array. Pass it as an argument.")
         arguments, keywords = _deeply_current(arguments), _deeply_current(keywords)
     run = partial(function, *arguments, **keywords)
     return partial(without_draws, run, (function, *arguments, *keywords.values())) if is_watching() else run
@@ -267,9 +270,9 @@ def _object(function: Any, arguments: Arguments, keywords: Keywords) -> Prepared
     if method is None:
         return partial(operator.call, function)  # for Python's error
     if method is not _CONSTRUCT:
-        module = getattr(function, "__module__", None) or type(function).__module__
-        is_fortran = type(function).__name__ == "fortran"  # a routine of f2py's, whose class claims to be a builtin
-        return _compiled(function, None if is_fortran else module, arguments, keywords)
+        return _compiled(
+            function, getattr(function, "__module__", None) or type(function).__module__, arguments, keywords
+        )
     is_python = any(type(getattr(function, name)) is FunctionType for name in ("__new__", "__init__"))
     if is_python and function.__module__ != "random":
         return partial(_construct, function, arguments, keywords)
@@ -321,6 +324,7 @@ def _initialise_dataclass(instance: Any, initialise: FunctionType, arguments: Ar
 
 
 def _compiled(function: Any, module: str | None, arguments: Arguments, keywords: Keywords) -> Prepared:
+    module = None if type(function).__name__ == "fortran" else module  # f2py's routines claim to be builtins
     package = (module or "").partition(".")[0]
     if package == "numpy" and not (module or "").startswith("numpy.random"):
         return _numpy(function, arguments, keywords)
@@ -342,7 +346,7 @@ def _compiled(function: Any, module: str | None, arguments: Arguments, keywords:
                 keywords = _with_followed_key(keywords)
             if function in _ITERATING:
                 arguments = tuple(map(entries_as_they_come, arguments))
-        run = partial(function, *map(current, arguments), **keywords)
+        run: Prepared = partial(function, *map(current, arguments), **keywords)
         return partial(_on_traced_values, run, function) if package in _OF_NUMBERS and is_dynamic(arguments) else run
     run = _outside(function, module, arguments, keywords)
     return partial(_on_traced_values, run, function) if reaches_traced((arguments, keywords)) else run

@@ -1,4 +1,4 @@
-"""`r_`, `c_`, `mgrid`, `ogrid`, `vectorize` and `ndenumerate`: NumPy's objects, which it does not dispatch."""
+"""`r_`, `c_`, `mgrid`, `vectorize` and the other objects of NumPy, which it does not dispatch."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from tidu._tracing.array import dispatch
 from tidu._tracing.array.traced_array import TracedArray, asarray
 from tidu._tracing.follow.access import set_item
-from tidu._tracing.follow.calls import followed
+from tidu._tracing.follow.calls import followed, followed_without_substitute
 from tidu._tracing.follow.reach import is_dynamic, with_shadows
 from tidu._tracing.follow.substitutes import substitute, substitute_if
 from tidu_rules.errors import TraceError
@@ -61,6 +61,19 @@ def ndenumerate(arr: Any) -> Any:
     return ((index, array[index]) for index in np.ndindex(array.shape))
 
 
+@substitute_if(is_dynamic, np.broadcast)
+class Broadcast:
+    """Libraries use it for the shape."""
+
+    def __init__(self, *arrays: Any) -> None:
+        self._arrays = np.broadcast_arrays(*map(asarray, with_shadows(arrays)))
+        self.shape, self.size, self.numiter = self._arrays[0].shape, self._arrays[0].size, len(arrays)
+        self.ndim = self.nd = len(self.shape)
+
+    def __iter__(self) -> Any:
+        return zip(*[array.flat for array in self._arrays])
+
+
 @substitute_if(is_dynamic, np.random.Generator.shuffle, np.random.RandomState.shuffle)
 def _(generator: Any, x: Any, axis: int = 0) -> None:
     order = np.arange(x.shape[axis])
@@ -73,10 +86,10 @@ def vectorized(original: Any, /, *arguments: Any, **keywords: Any) -> Any:
     """A loop, as in NumPy."""
     given: dict[Any, Any] = dict(enumerate(with_shadows(arguments)), **keywords)
     mapped = {key: x for key, x in given.items() if key not in original.excluded}
-    if original.signature is not None and is_dynamic(list(given.values())):
-        raise TraceError("vectorize with a signature does not work on traced arrays. Use tidu.vmap.")
+    if original.signature is not None:  # NumPy's loop for these is in Python
+        return followed_without_substitute(np.vectorize.__call__, original, *arguments, **keywords)()
     has_numbers = mapped and all(is_dynamic(x) or _has_numbers(x) for x in mapped.values())
-    if original.signature is not None or not callable(original.pyfunc) or not has_numbers:
+    if not callable(original.pyfunc) or not has_numbers:
         return np.vectorize.__call__(original, *arguments, **keywords)
     arrays, function = np.broadcast_arrays(*map(asarray, mapped.values())), followed(original.pyfunc)
     results = []

@@ -92,8 +92,8 @@ def _iterating(function: Any, /, *arguments: Any, **options: Any) -> Any:
     return function(*map(access.iterated, arguments[:iterables]), *arguments[iterables:], **options)
 
 
-for _function in (list, tuple, enumerate, zip):
-    substitute_if(lambda given: any(_is_object([x]) for x in given), _function)(partial(_iterating, _function))
+for _kind in (list, tuple, enumerate, zip):
+    substitute_if(lambda given: any(_is_object([x]) for x in given), _kind)(partial(_iterating, _kind))
 
 
 @substitute_if(always, sum)
@@ -104,7 +104,7 @@ def _(items: Any, /, start: Any = 0) -> Any:
     if type(items) in (list, tuple) and rows.has_rows(items) and len({np.shape(item) for item in items}) == 1:
         return start + np.sum(asarray(items), axis=0)
     # Python compensates the rounding of its own numbers. Any other item is added at once, as it may change later.
-    items, numbers = iter(items), []
+    items, numbers = iter(items), list[Any]()
     start = sum((), start)  # refuses text
     for item in items:
         if type(item) not in _PYTHON_NUMBERS or type(start) not in _PYTHON_NUMBERS:

@@ -46,6 +46,10 @@ def reaches_traced(roots: Iterable[Any]) -> bool:
     return any(is_dynamic(x) for x in objects_within(roots) if type(x) in (TracedArray, np.ndarray, Size))
 
 
+def reaches_shadowed(roots: Iterable[Any]) -> bool:
+    return any(type(x) is np.ndarray and current(x) is not x for x in objects_within(roots))
+
+
 def objects_within(roots: Iterable[Any]) -> Iterator[Any]:
     """All but numbers and text, in containers, attributes, closures, and the globals that a user's code names."""
     queue = list(roots)

@@ -73,7 +73,7 @@ class Conditions(Expressions):
         """What is dropped needs no note, and after `breakpoint()` the debugger would stop in the note's code."""
         is_call, node.value = type(node.value) is ast.Call, self.visit(node.value)
         if is_call:
-            (node.value,) = node.value.args  # type: ignore[attr-defined]
+            (node.value,) = node.value.args
         return node
 
     def _display(self, node: Any) -> ast.expr:

@@ -116,6 +116,16 @@ def test_as_is_is_given_what_was_written_to_a_plain_array():
     assert_differentiates(function)
 
 
+def test_as_is_may_not_reach_such_an_array_in_another_way():
+    def function(x):
+        counts = np.zeros(2, int)
+        counts[0] = np.sum(x > 0)
+        return tidu.as_is(lambda: counts.sum())()
+
+    with pytest.raises(tidu.TraceError, match="Pass it as an argument"):
+        tidu.jit(function)(X)
+
+
 def test_the_error_names_the_compiled_function_and_the_calls_that_lead_to_it():
     with pytest.raises(tidu.TraceError, match=r"^cos does not work .* tidu\.substitute\(") as raised:
         tidu.grad(outer)(X)

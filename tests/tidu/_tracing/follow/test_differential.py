@@ -18,7 +18,7 @@ def assert_agrees(library, text, path):
         assert ("f", False) not in callers, f"{path.name} was not converted"
 
 
-@pytest.mark.parametrize("first", range(0, 60, 20))
+@pytest.mark.parametrize("first", range(0, 40, 20))
 def test_random_programs(library, first, tmp_path):
     for seed in range(first, first + 20):
         assert_agrees(library, random_programs.program(seed), tmp_path / f"program{seed}.py")

@@ -42,6 +42,8 @@ EXPRESSIONS = [
     lambda x: np.mgrid[0:x[0]:3j] + np.ogrid[0:1:2j, x[1]:2:3j][1],
     lambda x: [value * index[0] for index, value in np.ndenumerate(x)],
     lambda x: np.vectorize(lambda a, b: math.exp(a) if a > b else b)(x, 0.5),
+    lambda x: np.vectorize(lambda row, b: row * math.exp(b), signature="(n),()->(n)")(TABLE * x, x[:2]),
+    lambda x: np.reshape([a * b for a, b in np.broadcast(x, TABLE)], np.broadcast(x, TABLE).shape),
     lambda x: polynomial.polyval(x, x) + chebyshev.chebval(x, [1, 2, 3]) + legendre.legval(0.5, x),
     lambda x: hermite.hermvander(x, 2),
     lambda x: polynomial.polyder(x),
