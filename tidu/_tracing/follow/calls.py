@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import inspect
 import itertools
+import operator
 import sys
 from collections import deque
 from collections.abc import Callable
@@ -26,10 +27,10 @@ import numpy as np
 
 from tidu import tree
 from tidu._tracing.array import dispatch
-from tidu._tracing.array.advice import no_rule
+from tidu._tracing.array.advice import name_of, no_rule
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.follow import numpy_calls
-from tidu._tracing.follow.reach import is_dynamic, reaches_traced, with_shadows
+from tidu._tracing.follow.reach import is_dynamic, reaches_shadowed, reaches_traced, with_shadows
 from tidu._tracing.follow.side_effects import (
     assigning,
     changing,
@@ -51,10 +52,10 @@ Prepared: TypeAlias = Callable[[], Any]
 Arguments: TypeAlias = tuple[Any, ...]
 Keywords: TypeAlias = dict[str, Any]
 
-# These are compiled, and call the functions that they are given.
-_CALLING_BACK = {
-    *(map, filter, sorted, min, max, functools.reduce),
-    *(itertools.starmap, itertools.accumulate, itertools.takewhile, itertools.dropwhile, itertools.groupby),
+# These are compiled, and call the function that they are given at this position, or as `key` or `func`.
+_CALLING_BACK: dict[Any, int] = {
+    **dict.fromkeys([map, filter, functools.reduce, itertools.starmap, itertools.takewhile, itertools.dropwhile], 0),
+    **dict.fromkeys([itertools.accumulate, itertools.groupby], 1),
 }
 _ITERATING = {iter, zip, enumerate}
 # Their functions change nothing but what they are told to, apart from the state of a random generator.
@@ -70,6 +71,8 @@ _PURE_MODULES = {
     "collections",
     "_abc",
 }
+# The other compiled modules of the standard library hold or pass on any object.
+_OF_NUMBERS = {"math", "cmath", "array", "decimal", "_statistics", "_struct"}
 _IMPURE_BUILTINS = {"print", "input", "open", "exec", "eval", "breakpoint", "delattr"}
 _CHANGING_METHODS = {
     "append",
@@ -168,8 +171,11 @@ def _own(function: Any, arguments: Arguments, keywords: Keywords) -> Prepared:
 
 def as_it_is(function: Any, arguments: Arguments, keywords: Keywords) -> Prepared:
     """A function of the user's that is not converted."""
-    require_pure(f"{getattr(function, '__name__', function)}, which is not followed,")
+    name = f"{getattr(function, '__name__', function)}, which is not followed,"
+    require_pure(name)
     if (scope := SCOPE.get()) is not None and scope.shadows:
+        if reaches_shadowed((function, *(x for x in tree.leaves((arguments, keywords)) if type(x) is not np.ndarray))):
+            raise TraceError(f"{name} would not see the traced values in a plain array. Pass it as an argument.")
         arguments, keywords = _deeply_current(arguments), _deeply_current(keywords)
     run = partial(function, *arguments, **keywords)
     return partial(without_draws, run, (function, *arguments, *keywords.values())) if is_watching() else run
@@ -230,6 +236,7 @@ def _builtin(function: Any, arguments: Arguments, keywords: Keywords) -> Prepare
             changing(owner)
         if function.__name__ != "append":
             reading(arguments if function.__name__ == "extend" else (owner, *arguments))
+        keywords = _with_followed_key(keywords) if function.__name__ == "sort" else keywords
         return partial(function, *arguments, **keywords)
     if type(function) is MethodWrapperType and function.__name__ in ("__setattr__", "__delattr__") and arguments:
         assigning(owner, arguments[0])
@@ -260,6 +267,8 @@ def _object(function: Any, arguments: Arguments, keywords: Keywords) -> Prepared
     method = special_method(type(function), "__call__")
     if type(method) is FunctionType:
         return call(method, function, *arguments, **keywords)
+    if method is None:
+        return partial(operator.call, function)  # for Python's error
     if method is not _CONSTRUCT:
         return _compiled(
             function, getattr(function, "__module__", None) or type(function).__module__, arguments, keywords
@@ -315,6 +324,7 @@ def _initialise_dataclass(instance: Any, initialise: FunctionType, arguments: Ar
 
 
 def _compiled(function: Any, module: str | None, arguments: Arguments, keywords: Keywords) -> Prepared:
+    module = None if type(function).__name__ == "fortran" else module  # f2py's routines claim to be builtins
     package = (module or "").partition(".")[0]
     if package == "numpy" and not (module or "").startswith("numpy.random"):
         return _numpy(function, arguments, keywords)
@@ -331,17 +341,23 @@ def _compiled(function: Any, module: str | None, arguments: Arguments, keywords:
                 reading(x)
         if inspect.isroutine(function) or type(function) is type:
             if function in _CALLING_BACK:
-                arguments = tuple(map(_followed_if_function, arguments))
-                keywords = {name: _followed_if_function(x) for name, x in keywords.items()}
+                position = _CALLING_BACK[function]
+                arguments = tuple(_followed_if_function(x) if i == position else x for i, x in enumerate(arguments))
+                keywords = _with_followed_key(keywords)
             if function in _ITERATING:
                 arguments = tuple(map(entries_as_they_come, arguments))
-        return partial(function, *map(current, arguments), **keywords)
+        run: Prepared = partial(function, *map(current, arguments), **keywords)
+        return partial(_on_traced_values, run, function) if package in _OF_NUMBERS and is_dynamic(arguments) else run
     run = _outside(function, module, arguments, keywords)
-    return partial(_on_traced_values, run, function, module) if reaches_traced((arguments, keywords)) else run
+    return partial(_on_traced_values, run, function) if reaches_traced((arguments, keywords)) else run
 
 
 def _followed_if_function(argument: Any) -> Any:
     return followed(argument) if callable(argument) else argument
+
+
+def _with_followed_key(keywords: Keywords) -> Keywords:
+    return {name: _followed_if_function(x) if name in ("key", "func") else x for name, x in keywords.items()}
 
 
 def entries_as_they_come(data: Any) -> Any:
@@ -365,15 +381,18 @@ def _for_compiled_code(data: Any) -> Any:
     return data
 
 
-def _on_traced_values(run: Prepared, function: Any, module: str | None) -> Any:
+def _on_traced_values(run: Prepared, function: Any) -> Any:
     """Compiled code may handle any object, as a container does. If it fails instead, the traced values are why."""
+    refusals = scope.refusals if (scope := SCOPE.get()) else []
+    earlier = len(refusals)
     try:
         return run()
-    except (TypeError, ValueError, AttributeError, BufferError, _ctypes_error()) as error:
-        if isinstance(error, Error) and not isinstance(error, TraceError):
+    except Exception as error:
+        kinds = TypeError, ValueError, AttributeError, BufferError, _ctypes_error()
+        is_about_them = isinstance(error, kinds) or len(refusals) > earlier
+        if not is_about_them or (isinstance(error, Error) and not isinstance(error, TraceError)):
             raise
-        name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None) or repr(function)
-        raise no_rule(f"{module}.{name}" if module else name) from None
+        raise no_rule(name_of(function)) from None
 
 
 def _ctypes_error() -> type[Exception]:

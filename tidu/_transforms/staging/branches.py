@@ -12,7 +12,7 @@ import numpy as np
 
 from tidu._tracing.array import operands
 from tidu._tracing.array.traced_array import TracedArray
-from tidu._tracing.follow import operators
+from tidu._tracing.follow import access, operators
 from tidu._tracing.follow.places import APPENDED, ENTRIES, Place
 from tidu._tracing.follow.scalars import HANDLERS, as_scalar, failure_for, is_unknown, python_scalar
 from tidu._tracing.follow.side_effects import reading, require_pure
@@ -66,7 +66,7 @@ def truth(x: Any) -> Any:
     if x is True or x is False:
         return x
     reading(x)
-    if not is_unknown(x := current(x)):
+    if not is_unknown(x := operators.tested(x)):
         return bool(x)
     x = x.as_number() if isinstance(x, Size) else x
     if x.shape != (1,) * x.ndim:
@@ -124,13 +124,15 @@ def chain(left: Any, compare: Callable[[Any, Any], Any], later: Callable[[], Any
 
 
 def contains(item: Any, items: Any) -> Any:
-    item, items = current(item), current(items)
+    item, items = current(item), operators.searched(items)
     reading(items)
+    if type(items) is operators.Followed:
+        return truth(items.__contains__(item))
     if is_unknown(items) and type(items) is TracedArray:
         return truth(np.any(items == item))
     if is_unknown(item) and type(items) in (tuple, list, set, frozenset, range) and 0 < len(items) <= 64:
         return truth(functools.reduce(np.logical_or, [item == each for each in items]))
-    return item in items
+    return item in (items if hasattr(type(items), "__contains__") else access.iterated(items))
 
 
 def raising(make: Callable[[], Any]) -> Any:
