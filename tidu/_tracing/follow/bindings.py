@@ -7,12 +7,10 @@ watch the entries of arrays.
 
 from __future__ import annotations
 
-import dis
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
+from collections.abc import Callable, Iterable
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +22,7 @@ from tidu_rules.operation import exact_key
 from tidu_rules.source import is_installed, is_tidus
 
 # A list or dict that is longer is data, like an array: only its length is watched.
-_MOST_ENTRIES = 256
+MOST_ENTRIES = 256
 _MOST_BINDINGS = 4096
 _VALUES = NUMBERS | {str, bytes, type(None)}
 
@@ -44,25 +42,24 @@ class Bindings:
     def __init__(self, roots: Iterable[Any]) -> None:
         self.all: list[Binding] = []
         self.arrays: list[Any] = []
-        self._codes: list[CodeType] = []
         self._names: set[str] = set()
         self._packages: set[str] = set()  # a root's own package counts as the user's, wherever it is installed
         self._seen: dict[Any, Any] = {}
-        self._namespaces: list[tuple[Any, Iterable[str], str]] = []
+        self._namespaces: list[tuple[Any, Any, Iterable[str], str]] = []
         self._pending = [(root, "an argument") for root in roots]
         while self._pending:
             while self._pending and len(self.all) < _MOST_BINDINGS:
                 self._visit(*self._pending.pop())
             self._pending.clear()
-            for holder, names, owner in self._namespaces:  # a function that was found later may name more of them
+            for owner, holder, names, path in self._namespaces:  # a function that was found later may name more
                 for name in [name for name in names if name in self._names or "getattr" in self._names]:
-                    self._bind(holder, name, f"{owner}.{name}")
+                    self._bind(holder, name, f"{path}.{name}", owner)
         del self._seen, self._namespaces
 
-    def _bind(self, holder: Any, key: Any, name: str) -> None:
+    def _bind(self, holder: Any, key: Any, name: str, owner: Any = None) -> None:
         if (id(holder), key) not in self._seen:
             self._seen[id(holder), key] = holder
-            value = (place := Place(holder, key, name)).get()
+            value = (place := Place(holder, key, name, owner)).get()
             if not (
                 isinstance(value, ModuleType) and self._is_library(getattr(value, "__file__", None), value.__name__)
             ):
@@ -91,10 +88,10 @@ class Bindings:
         elif hasattr(kind, "_traced_parts"):
             self._pending += [(part, name) for part in item._traced_parts()]
         elif issubclass(kind, tuple):
-            self._pending += [(entry, f"{name}[{i}]") for i, entry in enumerate(item[:_MOST_ENTRIES])]
+            self._pending += [(entry, f"{name}[{i}]") for i, entry in enumerate(item[:MOST_ENTRIES])]
         elif issubclass(kind, list | dict | set):
             self._bind(item, LENGTH, f"len({name})")
-            if len(item) <= _MOST_ENTRIES and not issubclass(kind, set):
+            if len(item) <= MOST_ENTRIES and not issubclass(kind, set):
                 for key in list(item) if issubclass(kind, dict) else range(len(item)):
                     self._bind(item, key, f"{name}[{key!r}]")
         else:
@@ -102,13 +99,12 @@ class Bindings:
 
     def _visit_function(self, function: FunctionType) -> None:
         code, module = function.__code__, str(function.__globals__.get("__name__"))
-        if not self._codes and module.partition(".")[0] not in ("numpy", "scipy"):
+        if not self._names and module.partition(".")[0] not in ("numpy", "scipy"):
             self._packages.add(module.partition(".")[0])
         self._pending += [(function.__defaults__, "a default"), (function.__kwdefaults__, "a default")]
         if self._is_library(code.co_filename, module):
             self._pending.append((getattr(function, "__wrapped__", None), function.__name__))
             return
-        self._codes.append(code)
         names = names_in_code(code)
         self._names |= names | {
             "__init__",
@@ -133,12 +129,12 @@ class Bindings:
             return
         if hasattr(item, "__dict__"):
             holder = vars(item)
-            self._namespaces.append((holder, list(holder), name))
+            self._namespaces.append((item, holder, list(holder), name))
         if isinstance(item, type):
             self._pending += [(base, base.__name__) for base in item.__bases__]
         elif not isinstance(item, ModuleType):
             slots = [slot for base in type(item).__mro__ for slot in vars(base).get("__slots__", ())]
-            self._namespaces.append((item, list(map(Attribute, slots)), name))
+            self._namespaces.append((item, item, list(map(Attribute, slots)), name))
             self._pending.append((type(item), type(item).__name__))
 
     def keep_unchanged(self) -> None:
@@ -154,29 +150,6 @@ class Bindings:
             return changed.place.name
         self.all = [binding._replace(value=binding.place.get()) for binding in self.all]
         return ""
-
-    @contextmanager
-    def as_they_were(self) -> Iterator[None]:
-        """Within the block, what the code reads and never assigns is bound as it was at the search."""
-        changed = [each for each in self.all if each.place.key is not LENGTH and not each.holds()]
-        steps = [step for code in self._codes if changed for step in dis.get_instructions(code)]
-        assigned = {step.argval for step in steps if step.opname in ("STORE_DEREF", "STORE_GLOBAL", "STORE_ATTR")}
-        assigns_items = any(step.opname == "STORE_SUBSCR" for step in steps)
-        swapped = [
-            (place, then, place.get())
-            for place, then in changed
-            if not (assigns_items if place.name.endswith("]") else place.name.rpartition(".")[2] in assigned)
-            and then is not MISSING
-            and place.get() is not MISSING
-            and not isinstance(place.holder, MappingProxyType)
-        ]
-        for place, then, _ in swapped:
-            place.set(then)
-        try:
-            yield
-        finally:
-            for place, _, now in swapped:
-                place.set(now)
 
 
 def quick_test(bindings: Iterable[Binding]) -> Callable[[], bool] | None:

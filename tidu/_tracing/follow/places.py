@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from types import CellType
+from types import CellType, MappingProxyType
 from typing import Any
 
 MISSING: Any = type("Missing", (), {"__repr__": lambda self: "nothing"})()
@@ -68,6 +68,8 @@ class Place:
             holder._write(value)
         elif type(key) is Attribute:
             object.__setattr__(holder, key, value)
+        elif type(holder) is MappingProxyType:  # the dict of a class
+            type.__setattr__(self.owner, key, value)
         else:
             holder[key] = value
 
@@ -76,5 +78,7 @@ class Place:
             del self.holder.cell_contents
         elif type(self.key) is Attribute:
             object.__delattr__(self.holder, self.key)
+        elif type(self.holder) is MappingProxyType:
+            type.__delattr__(self.owner, self.key)
         else:
             del self.holder[self.key]

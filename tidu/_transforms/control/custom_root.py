@@ -28,6 +28,7 @@ from tidu._tracing.record.recorder import Recording
 from tidu._tracing.record.replay import replay
 from tidu._tracing.record.tidy import trace
 from tidu._transforms.control.root import real_entries, root
+from tidu._transforms.custom.snapshot import Snapshot
 from tidu._transforms.staging.entry import run_staged
 from tidu_rules.builder import apply
 from tidu_rules.errors import ShapeError, TraceError
@@ -160,8 +161,11 @@ class _Problem(NamedTuple):
         else:
             return replay(graph, [*map(_constant, captured), *values]), structures[0]
 
+        snapshot = Snapshot("custom_root", [*[x for x in others if type(x) is not np.ndarray], solver])
+
         def call_back(*arrays: Any) -> tuple[Value, ...]:
-            found = run(_as_plain, *arrays)
+            with snapshot.restored():
+                found = run(_as_plain, *arrays)
             fitted = form.fitted(found, structures[0])
             if fitted is None:
                 raise ShapeError(

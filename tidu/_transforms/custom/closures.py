@@ -16,7 +16,7 @@ from tidu._tracing.follow.reach import objects_within
 from tidu._tracing.record.boundary import as_argument, kind_of
 from tidu_rules.values import PrimitiveValue, Value
 
-_REBINDING = threading.RLock()
+REBINDING = threading.RLock()
 
 
 def closed_over(roots: Iterable[Any]) -> list[TracedArray]:
@@ -36,7 +36,7 @@ def rebound(arrays: Sequence[TracedArray], values: Sequence[Value]) -> Iterator[
         yield
         return
     # A compiled function's graph, and so its closures, are shared between threads.
-    with _REBINDING:
+    with REBINDING:
         states = [array.__dict__ for array in arrays]
         for array, value in zip(arrays, values, strict=True):
             array.__dict__ = as_argument(value, kind_of(array)).__dict__

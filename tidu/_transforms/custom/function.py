@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from tidu import tree
@@ -13,6 +14,7 @@ from tidu._tracing.record.templates import split
 from tidu._transforms.calls import Linearization, linearize_in
 from tidu._transforms.custom import node
 from tidu._transforms.custom.closures import closed_over, rebound
+from tidu._transforms.custom.snapshot import Snapshot
 from tidu.ad._anchors import RuleScope
 from tidu_rules.builder import apply
 from tidu_rules.errors import RuleError, TraceError
@@ -25,6 +27,8 @@ from tidu_rules.values import PrimitiveValue, Value, type_of
 
 class CustomFunction(Transformed):
     """A function with `_rules` that give its derivative."""
+
+    _has_backward_function = False
 
     def __init__(self, fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
         require_callable(fun, type(self).__name__)
@@ -40,7 +44,7 @@ class CustomFunction(Transformed):
             self._signature = None
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-        if SCOPE.get() is None:
+        if (scope := SCOPE.get()) is None:
             return self.fun(*arguments, **keywords)
         if self._signature is not None:
             bound = self._signature.bind(*arguments, **keywords)
@@ -50,6 +54,8 @@ class CustomFunction(Transformed):
         # With constant arguments the rules have nothing to say, even if the closure is traced.
         if not any(invocation.traced[: invocation.argument_count]):
             return run_followed(self.fun, arguments, keywords, is_replacement=True)
+        if self._has_backward_function or scope.staging is not None:  # otherwise the rules run now or never
+            invocation.take_snapshot()
         results = node.call(invocation, invocation.take_operands())
         return unflatten_results(invocation.result_structure, results)
 
@@ -90,7 +96,9 @@ class Invocation:
         self.static = [x for x, flag in zip(arguments, self._is_static) if flag]
         values, self.template = split(tuple(x for x, flag in zip(arguments, self._is_static) if not flag))
         self.argument_count = len(values)
-        self.closure = closed_over([function, self.static, keywords, self.template.others])
+        self._roots = [function, self.static, keywords, self.template.others]
+        self.closure = closed_over(self._roots)
+        self._as_at_the_call: Callable[[], AbstractContextManager[None]] = nullcontext
         self._values: list[Any] = [*values, *[array._read() for array in self.closure]]
         self.traced = [isinstance(value, PrimitiveValue) for value in self._values]
         self.result_structure: Any = None
@@ -99,6 +107,9 @@ class Invocation:
     def __repr__(self) -> str:
         return self.name
 
+    def take_snapshot(self) -> None:
+        self._as_at_the_call = Snapshot(self.name, self._roots).restored
+
     def take_operands(self) -> list[Value]:
         operands = [value for value, flag in zip(self._values, self.traced) if flag]
         self._values = [None if flag else value for value, flag in zip(self._values, self.traced)]
@@ -106,7 +117,8 @@ class Invocation:
 
     def run(self, function: Callable[..., Any], values: Sequence[Value], consume: Any, *arguments: Any) -> Any:
         """`consume(function(*arguments))`, with the closure holding its share of `values`."""
-        with rebound(self.closure, values[len(values) - len(self.closure) :]), RuleScope(self.name):
+        in_closure = values[len(values) - len(self.closure) :]
+        with self._as_at_the_call(), rebound(self.closure, in_closure), RuleScope(self.name):
             keywords, is_body = _accepted(function, self.keywords), function is self.function.fun
             return consume(run_followed(function, arguments, keywords, is_replacement=is_body))
 

@@ -36,6 +36,8 @@ class custom_vjp(CustomFunction):
     2.0
     """
 
+    _has_backward_function = True
+
     def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
         """Sets `fwd(*arguments)`, which returns `(result, residuals)`, and `bwd(*nondiff, residuals, cotangent)`.
 
