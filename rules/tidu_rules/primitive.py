@@ -62,6 +62,8 @@ class Primitive:
         # (values, **params) -> outputs. It stands in for an application to tangents, so that its steps are checked
         # for linearity and transposed one by one.
         self._on_tangents: Callable[..., Sequence[Value]] | None = None
+        # (values, **params) -> outputs or None. It stands in likewise, so that structural zeros are followed inside.
+        self._on_supports: Callable[..., Sequence[Value] | None] | None = None
         # What the JVP rule of a user's primitive has shown about its linearity.
         self._linear_groups: BoundedCache[Hashable, Sequence[int] | None] = BoundedCache(256)
         self._returns_tuple = False

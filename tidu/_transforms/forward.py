@@ -12,7 +12,7 @@ from tidu._tracing.record.boundary import require_callable, unflatten_results
 from tidu._transforms.arguments import differentiated_call
 from tidu._transforms.around_jit import Keeps, core_of
 from tidu._transforms.tangents import differentiable_values, matching_values
-from tidu.ad._forward import ForwardMode
+from tidu.ad._forward import SupportedForwardMode
 from tidu_rules.errors import TraceError
 from tidu_rules.tracebacks import with_user_traceback
 from tidu_rules.values import type_of
@@ -40,9 +40,10 @@ def _jvp(fun: Callable[..., Any], has_aux: bool, primals: tuple[Any, ...], tange
     leaves, structure = tree.flatten(primals)
     values = differentiable_values("jvp", leaves)
     directions = matching_values("tangent", tangents, structure, [type_of(value) for value in values])
-    with ForwardMode("jvp") as mode:
+    with SupportedForwardMode("jvp") as mode:
         inputs = list(map(mode.pair, values, directions))
         outputs, result_structure, aux = differentiated_call(fun, primals, inputs, has_aux, mode)
     outputs, slopes = mode.split(outputs)
-    pair = [unflatten_results(result_structure, x) for x in (outputs, or_zeros(slopes, list(map(type_of, outputs))))]
+    tangents = list(map(mode.supports.release, or_zeros(slopes, list(map(type_of, outputs)))))
+    pair = [unflatten_results(result_structure, x) for x in (outputs, tangents)]
     return (*pair, aux) if has_aux else tuple(pair)

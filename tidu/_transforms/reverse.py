@@ -26,6 +26,7 @@ from tidu._transforms.around_jit import transformed_whole
 from tidu._transforms.tangents import differentiable_values, matching_values
 from tidu.ad._derivative import Derivative
 from tidu.ad._shortcuts import OutermostTape
+from tidu.ad._support import SupportTracer
 from tidu.ad._tape import Tape
 from tidu.ad._transposition import WHOLE, ZERO
 from tidu_rules.builder import apply
@@ -57,8 +58,10 @@ class Taped(NamedTuple):
     @with_user_traceback
     def push_forward(self, *tangents: Any) -> Any:
         values = matching_values("tangent", tangents, self.input_structure, self.input_types)
-        results = or_zeros(self.tape.push_forward(values), list(map(type_of, self.outputs)))
-        return unflatten_results(self.output_structure, results)
+        with SupportTracer("linearize") as tracer:
+            slopes = self.tape.push_forward([x if x is None else tracer.follow(x) for x in values])
+        results = or_zeros(slopes, list(map(type_of, self.outputs)))
+        return unflatten_results(self.output_structure, list(map(tracer.release, results)))
 
     @with_user_traceback
     def pull_back(self, cotangent: Any) -> tuple[Any, ...]:

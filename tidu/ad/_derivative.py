@@ -18,6 +18,7 @@ from tidu._tracing.record.tidy import trace
 from tidu.ad._flows import Flows, joined
 from tidu.ad._linearize import linearize
 from tidu.ad._rule_builder import RuleBuilder
+from tidu.ad._support import leaves_zeros
 from tidu.ad._transposition import MASKED, ZERO, as_backward_pass, transposed
 from tidu_rules.operation import ArrayGraph, Operation
 from tidu_rules.partitions import presence, present, spread
@@ -159,6 +160,10 @@ class Derivative:
             results = [builder.linear_result(result, function) for result in function(*tangents)]
             recording = builder.finish(present(results))
         return cls(recording, len(recording.captured), presence(results), outputs, Fragment)
+
+    @cached_property
+    def leaves_zeros(self) -> bool:
+        return any(map(leaves_zeros, self._graph.nodes))
 
     def pullback(self, states: tuple[int, ...]) -> Pullback:
         """The transpose, given for each active output whether its cotangent is `ZERO`, `WHOLE` or `MASKED`."""

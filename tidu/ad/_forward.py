@@ -17,6 +17,7 @@ from tidu.ad._anchors import RuleScope, anchored
 from tidu.ad._derivative import Derivative
 from tidu.ad._differentiator import ActiveValue, Differentiator
 from tidu.ad._rule_builder import RuleBuilder
+from tidu.ad._support import SupportTracer
 from tidu_rules.operation import ArrayGraph, Operation
 from tidu_rules.partitions import halves, presence, present, spread
 from tidu_rules.primitive import Primitive
@@ -58,6 +59,32 @@ class ForwardMode(Differentiator):
 
     def split(self, values: Sequence[Value]) -> tuple[list[Value], list[Value | None]]:
         return [self.primal(value) for value in values], [value.link if self.owns(value) else None for value in values]
+
+
+class SupportedForwardMode(ForwardMode):
+    """Also follows the structural zeros of tangents. One that has none goes the quicker way, without a support."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.supports = SupportTracer(name)
+
+    def link(self, derivative: Derivative, saved: list[Value], links: list[Value]) -> Sequence[Value]:
+        if not (derivative.leaves_zeros or any(map(self.supports.owns, links))):
+            return super().link(derivative, saved, links)
+        if derivative.has_linear_effect:
+            links = [anchored(link, self) for link in links]
+        with np.errstate(all="ignore"):
+            return list(map(self._settled, derivative.forward.traced(*saved, *map(self.supports.follow, links))))
+
+    def pair(self, value: Value, tangent: Value | None) -> Value:
+        return super().pair(value, None if tangent is None else self._settled(tangent))
+
+    def split(self, values: Sequence[Value]) -> tuple[list[Value], list[Value | None]]:
+        values, tangents = super().split(values)
+        return values, [None if tangent is None else self.supports.follow(tangent) for tangent in tangents]
+
+    def _settled(self, tangent: Value) -> Value:
+        return tangent.value if self.supports.owns(tangent) and tangent.support is None else tangent
 
 
 def jvp_values(

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from tidu_rules.builder import apply
 from tidu_rules.primitives.logic import logical_or
 from tidu_rules.values import Value
@@ -37,6 +39,12 @@ class Mask:
 def either(a: Mask, b: Mask) -> Mask:
     """The mask of a sum."""
     return a if a is b else Mask(_join, (), (a, b))
+
+
+def has_nan(array: Any) -> bool:
+    """Without a NaN, a mask would change nothing."""
+    total = np.vdot(array, array) if array.ndim else array
+    return bool(total != total)
 
 
 def _join(*masks: Value) -> Sequence[Value]:

@@ -14,7 +14,7 @@ from tidu._tracing.record.tracer import Tracer
 from tidu.ad._anchors import anchored
 from tidu.ad._derivative import Derivative, Pullback
 from tidu.ad._differentiator import ActiveValue, Differentiator
-from tidu.ad._masks import Mask, either
+from tidu.ad._masks import Mask, either, has_nan
 from tidu.ad._transposition import MASKED, WHOLE, ZERO
 from tidu_rules.builder import apply
 from tidu_rules.partitions import presence
@@ -150,7 +150,7 @@ class Tape(Differentiator):
         whole = derivative.pullback(_ONE_WHOLE if states is _ONE_MASKED else tuple(min(s, WHOLE) for s in states))
         if plain:
             results = self._runner(whole, plain)(*saved, *incoming)
-            if not any(map(_has_nan, results)):
+            if not any(map(has_nan, results)):
                 return results
         masks = [mask.value() for mask in in_use]
         if all(not isinstance(mask, PrimitiveValue) and mask.all() for mask in masks):
@@ -170,11 +170,6 @@ class _Walk(Tracer):
     def __exit__(self, *details: Any) -> None:
         del self.scope  # which refers back to this
         super().__exit__(*details)
-
-
-def _has_nan(array: Any) -> bool:
-    total = np.vdot(array, array) if array.ndim else array
-    return bool(total != total)
 
 
 def linearize_values(

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from tidu import tree
 from tidu._tracing.array.operands import as_value, cast
 from tidu._tracing.array.traced_array import TracedArray
+from tidu._tracing.follow.scalars import failure_for
 from tidu._tracing.record.boundary import (
     Kind,
     as_argument,
@@ -27,7 +29,9 @@ from tidu._transforms.control import switch_rules  # noqa: F401  (gives switch i
 from tidu._transforms.control.carries import can_take
 from tidu._transforms.control.switch import apply_switch, clamped
 from tidu._transforms.staging.entry import run_staged
-from tidu_rules.errors import ShapeError, TraceError
+from tidu_rules.errors import Error, ShapeError, TraceError
+from tidu_rules.primitives.checks import check
+from tidu_rules.source import raising_source
 from tidu_rules.types import ArrayType
 from tidu_rules.values import PrimitiveValue, Value, type_of
 
@@ -71,6 +75,17 @@ def truth_of(leaf: Any, role: str) -> Value:
     return value if value.dtype.kind == "b" else as_value(TracedArray(value) != 0)
 
 
+def raise_if_reached(error: Exception, is_reached: Callable[[], Any]) -> None:
+    """For an error from tracing a body or a branch, whose work on plain values is done even if it never runs."""
+    if isinstance(error, Error) or not isinstance(error, IndexError | ArithmeticError | np.linalg.LinAlgError):
+        raise error
+    if isinstance(flag := as_value(is_reached()), PrimitiveValue):
+        source = raising_source(error)
+        check(TracedArray(flag), failure=failure_for(error.with_traceback(None), source))
+    elif flag:
+        raise error
+
+
 class _Branch(NamedTuple):
     recording: Recording
     structure: Any
@@ -94,19 +109,23 @@ def _choose(name: str, index: Value, functions: Sequence[Callable[..., Any]], op
 
         return _Branch(trace(name, flat, map(type_of, values.values())), *seen)
 
-    if isinstance(index, PrimitiveValue):
-        branches = list(map(traced, functions))
-    else:
-        # The others are traced only for their types. What they compute from plain values may well fail.
-        taken, others = clamped(index, len(functions)), {}
-        for number, function in enumerate(functions):
-            if number != taken:
-                with np.errstate(all="ignore"), suppress(IndexError, ArithmeticError, np.linalg.LinAlgError):
-                    others[number] = traced(function)
-        own = traced(functions[taken])
-        branches = [others.get(number, own) for number in range(len(functions))]
+    # With a known index the others are traced only for their types.
+    taken, found = None if isinstance(index, PrimitiveValue) else clamped(index, len(functions)), {}
+    for number, function in enumerate(functions):
+        try:
+            with nullcontext() if taken in (None, number) else np.errstate(all="ignore"):
+                found[number] = traced(function)
+        except Exception as error:
+            if taken is None and not found and number == len(functions) - 1:
+                raise
+            raise_if_reached(error, partial(_picks, index, len(functions), number))
+    branches = [found.get(number) or next(iter(found.values())) for number in range(len(functions))]
     recordings = _agreeing(name, branches)
     return unflatten_results(branches[0].structure, apply_switch(index, recordings, list(values.values())))
+
+
+def _picks(index: Value, count: int, number: int) -> Any:
+    return np.clip(TracedArray(index), 0, count - 1) == number
 
 
 def _agreeing(name: str, branches: Sequence[_Branch]) -> list[Recording]:

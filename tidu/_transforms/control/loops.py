@@ -10,6 +10,7 @@ import numpy as np
 
 from tidu import tree
 from tidu._tracing.array.operands import cast
+from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.record.boundary import (
     Kind,
     as_argument,
@@ -21,7 +22,7 @@ from tidu._tracing.record.boundary import (
 from tidu._tracing.record.recorder import Recording
 from tidu._tracing.record.tidy import trace
 from tidu._transforms.control import scan_rules  # noqa: F401  (gives scan its rules)
-from tidu._transforms.control.branches import truth_of
+from tidu._transforms.control.branches import raise_if_reached, truth_of
 from tidu._transforms.control.carries import trace_body
 from tidu._transforms.control.checkpoint import checkpointed_scan
 from tidu._transforms.control.scan import apply_scan
@@ -108,7 +109,10 @@ def _repeated(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _while(name: str, goes_on: Callable[[Any], Any], step: Callable[[Any], Any], init: Any) -> Any:
-    body = trace_body(name, lambda carry, _: (step(carry), None), init)
+    try:
+        body = trace_body(name, lambda carry, _: (step(carry), None), init)
+    except Exception as error:
+        return _unless_entered(error, lambda: TracedArray(truth_of(goes_on(init), f"the test of {name}")), init)
 
     def test(*values: Value) -> list[Value]:
         carry = tree.unflatten(body.carry_structure, map(as_argument, values, body.kinds))
@@ -116,6 +120,13 @@ def _while(name: str, goes_on: Callable[[Any], Any], step: Callable[[Any], Any],
 
     results = apply_while(trace(name, test, map(type_of, body.start)), Recording(body.graph, body.captured), body.start)
     return unflatten_results(body.carry_structure, results)
+
+
+def _unless_entered(error: Exception, enters: Callable[[], Any], init: Any) -> Any:
+    """The result of a loop whose body raises `error` whatever the carry."""
+    raise_if_reached(error, enters)
+    values, structure = flatten_values(init, "the carry of a loop")
+    return unflatten_results(structure, values)
 
 
 def fori_loop(
@@ -139,7 +150,10 @@ def fori_loop(
         def listed(carry: Any, x: Sequence[Value]) -> Any:
             return body_fun(as_argument(x[0], _PYTHON_INTEGER), carry), None
 
-        body = trace_body("fori_loop", listed, init_val, [ArrayType((), np.int64)])
+        try:
+            body = trace_body("fori_loop", listed, init_val, [ArrayType((), np.int64)])
+        except Exception as error:
+            return _unless_entered(error, lambda: first < last, init_val)
         results = apply_scan(body.graph, body.captured, body.start, [indices], len(indices))
         return unflatten_results(body.carry_structure, results)
 

@@ -12,11 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from tidu._tracing.array.operands import as_value, as_values, or_zeros
+from tidu._tracing.array.operands import as_value, as_values, cast, or_zeros
 from tidu._tracing.array.traced_array import TracedArray, as_arrays
 from tidu._tracing.record.replay import replay
 from tidu._transforms.batcher import vmap_values, with_batch
 from tidu.ad._forward import jvp_values
+from tidu.ad._support import SupportTracer
 from tidu.ad._tape import linearize_values
 from tidu_rules.builder import apply
 from tidu_rules.built_in import with_leading_batch
@@ -77,14 +78,30 @@ def _root_tangents(
         return or_zeros([None] * len(types), types)
     tape = linearize_values("custom_root", lambda vector: equations(vector, *parameters), [point])[1]
 
-    def row(seed: Value) -> list[Value]:
-        return or_zeros(tape.pull_back([seed]), [type_of(point)])
+    def row(unit: Value) -> list[Value]:
+        with SupportTracer("custom_root") as tracer:
+            slopes = tape.pull_back([tracer.follow(cast(unit, values.dtype), unit)])
+        return list(map(tracer.release, or_zeros(slopes, [type_of(point)])))
 
     size = point.shape[0]
     positions = TracedArray(apply(iota.bind(size=size), ())[0])
-    identity = as_value((positions[:, None] == positions).astype(values.dtype))
+    identity = as_value(positions[:, None] == positions)
     (matrix,) = with_batch(*vmap_values(row, [identity], [True], size), [True], size)
-    return _from_vector(as_value(np.linalg.solve(TracedArray(matrix), -TracedArray(drift))), types)
+    return _from_vector(as_value(-_solved(*as_arrays([matrix, drift, values]))), types)
+
+
+def _solved(matrix: Any, drift: Any, residual: Any) -> Any:
+    """`solve(matrix, drift)`. The equations that are not finite spoil only their own unknowns, if no others have those.
+
+    These get NaN by a product, so that it reaches the parameters only if one of them is used.
+    """
+    rows = ~(np.isfinite(residual) & np.all(np.isfinite(matrix), axis=1))
+    columns = np.any(rows[:, None] & (matrix != 0), axis=0)
+    is_apart = (np.sum(rows) == np.sum(columns)) & ~np.any(~rows[:, None] & columns & (matrix != 0))
+    rows, columns = rows | ~is_apart, columns | ~is_apart
+    stand_in = columns & (np.cumsum(rows)[:, None] == np.cumsum(columns))
+    solution = np.linalg.solve(np.where(rows[:, None], stand_in, matrix), np.where(rows, 0, drift))
+    return np.where(columns, np.sum(np.where(rows, drift, 0)) * np.nan, solution)
 
 
 def real_entries(type: ArrayType) -> Any:

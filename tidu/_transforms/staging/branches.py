@@ -198,7 +198,8 @@ class _Side(Region):
             try:
                 self.exit = (block and block()) or GOING_ON
             except Exception as error:
-                is_meant = self.journal.raised[:1] == [error] or type(error) in (IndexError, ZeroDivisionError)
+                from_values = IndexError, ZeroDivisionError, np.linalg.LinAlgError
+                is_meant = self.journal.raised[:1] == [error] or type(error) in from_values
                 if isinstance(error, Error) or not (is_meant or "math domain error" in error.args):
                     raise
                 self.error = failure_for(error.with_traceback(None) if (line := raising_source(error)) else error, line)
