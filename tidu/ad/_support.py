@@ -67,7 +67,7 @@ class SupportTracer(Tracer):
 
     def apply(self, operation: Operation, operands: Sequence[Value]) -> Sequence[Value]:
         primitive = operation.primitive
-        if isinstance(primitive, GraphPrimitive):
+        if isinstance(primitive, GraphPrimitive) and operation.graphs:
             return self._through_graphs(operation, operands, primitive)
         if primitive._on_supports and (inlined := primitive._on_supports(operands, **operation.params)) is not None:
             return inlined
