@@ -87,6 +87,9 @@ class _StaticFields:
     def __repr__(self) -> str:
         return repr(self.values)
 
+    def _traced_parts(self) -> tuple[Any, ...]:
+        return self.values
+
 
 def register_dataclass(
     nodetype: _Class, data_fields: Sequence[str] | None = None, meta_fields: Sequence[str] | None = None

@@ -17,10 +17,14 @@ def located(message: str, source: Source | None = None) -> str:
 class Error(Exception):
     """The base of tidu's errors. `source` is the line to blame: by default the user's innermost frame."""
 
+    _is_refusal = False
+
     def __init__(self, message: str, source: Source | None = None) -> None:
         super().__init__(message)
         self.message = message
         self.source = source or user_source()
+        if self._is_refusal:
+            self._as_refusal()
 
     def _as_refusal(self) -> Self:
         """Notes that plain Python would have gone on, so that the transform raises this even if it is caught."""
@@ -42,9 +46,7 @@ class ShapeError(Error, ValueError):
 class TraceError(Error, TypeError):
     """A value or a conversion that tracing cannot give."""
 
-    def __init__(self, message: str, source: Source | None = None) -> None:
-        super().__init__(message, source)
-        self._as_refusal()
+    _is_refusal = True
 
 
 def as_python_would(message: str) -> TraceError:
@@ -57,6 +59,8 @@ def as_python_would(message: str) -> TraceError:
 
 class RuleError(Error):
     """A primitive's rule that breaks its contract."""
+
+    _is_refusal = True
 
 
 class MissingRuleError(RuleError):

@@ -115,7 +115,9 @@ def _leaf(value: Any, kind: Kind, is_fresh: bool) -> Any:
 
 def trace_of(function: Callable[..., Any], call: SplitArguments) -> Trace:
     outer, signature = SCOPE.get(), call.signature
-    bindings = Bindings([*call.static.values(), function])
+    nodes: list[Any] = []  # the classes of the arguments have methods, and their static fields attributes
+    signature.structure.walk(signature.types, lambda kind, static, _: nodes.extend((kind, static)))
+    bindings = Bindings([*nodes, *call.static.values(), function])
     found: list[Any] = []
 
     def flat(*values: Value) -> list[Value]:

@@ -7,24 +7,41 @@ watch the entries of arrays.
 
 from __future__ import annotations
 
+import dataclasses
+import dis
 import functools
 import inspect
+import sys
+from collections import ChainMap, UserDict, UserList, deque
 from collections.abc import Callable, Iterable
-from types import FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import (
+    BuiltinFunctionType,
+    CodeType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tidu import tree
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.follow.places import LENGTH, MISSING, Attribute, Place
-from tidu._tracing.follow.reach import NUMBERS, names_in_code
+from tidu._tracing.follow.reach import NUMBERS
 from tidu_rules.operation import exact_key
 from tidu_rules.source import is_installed, is_tidus
 
-# A list or dict that is longer is data, like an array: only its length is watched.
+# A list or dict that is longer is data, like an array: only its length is watched, and the keys that code spells out.
 MOST_ENTRIES = 256
 _MOST_BINDINGS = 4096
 _VALUES = NUMBERS | {str, bytes, type(None)}
+_READING_ATTRIBUTE = {"LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM"}
+_REFLECTION = {"getattr", "hasattr", "vars", "__dict__", "asdict", "astuple"}
+# These read every attribute of an object, and no number comes of that.
+_DESCRIBING = {"__repr__", "__str__", "__format__", "__eq__", "__hash__", "__getstate__", "__reduce__", "__del__"}
 
 
 class Binding(NamedTuple):
@@ -36,25 +53,48 @@ class Binding(NamedTuple):
         return now is self.value or (type(now) in _VALUES and exact_key(now) == exact_key(self.value))
 
 
+class _Reads(NamedTuple):
+    """What some code may read. Its `keys` are attributes, and the constants that may name one or be an index."""
+
+    globals: frozenset[str]
+    keys: frozenset[str | int]
+    modules: frozenset[str]
+
+
+@functools.lru_cache(4096)
+def _reads_of(code: CodeType) -> _Reads:
+    steps = [(step.opname, step.argval) for step in dis.get_instructions(code)]
+    constants: list[Any] = [x for _, value in steps for x in (value if type(value) is tuple else [value]) if type(x) is int]
+    constants += [x for value in code.co_consts for x in (value if type(value) is tuple else [value]) if type(x) is str]
+    own = _Reads(
+        frozenset(name for kind, name in steps if kind in ("LOAD_GLOBAL", "LOAD_NAME")),
+        frozenset([*constants, *(name for kind, name in steps if kind in _READING_ATTRIBUTE)]),
+        frozenset(name for kind, name in steps if kind == "IMPORT_NAME"),
+    )
+    inner = [_reads_of(constant) for constant in code.co_consts if type(constant) is CodeType]
+    return _Reads(*(first.union(*others) for first, *others in zip(own, *inner)))
+
+
 class Bindings:
     """`all` of those that can be reached from some functions and objects, and the `arrays` that were met."""
 
     def __init__(self, roots: Iterable[Any]) -> None:
         self.all: list[Binding] = []
         self.arrays: list[Any] = []
-        self._names: set[str] = set()
-        self._packages: set[str] = set()  # a root's own package counts as the user's, wherever it is installed
+        self._keys: set[str | int] = set()
+        self._is_reflective = False  # whether the code may read attributes that it does not name
+        self._packages: set[str] = set()  # the last root's own package counts as the user's, wherever it is installed
+        self._has_code = False
         self._seen: dict[Any, Any] = {}
-        self._namespaces: list[tuple[Any, Any, Iterable[str], str]] = []
+        self._watchers: list[Callable[[], None]] = []  # each binds what the code found so far names in one object
         self._pending = [(root, "an argument") for root in roots]
         while self._pending:
             while self._pending and len(self.all) < _MOST_BINDINGS:
                 self._visit(*self._pending.pop())
             self._pending.clear()
-            for owner, holder, names, path in self._namespaces:  # a function that was found later may name more
-                for name in [name for name in names if name in self._names or "getattr" in self._names]:
-                    self._bind(holder, name, f"{path}.{name}", owner)
-        del self._seen, self._namespaces
+            for watch in self._watchers:
+                watch()
+        del self._seen, self._watchers
 
     def _bind(self, holder: Any, key: Any, name: str, owner: Any = None) -> None:
         if (id(holder), key) not in self._seen:
@@ -81,61 +121,95 @@ class Bindings:
             self._visit_function(item)
         elif kind is MethodType:
             self._pending += [(item.__self__, "self"), (item.__func__, name)]
+        elif kind is BuiltinFunctionType:
+            if item.__name__ in ("get", "__getitem__"):
+                self._pending.append((item.__self__, name))
         elif kind is functools.partial:
             self._pending += [(part, name) for part in (item.args, item.keywords, item.func)]
         elif kind in (property, staticmethod, classmethod, functools.cached_property):
             self._pending += [(getattr(item, part, None), name) for part in ("fget", "__func__", "func")]
         elif hasattr(kind, "_traced_parts"):
             self._pending += [(part, name) for part in item._traced_parts()]
-        elif issubclass(kind, tuple):
-            self._pending += [(entry, f"{name}[{i}]") for i, entry in enumerate(item[:MOST_ENTRIES])]
-        elif issubclass(kind, list | dict | set):
-            self._bind(item, LENGTH, f"len({name})")
-            if len(item) <= MOST_ENTRIES and not issubclass(kind, set):
-                for key in list(item) if issubclass(kind, dict) else range(len(item)):
-                    self._bind(item, key, f"{name}[{key!r}]")
         else:
-            self._visit_object(item, name)
+            self._visit_entries(item, name)
+            if kind not in (tuple, list, dict):
+                self._visit_object(item, name)
+
+    def _visit_entries(self, item: Any, name: str) -> None:
+        def bind(keys: Iterable[Any]) -> None:
+            for key in keys:
+                self._bind(item, key, f"{name}[{key!r}]")
+
+        kind = type(item)
+        if issubclass(kind, tuple):
+            self._pending += [(entry, f"{name}[{i}]") for i, entry in enumerate(item[:MOST_ENTRIES])]
+        elif issubclass(kind, list | deque | dict | set):
+            self._bind(item, LENGTH, f"len({name})")
+            keys = item if issubclass(kind, dict) else () if issubclass(kind, set) else range(len(item))
+            if len(item) <= MOST_ENTRIES:
+                bind(list(keys))
+            elif type(keys) is range:
+                self._watchers.append(lambda: bind(k for k in self._keys if type(k) is int and abs(k) < len(item)))
+            else:
+                self._watchers.append(lambda: bind(k for k in self._keys if k in keys))
 
     def _visit_function(self, function: FunctionType) -> None:
-        code, module = function.__code__, str(function.__globals__.get("__name__"))
-        if not self._names and module.partition(".")[0] not in ("numpy", "scipy"):
+        code, namespace, module = function.__code__, function.__globals__, str(function.__globals__.get("__name__"))
+        if not self._has_code and module.partition(".")[0] not in ("numpy", "scipy"):
             self._packages.add(module.partition(".")[0])
         self._pending += [(function.__defaults__, "a default"), (function.__kwdefaults__, "a default")]
         if self._is_library(code.co_filename, module):
             self._pending.append((getattr(function, "__wrapped__", None), function.__name__))
             return
-        names = names_in_code(code)
-        self._names |= names | {
-            "__init__",
-            "__post_init__",
-            "__call__",
-            "__getitem__",
-            "__iter__",
-            "__add__",
-            "__mul__",
-        }
+        self._has_code, reads = True, _reads_of(code)
+        self._keys |= reads.keys
+        self._is_reflective |= not _REFLECTION.isdisjoint(reads.globals | reads.keys)
+        self._pending += [(sys.modules.get(name), name) for name in reads.modules]
         for cell, name in zip(function.__closure__ or (), code.co_freevars):
             self._bind(cell, None, name)
-        for name in names & function.__globals__.keys():
-            self._bind(function.__globals__, name, name)
+        for key in namespace.keys() & (reads.globals | reads.keys if "globals" in reads.globals else reads.globals):
+            self._bind(namespace, key, str(key))
+        if vars(function):
+            self._watchers.append(functools.partial(self._bind_attributes, function, vars(function), code.co_name))
 
     def _visit_object(self, item: Any, name: str) -> None:
-        named = item if isinstance(item, type | ModuleType) else type(item)
+        is_instance = not isinstance(item, type | ModuleType)
+        named = type(item) if is_instance else item
+        if is_instance and callable(item) and not self._has_code:
+            self._visit(inspect.getattr_static(named, "__call__"), name)
         module = inspect.getmodule(named)
         file = getattr(module, "__file__", "" if getattr(module, "__name__", "") == "__main__" else None)
         is_record = isinstance(item, SimpleNamespace) or named.__name__ == "Namespace"
+        if is_instance and isinstance(item, UserDict | UserList | ChainMap):
+            self._pending.append((item.maps if isinstance(item, ChainMap) else item.data, name))
         if not is_record and module is not None and self._is_library(file, module.__name__):
+            if is_instance and hasattr(item, "__dict__"):  # it may wrap one of the user's functions
+                self._pending += [(vars(item).get(part), name) for part in ("__wrapped__", "pyfunc")]
             return
         if hasattr(item, "__dict__"):
-            holder = vars(item)
-            self._namespaces.append((item, holder, list(holder), name))
+            self._watchers.append(functools.partial(self._bind_attributes, item, vars(item), name))
         if isinstance(item, type):
             self._pending += [(base, base.__name__) for base in item.__bases__]
-        elif not isinstance(item, ModuleType):
-            slots = [slot for base in type(item).__mro__ for slot in vars(base).get("__slots__", ())]
-            self._namespaces.append((item, item, list(map(Attribute, slots)), name))
+            self._pending += [(method, name) for key, method in vars(item).items() if _is_operator(key, method)]
+        elif is_instance:
+            self._watchers.append(functools.partial(self._bind_attributes, item, None, name))
             self._pending.append((type(item), type(item).__name__))
+
+    def _bind_attributes(self, item: Any, namespace: Any, name: str) -> None:
+        """Those in `namespace`. Without one, its slots, and those of its class that it may come to hide."""
+        is_whole = self._is_reflective or (dataclasses.is_dataclass(item) and not _is_leaf(item))
+        if namespace is not None:
+            for key in [key for key in namespace if key in self._keys or (is_whole and not str(key).startswith("__"))]:
+                self._bind(namespace, key, f"{name}.{key}", item)
+            if self._is_reflective and type(namespace) is dict and not isinstance(item, ModuleType):
+                self._bind(namespace, LENGTH, f"the attributes of {name}")
+            return
+        for base in type(item).__mro__[:-1]:
+            for key in vars(base) if is_whole else vars(base).keys() & self._keys:
+                if type(value := vars(base)[key]) is MemberDescriptorType:
+                    self._bind(item, Attribute(key), f"{name}.{key}")
+                elif key in self._keys and not hasattr(value, "__get__") and hasattr(item, "__dict__"):
+                    self._bind(vars(item), key, f"{name}.{key}", item)
 
     def keep_unchanged(self) -> None:
         """Leaves out what the function has itself rebound since the search, such as a count of its calls."""
@@ -150,6 +224,16 @@ class Bindings:
             return changed.place.name
         self.all = [binding._replace(value=binding.place.get()) for binding in self.all]
         return ""
+
+
+def _is_operator(name: str, method: Any) -> bool:
+    """Whether Python may call `method` for code that does not name it, to compute something."""
+    return type(method) is FunctionType and name.startswith("__") and name not in _DESCRIBING
+
+
+def _is_leaf(item: Any) -> bool:
+    """All the fields of any other object are read when it is taken apart."""
+    return tree.structure(item, lambda part: part is not item).is_leaf()
 
 
 def quick_test(bindings: Iterable[Binding]) -> Callable[[], bool] | None:

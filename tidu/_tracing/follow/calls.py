@@ -39,7 +39,7 @@ from tidu._tracing.follow.side_effects import (
     reading,
     require_pure,
     seeding,
-    without_draws,
+    without_side_effects,
 )
 from tidu._tracing.follow.substitutes import PENDING, SUBSTITUTES, Substitute
 from tidu_rules.errors import Error, TraceError
@@ -70,7 +70,7 @@ _PURE_MODULES = {
     "collections",
     "_abc",
 }
-_IMPURE_BUILTINS = {"print", "input", "open", "exec", "eval", "breakpoint", "delattr"}
+_IMPURE_BUILTINS = {"print", "input", "open", "exec", "eval", "breakpoint", "delattr", "memoryview"}
 _CHANGING_METHODS = {
     "append",
     "extend",
@@ -172,7 +172,7 @@ def as_it_is(function: Any, arguments: Arguments, keywords: Keywords) -> Prepare
     if (scope := SCOPE.get()) is not None and scope.shadows:
         arguments, keywords = _deeply_current(arguments), _deeply_current(keywords)
     run = partial(function, *arguments, **keywords)
-    return partial(without_draws, run, (function, *arguments, *keywords.values())) if is_watching() else run
+    return partial(without_side_effects, run, (function, *arguments, *keywords.values())) if is_watching() else run
 
 
 def _outside(function: Any, module: str | None, arguments: Arguments, keywords: Keywords) -> Prepared:
@@ -192,7 +192,7 @@ def _outside(function: Any, module: str | None, arguments: Arguments, keywords: 
     may_write = any(map(callable, given[1:])) or any(key.startswith(("out", "overwrite")) for key in keywords)
     if package not in _PURE_PACKAGES or may_write or name == "shuffle" or (is_method and not is_random):
         require_pure(name)
-    return partial(without_draws, run, given)
+    return partial(without_side_effects, run, given, module or "")
 
 
 def _deeply_current(data: Any) -> Any:
@@ -315,6 +315,7 @@ def _initialise_dataclass(instance: Any, initialise: FunctionType, arguments: Ar
 
 
 def _compiled(function: Any, module: str | None, arguments: Arguments, keywords: Keywords) -> Prepared:
+    module = None if type(function).__name__ == "fortran" else module  # f2py's routines claim to be builtins
     package = (module or "").partition(".")[0]
     if package == "numpy" and not (module or "").startswith("numpy.random"):
         return _numpy(function, arguments, keywords)

@@ -31,6 +31,7 @@ _JOINING = (np.stack, np.concatenate, np.vstack, np.hstack, np.column_stack)
 # By name, for functions and methods alike: those that write to their first argument.
 _WRITERS = {"copyto", "put", "place", "putmask", "put_along_axis", "fill_diagonal", "at", "fill"}
 _WRITING_METHODS = {"sort", "partition", "__setitem__", "resize"}
+_WRITING_METHODS |= {f"__i{name}__" for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")}
 
 
 def prepared(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], call: Any) -> Callable[[], Any]:

@@ -10,7 +10,7 @@ import gc
 import random
 import sys
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,9 @@ from tidu_rules.values import memory_of
 
 _IMMUTABLE = NUMBERS | {TracedArray, str, bytes, type(None), range, slice}
 _OUTSIDE = -1
+_UNSEEDED = -2  # the age of a generator that was made from the system's entropy
+# Their solvers start from random vectors, which the results do not depend on.
+_DRAWING_IN_PASSING = ("scipy.linalg", "scipy.sparse.linalg")
 
 
 def _references(x: Any) -> int:
@@ -153,8 +156,12 @@ def require_pure(what: str) -> None:
 
 def is_generator(x: Any) -> bool:
     numpys = sys.modules.get("numpy.random")
-    kinds = (numpys.Generator, numpys.RandomState, numpys.BitGenerator) if numpys else ()
-    return issubclass(type(x), (random.Random, *kinds)) and type(x) is not random.SystemRandom
+    kinds = (numpys.Generator, numpys.RandomState, numpys.BitGenerator, numpys.SeedSequence) if numpys else ()
+    return issubclass(type(x), (random.Random, *kinds))
+
+
+def _is_sequence(generator: Any) -> bool:
+    return hasattr(generator, "n_children_spawned")
 
 
 def _bits(generator: Any) -> Any:
@@ -169,6 +176,10 @@ def _global_generators() -> list[Any]:
 
 def _state(generator: Any) -> tuple[Any, Callable[[], None]]:
     """Something to compare, and a function that goes back to it."""
+    if isinstance(generator, random.SystemRandom):
+        return object(), lambda: None
+    if _is_sequence(generator):
+        return generator.n_children_spawned, lambda: None
     if isinstance(generator, random.Random):
         state = generator.getstate()
         return state, lambda: generator.setstate(state)
@@ -177,7 +188,7 @@ def _state(generator: Any) -> tuple[Any, Callable[[], None]]:
         return _comparable(legacy), lambda: generator.set_state(legacy)
     bits = _bits(generator)
     kept = bits.state
-    return _comparable(kept), lambda: setattr(bits, "state", kept)
+    return [_comparable(kept), getattr(bits.seed_seq, "n_children_spawned", 0)], lambda: setattr(bits, "state", kept)
 
 
 def _comparable(state: Any) -> Any:
@@ -186,12 +197,19 @@ def _comparable(state: Any) -> Any:
     return state.tobytes() if type(state) is np.ndarray else state
 
 
-def without_draws(run: Callable[[], Any], roots: Iterable[Any]) -> Any:
-    """The result of code that is not followed, unless it draws from a generator that was made outside."""
+def without_side_effects(run: Callable[[], Any], roots: Sequence[Any], module: str = "") -> Any:
+    """The result of code that is not followed, unless it draws from a generator that was made outside.
+
+    What it writes to the arrays among `roots` counts as if converted code had written it.
+    """
     scope: Any = SCOPE.get()
     youngest = max(each.age for each in (scope.journal, scope.run.repeating) if each is not None)
-    found = [*filter(is_generator, objects_within(roots)), *_global_generators()]
+    # A generator's state includes that of its own seed sequence.
+    found = [x for x in objects_within(roots) if is_generator(x) and (not _is_sequence(x) or id(x) in map(id, roots))]
+    found += () if module.startswith(_DRAWING_IN_PASSING) else _global_generators()
     before = [(generator, *_state(generator)) for generator in found if age_of(_bits(generator)) < youngest]
+    arrays = [x for x in roots if type(x) is np.ndarray and x.flags.writeable and x.dtype.kind in "biufc"]
+    copies = [(x, x.tobytes()) for x in arrays if age_of(memory_of(x)) < youngest]
     result = run()
     if drawn := [restore for generator, state, restore in before if _state(generator)[0] != state]:
         for restore in drawn:
@@ -200,18 +218,29 @@ def without_draws(run: Callable[[], Any], roots: Iterable[Any]) -> Any:
             "this draws random numbers in code that is traced once, so every call, trip or example would get the same "
             "ones. Use tidu.random, draw them outside and pass them in, or make the generator here from a seed."
         )
+    if written := [(x, entries) for x, entries in copies if x.tobytes() != entries and must_be_traced(x)]:
+        for x, entries in written:
+            x[...] = np.frombuffer(entries, x.dtype).reshape(x.shape)
+        require_pure("a call that writes to its argument")
     return result
 
 
 def seeding(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     """Makes or seeds a generator. Without a seed, or from a generator outside, it gives other numbers at each call."""
     seeds = [x for x in (*arguments, *keywords.values()) if x is not None]
-    is_repeatable = bool(seeds) and all(age_of(_bits(x)) != _OUTSIDE for x in seeds if is_generator(x))
+    owner = getattr(function, "__self__", None)
     if function.__name__ == "seed":
         require_pure("seeding a generator")
+        owner = seeds.pop(0) if seeds and is_generator(seeds[0]) else owner
+    is_repeatable = bool(seeds) and all(map(_is_fixed, filter(is_generator, seeds)))
     result = function(*arguments, **keywords)
-    bits = _bits(result if result is not None else getattr(function, "__self__", None) or _global_generators()[-1])
+    bits = _bits(result if result is not None else owner or _global_generators()[-1])
     if not any(bits is _bits(x) for x in seeds):
         scope: Any = SCOPE.get()
-        scope.run.made[id(bits)] = lambda: bits, next_age() if is_repeatable else _OUTSIDE
+        scope.run.made[id(bits)] = lambda: bits, next_age() if is_repeatable else _UNSEEDED
     return result
+
+
+def _is_fixed(seed: Any) -> bool:
+    """A seed sequence from outside is the same at each call, but a generator from there moves on."""
+    return age_of(_bits(seed)) >= (_OUTSIDE if _is_sequence(seed) else 0)

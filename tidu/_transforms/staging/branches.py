@@ -181,10 +181,12 @@ def managing(manager: Any) -> Any:
     return manager
 
 
-@contextlib.contextmanager
-def _both(outer: Any, inner: Any) -> Iterator[None]:
-    with outer, inner:
-        yield
+def _both(outer: Any, inner: Any) -> contextlib.ExitStack:
+    """Not a generator, whose frame would seem to be the one that catches."""
+    stack = contextlib.ExitStack()
+    stack.enter_context(outer)
+    stack.enter_context(inner)
+    return stack
 
 
 class _Side(Region):
