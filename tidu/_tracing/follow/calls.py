@@ -40,7 +40,7 @@ from tidu._tracing.follow.side_effects import (
     reading,
     require_pure,
     seeding,
-    without_draws,
+    without_side_effects,
 )
 from tidu._tracing.follow.substitutes import PENDING, SUBSTITUTES, Substitute
 from tidu_rules.errors import Error, TraceError
@@ -73,7 +73,7 @@ _PURE_MODULES = {
 }
 # The other compiled modules of the standard library hold or pass on any object.
 _OF_NUMBERS = {"math", "cmath", "array", "decimal", "_statistics", "_struct"}
-_IMPURE_BUILTINS = {"print", "input", "open", "exec", "eval", "breakpoint", "delattr"}
+_IMPURE_BUILTINS = {"print", "input", "open", "exec", "eval", "breakpoint", "delattr", "memoryview"}
 _CHANGING_METHODS = {
     "append",
     "extend",
@@ -178,7 +178,7 @@ def as_it_is(function: Any, arguments: Arguments, keywords: Keywords) -> Prepare
             raise TraceError(f"{name} would not see the traced values in a plain array. Pass it as an argument.")
         arguments, keywords = _deeply_current(arguments), _deeply_current(keywords)
     run = partial(function, *arguments, **keywords)
-    return partial(without_draws, run, (function, *arguments, *keywords.values())) if is_watching() else run
+    return partial(without_side_effects, run, (function, *arguments, *keywords.values())) if is_watching() else run
 
 
 def _outside(function: Any, module: str | None, arguments: Arguments, keywords: Keywords) -> Prepared:
@@ -198,7 +198,7 @@ def _outside(function: Any, module: str | None, arguments: Arguments, keywords: 
     may_write = any(map(callable, given[1:])) or any(key.startswith(("out", "overwrite")) for key in keywords)
     if package not in _PURE_PACKAGES or may_write or name == "shuffle" or (is_method and not is_random):
         require_pure(name)
-    return partial(without_draws, run, given)
+    return partial(without_side_effects, run, given, module or "")
 
 
 def _deeply_current(data: Any) -> Any:

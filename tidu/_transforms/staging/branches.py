@@ -183,10 +183,12 @@ def managing(manager: Any) -> Any:
     return manager
 
 
-@contextlib.contextmanager
-def _both(outer: Any, inner: Any) -> Iterator[None]:
-    with outer, inner:
-        yield
+def _both(outer: Any, inner: Any) -> contextlib.ExitStack:
+    """Not a generator, whose frame would seem to be the one that catches."""
+    stack = contextlib.ExitStack()
+    stack.enter_context(outer)
+    stack.enter_context(inner)
+    return stack
 
 
 class _Side(Region):
@@ -200,7 +202,8 @@ class _Side(Region):
             try:
                 self.exit = (block and block()) or GOING_ON
             except Exception as error:
-                is_meant = self.journal.raised[:1] == [error] or type(error) in (IndexError, ZeroDivisionError)
+                from_values = IndexError, ZeroDivisionError, np.linalg.LinAlgError
+                is_meant = self.journal.raised[:1] == [error] or type(error) in from_values
                 if isinstance(error, Error) or not (is_meant or "math domain error" in error.args):
                     raise
                 line, error.__context__ = raising_source(error) or current_source(), None
