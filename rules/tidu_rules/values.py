@@ -76,6 +76,11 @@ def known_value(value: Value | None) -> Plain | None:
 # Below this size a copy is cheaper than looking for an earlier one.
 _SHARED_FROM_BYTES = 2048
 _PLAIN_DTYPES = frozenset(np.dtype(code) for code in "?bhilqBHILQefdgFDG")
+# What a subclass may define and still compute as an ndarray does.
+_BOOKKEEPING = {
+    *("__new__", "__init__", "__array_finalize__", "__array_wrap__", "__class_getitem__", "__repr__", "__str__"),
+    *("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__", "__copy__", "__deepcopy__"),
+}
 
 
 def memory_of(array: np.ndarray) -> np.ndarray:
@@ -98,12 +103,20 @@ def current(data: Any) -> Any:
     return data
 
 
+def is_special_subclass(kind: type) -> bool:
+    """Whether a subclass of `ndarray` has changed what an operation or a method does, as a masked array has."""
+    if not issubclass(kind, np.ndarray):
+        return False
+    own = [base for base in kind.__mro__ if base not in (np.memmap, np.recarray, np.ndarray, object)]
+    return any(callable(getattr(np.ndarray, name, None)) for base in own for name in vars(base).keys() - _BOOKKEEPING)
+
+
 def capture(data: Any) -> Value:
     """A copy of plain data for tidu to keep, so that later writes to the original change nothing."""
     if isinstance(shadow := current(data), Handle):
         return shadow._read()
     if type(data) is not np.ndarray:
-        if isinstance(data, np.ndarray) and type(data).__name__ in ("MaskedArray", "matrix"):
+        if is_special_subclass(type(data)):
             raise TraceError(f"tidu would ignore what makes a {type(data).__name__} special. Pass a plain array.")
         data = np.asarray(data)
     dtype = data.dtype if data.dtype in _PLAIN_DTYPES else ArrayType((), data.dtype).dtype

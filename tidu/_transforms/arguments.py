@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tidu import tree
+from tidu._tracing.array.labelled import Labelled
 from tidu._tracing.array.storage import ARGUMENT
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.follow.runs import run_followed
@@ -87,4 +88,8 @@ def release_aux(aux: Any, differentiator: Differentiator) -> Any:
     """`aux` without the derivatives of `differentiator`. It may hold anything besides arrays."""
     if aux is None:
         return None
-    return tree.map(lambda x: as_result(differentiator.primal(x._read())) if type(x) is TracedArray else x, aux)
+
+    def release(x: Any) -> Any:
+        return as_result(differentiator.primal(x._read()), kind_of(x)) if type(x) in (TracedArray, Labelled) else x
+
+    return tree.map(release, aux)

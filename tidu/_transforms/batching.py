@@ -9,7 +9,7 @@ from typing import Any, ParamSpec
 import numpy as np
 
 from tidu import tree
-from tidu._tracing.record.boundary import as_argument, as_result, kind_of, value_of
+from tidu._tracing.record.boundary import as_argument, as_result, kind_of, kind_of_slice, value_of
 from tidu._tracing.record.edits import Watch
 from tidu._transforms.around_jit import Keeps, transformed_whole
 from tidu._transforms.batcher import BatchedValue, Batcher, move_axis
@@ -72,11 +72,12 @@ def vmap(
     def call(*arguments: Any, **keywords: Any) -> Any:
         leaves, structure = tree.flatten((arguments, keywords))
         axes = _axis_of_each_leaf("in_axes", tuple(in_axes) if type(in_axes) is list else in_axes, arguments)
-        batches = {}
+        batches, kinds = {}, {}
         for position, axis in enumerate(axes + [0] * (len(leaves) - len(axes))):
             if axis is not None:
                 value = value_of(leaves[position], "what vmap maps over")
                 batches[position] = move_axis(value, _checked_axis("in_axes", axis, value.ndim, value), 0)
+                kinds[position] = kind_of_slice(leaves[position], axis % value.ndim)
         sizes = {batch.shape[0] for batch in batches.values()} | (set() if axis_size is None else {axis_size})
         if len(sizes) != 1:
             found = f"the sizes {', '.join(sorted(map(str, sizes)))}" if sizes else "none, and no axis_size"
@@ -84,7 +85,7 @@ def vmap(
         with Batcher(sizes.pop()) as batcher:
             for position, leaf in enumerate(leaves):
                 if position in batches:
-                    leaves[position] = as_argument(BatchedValue(batcher, batches[position]))
+                    leaves[position] = as_argument(BatchedValue(batcher, batches[position]), kinds[position])
                 else:
                     leaves[position] = read_only(leaf)
             positional, named = tree.unflatten(structure, leaves)

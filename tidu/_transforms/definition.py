@@ -8,7 +8,7 @@ from typing import Any
 from tidu import tree
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.follow.runs import run_followed
-from tidu._tracing.record.boundary import Function, flatten_values, transformed, unflatten_results
+from tidu._tracing.record.boundary import Function, flatten_values, kinds_in, transformed, unflatten_results
 from tidu._tracing.record.recorder import Recorder, record
 from tidu._tracing.record.replay import replay
 from tidu._transforms.calls import FunctionCall, map_over_batch
@@ -65,8 +65,9 @@ def definition(fun: Function) -> Function:
             for value in given:
                 if isinstance(value, PrimitiveValue):
                     recorder.id_of(value)
-            outputs, structure = flatten_values(run_staged(fun, arguments, keywords), f"the result of {name}")
+            result = run_staged(fun, arguments, keywords)
+            outputs, structure = flatten_values(result, f"the result of {name}")
             graph, operands = recorder.finish(outputs)
-        return unflatten_results(structure, apply(primitive.bind(graph=graph), operands))
+        return unflatten_results(structure, apply(primitive.bind(graph=graph), operands), kinds_in(result))
 
     return call  # type: ignore[return-value]

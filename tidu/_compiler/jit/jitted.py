@@ -229,7 +229,7 @@ class Jitted(Transformed, Generic[Arguments, Result]):
             if traced.has_entry or self._entries >= _MOST_NATIVE_ENTRIES:
                 return
             traced.has_entry = True
-            if any(kind.weak for kind in traced.kinds):
+            if any(kind.weak or kind.labels for kind in traced.kinds):
                 return
             kinds = [Kind.ARRAY if type.ndim else Kind.SCALAR for type in traced.recording.graph.output_types]
             try:

@@ -12,6 +12,7 @@ from tidu import tree
 from tidu._backends.binding import is_on_device
 from tidu._backends.templates import Kind as LeafKind
 from tidu._backends.templates import Leaf, Static
+from tidu._tracing.array.labels import sharing_axes
 from tidu._tracing.record.boundary import Kind, kind_of, value_of
 from tidu._tracing.record.edits import key_order
 from tidu_rules.errors import TraceError
@@ -84,8 +85,14 @@ class StaticArguments:
             x if type(x) is np.ndarray or is_on_device(x) else value_of(x, "the arguments of jit") for x in leaves
         ]
         keys = tuple((place, exact_key(value)) for place, value in static.items()), key_order((arguments, keywords))
-        signature = Signature(*keys, structure, tuple(map(type_of, values)), tuple(map(kind_of, leaves)))
+        signature = Signature(*keys, structure, tuple(map(type_of, values)), _kinds(leaves))
         return SplitArguments(signature, values, static, (arguments, keywords), leaves)
+
+
+def _kinds(leaves: list[Any]) -> tuple[Kind, ...]:
+    kinds = list(map(kind_of, leaves))
+    shared = sharing_axes(kind.labels for kind in kinds if kind.labels)
+    return tuple(Kind(labels=next(shared)) if kind.labels else kind for kind in kinds)
 
 
 def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter] | None:

@@ -11,14 +11,14 @@ import numpy as np
 from tidu import tree
 from tidu._compiler.jit.collector import without_garbage_collection
 from tidu._compiler.jit.signature import Signature, SplitArguments
+from tidu._tracing.array.python_numbers import WEAK_TYPES
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.follow.access import set_item
 from tidu._tracing.follow.bindings import Bindings
 from tidu._tracing.follow.reach import is_dynamic
-from tidu._tracing.record.boundary import Kind, as_argument, kind_of, value_of
+from tidu._tracing.record.boundary import Kind, as_argument, as_result, kind_of, value_of
 from tidu._tracing.record.edits import Edit, Watch, carry_out
 from tidu._tracing.record.fragments import CompiledFragment
-from tidu._tracing.record.python_numbers import WEAK_TYPES
 from tidu._tracing.record.recorder import Recording, record
 from tidu._tracing.record.templates import Template, split
 from tidu._transforms.staging.entry import run_staged, with_loops_staged
@@ -80,7 +80,7 @@ class Trace:
     def result(self, call: SplitArguments, outputs: Sequence[Any], are_fresh: bool) -> Any:
         """Carries out the changes to the arguments, and gives the result. Outputs that `are_fresh` need no copy."""
         count = len(self.kinds)
-        leaves = [_leaf(value, kind, are_fresh) for value, kind in zip(outputs, self.kinds)]
+        leaves = [_leaf(value, kind, are_fresh) for value, kind in zip(outputs, self._kinds_for(call))]
         if self.changes_arguments:
             end = count + len(self.edited.kinds)
             for position, value in zip(self.written, outputs[end:]):
@@ -89,6 +89,17 @@ class Trace:
             for result, position in self.returned.items():
                 leaves[result] = call.leaves[position]
         return tree.unflatten(self.structure, leaves)
+
+    def _kinds_for(self, call: SplitArguments) -> list[Kind]:
+        """A result that had the labels of an argument has those of this call's."""
+        pairs = [(a.labels, b.labels) for a, b in zip(self.signature.kinds, call.signature.kinds) if a.labels]
+        new = {old: axis for a, b in pairs for old, axis in zip(a.axes, b.axes)}  # type: ignore[union-attr]
+        return [
+            Kind(labels=kind.labels.with_axes(new.get(axis, axis) for axis in kind.labels.axes))
+            if kind.labels
+            else kind
+            for kind in self.kinds
+        ]
 
 
 def _overlap(a: Any, b: Any) -> bool:
@@ -106,6 +117,8 @@ def _store(array: Any, value: Value) -> None:
 
 
 def _leaf(value: Any, kind: Kind, is_fresh: bool) -> Any:
+    if kind.labels:
+        return as_result(value, kind)
     if isinstance(value, PrimitiveValue):
         return as_argument(value, kind, locked=None)
     if not value.ndim:
@@ -132,7 +145,7 @@ def trace_of(function: Callable[..., Any], call: SplitArguments) -> Trace:
 
         edits, new = watch.edits()
         edited, template = split(new)
-        written = {position: bool(x._assumes_c_order) for position, x in enumerate(arrays) if x._version}
+        written = {i: bool(x._assumes_c_order) for i, x in enumerate(arrays) if type(x) is TracedArray and x._version}
         places = {id(arrays[position]): position for position in written}
         returned = {result: places[id(leaf)] for result, leaf in enumerate(leaves) if id(leaf) in places}
         found[:] = (
@@ -156,7 +169,9 @@ def trace_of(function: Callable[..., Any], call: SplitArguments) -> Trace:
     return Trace(recording, signature, unrolled, *found)
 
 
-def _argument(value: Value, kind: Kind) -> TracedArray:
+def _argument(value: Value, kind: Kind) -> Any:
+    if kind.labels is not None:
+        return as_argument(value, kind)
     array = as_argument(value, kind, locked=None)
     array._assumes_c_order = False
     return array

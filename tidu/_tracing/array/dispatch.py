@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from tidu._tracing.array.advice import no_rule
+from tidu._tracing.array.foreign import foreign_among
 from tidu._tracing.array.storage import Storage, plain_target_error
 from tidu_rules.errors import Error, ShapeError, TraceError, located
 from tidu_rules.values import PrimitiveValue, capture
@@ -49,8 +50,19 @@ def find(target: Any) -> Implementation | None:
     return IMPLEMENTATIONS.get(target)
 
 
+def serve(name: str, /, *arguments: Any, **options: Any) -> Any:
+    """Calls what the surface has registered under `name`."""
+    return IMPLEMENTATIONS[name].function(*arguments, **options)
+
+
 def call(target: Any, like: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """`target(*arguments, **options)`, where `like` is a traced array among them."""
+    if foreign_among((*arguments, *options.values()) if options else arguments):
+        return serve("foreign function", target, arguments, options)
+    return call_on_arrays(target, like, arguments, options)
+
+
+def call_on_arrays(target: Any, like: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
     try:
         return _call_ours(target, arguments, options)
     except TraceError as error:

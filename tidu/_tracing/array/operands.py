@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from tidu._tracing.array import rows
+from tidu._tracing.array.foreign import is_foreign
+from tidu._tracing.array.labels import entries_of, is_container
 from tidu_rules.builder import apply
 from tidu_rules.built_in import BUILT_INS
 from tidu_rules.errors import TraceError, as_python_would, located
@@ -46,7 +48,7 @@ def as_value(data: Any) -> Value:
         parts = [as_value(item) for item in data]
         dtype = np.result_type(*{part.dtype for part in parts})
         return apply(_STACK, [cast(part, dtype) for part in parts])[0]
-    return capture(data)
+    return as_value(entries_of(data)) if is_container(data) else capture(data)
 
 
 _STACK = shapes.stack.bind()
@@ -93,6 +95,8 @@ def or_zeros(values: Sequence[Value | None], types: Sequence[ArrayType]) -> list
 
 def as_written(data: Any, shape: Shape, dtype: np.dtype[Any]) -> Value:
     """`data` as assignment to a place of `shape` and `dtype` would store it."""
+    if not shape and dtype.kind == "f" and is_foreign(data) and not holds_traced(data):
+        data = float(data)  # as NumPy asks: 30 per cent is 0.3
     value = dtype.type(data) if type(data) in (int, float) else as_value(data)
     if value.dtype.kind == "c" and dtype.kind not in "cb":
         raise TraceError(f"writing {value.dtype} into {dtype} would drop the imaginary part. Take .real first.")

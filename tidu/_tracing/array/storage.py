@@ -278,7 +278,7 @@ class Storage(Handle):
                     break
                 matrices += sum(n != 1 for n in x._value.shape) > 1
             elif getattr(x, "ndim", 0) > 1 and not isinstance(x, Storage):
-                matrices += not x.flags.c_contiguous
+                matrices += not (isinstance(x, np.ndarray) and x.flags.c_contiguous)
         else:
             if matrices:
                 return

@@ -13,7 +13,9 @@ import numpy as np
 
 from tidu._tracing.array import dispatch, indexing, operands, windows
 from tidu._tracing.array.advice import why_not_followed
+from tidu._tracing.array.foreign import foreign_among, is_foreign
 from tidu._tracing.array.integer_ranges import Range, on_staged_integers
+from tidu._tracing.array.python_numbers import PYTHON_TYPES
 from tidu._tracing.array.storage import Storage
 from tidu_rules.builder import escaped
 from tidu_rules.errors import TraceError, as_python_would
@@ -69,6 +71,11 @@ def _with_python_bool(ufunc: np.ufunc, compute: Callable[..., Any], *arguments: 
     return _keeping_weak(compute(ufunc, *numbers))
 
 
+def _mixed(ufunc: np.ufunc, a: Any, b: Any) -> Any:
+    """An operator on a traced array and one of another library."""
+    return dispatch.serve("foreign ufunc", ufunc, "__call__", (a, b), {})
+
+
 def _operators(ufunc: np.ufunc, compute: Callable[..., Any] = elementwise) -> tuple[Any, Any, Any]:
     """The plain, reflected and in-place forms of a binary operator."""
 
@@ -84,8 +91,10 @@ def _operators(ufunc: np.ufunc, compute: Callable[..., Any] = elementwise) -> tu
         scope = SCOPE.get() if is_elementwise and other is not None else None
         if scope and (quick := scope.builder.shortcut(ufunc, self, other)) is not None:
             return quick
-        if getattr(other, "__array_ufunc__", True) is None or isinstance(other, Uncounted):
-            return NotImplemented
+        if is_foreign(other):
+            if type(other) in PYTHON_TYPES:
+                return plain(self, other.item())
+            return NotImplemented if getattr(other, "__array_ufunc__", True) is None else _mixed(ufunc, self, other)
         if self._python_bool:
             return _with_python_bool(ufunc, compute, self, other)
         return on_python_scalar(self, other) if self._weak else compute(ufunc, self, other)
@@ -94,6 +103,8 @@ def _operators(ufunc: np.ufunc, compute: Callable[..., Any] = elementwise) -> tu
         scope = SCOPE.get() if is_elementwise else None
         if scope and (quick := scope.builder.shortcut(ufunc, other, self)) is not None:
             return quick
+        if is_foreign(other):
+            return _mixed(ufunc, other, self)
         if self._python_bool:
             return _with_python_bool(ufunc, compute, other, self)
         return on_python_scalar(other, self) if self._weak else compute(ufunc, other, self)
@@ -102,8 +113,9 @@ def _operators(ufunc: np.ufunc, compute: Callable[..., Any] = elementwise) -> tu
         if not (self._value.ndim or self._zero_d):
             return plain(self, other)
         self._require_writable()
-        result = plain(self, other)
-        return ufunc(self, other, out=self) if result is NotImplemented else dispatch.write_out(self, result)
+        if is_foreign(other):
+            return ufunc(self, other, out=self)
+        return dispatch.write_out(self, plain(self, other))
 
     return plain, reflected, in_place
 
@@ -219,16 +231,16 @@ class TracedArray(Storage):
 
     # NumPy's protocols
 
+    __array_priority__ = __pandas_priority__ = 5000  # above a DataFrame's, which would convert this to a plain array
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if isinstance(inputs[-1], Uncounted):
-            return NotImplemented
+        if foreign_among((*inputs, *options.values()) if options else inputs):
+            return dispatch.serve("foreign ufunc", ufunc, method, inputs, options)
         if method == "__call__" and not options and (found := dispatch.IMPLEMENTATIONS.get(ufunc)):
             return found.function(*inputs)
-        return dispatch.call("ufunc", self, (ufunc, method, inputs, options), {})
+        return dispatch.call_on_arrays("ufunc", self, (ufunc, method, inputs, options), {})
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        if len(types) > 1 and any(issubclass(kind, Uncounted) for kind in types):
-            return NotImplemented
         return dispatch.call(function, self, arguments, options)
 
     def __array_namespace__(self, *, api_version: str | None = None) -> Any:
@@ -249,7 +261,7 @@ class TracedArray(Storage):
             part._picked_by = (self, index) if part._view else (None, None)
             return part
         except indexing.UnknownMask:
-            if (picked := dispatch.call("masked selection", self, (self, index), {})) is None:
+            if (picked := dispatch.call_on_arrays("masked selection", self, (self, index), {})) is None:
                 raise
             return picked
         if (
@@ -288,7 +300,7 @@ class TracedArray(Storage):
             self[_with_named_sizes(self, index, error)] = data
             return
         except indexing.UnknownMask:
-            dispatch.call("masked assignment", self, (self, index, data), {})
+            dispatch.call_on_arrays("masked assignment", self, (self, index, data), {})
             return
         view = data._view if isinstance(data, Storage) else None
         if is_view and len(selections) == 1 and view and view.parent is self and view.selection is selections[0]:

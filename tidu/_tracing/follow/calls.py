@@ -188,7 +188,8 @@ def _outside(function: Any, module: str | None, arguments: Arguments, keywords: 
         return partial(seeding, function, *arguments, **keywords)
     given = (getattr(function, "__self__", None), *arguments, *keywords.values())
     reading(given)
-    is_method = "." in getattr(function, "__qualname__", ".") and not is_fresh(given[0] or (*arguments, None)[0])
+    receiver = (*arguments, None)[0] if given[0] is None else given[0]
+    is_method = "." in getattr(function, "__qualname__", ".") and not is_fresh(receiver)
     may_write = any(map(callable, given[1:])) or any(key.startswith(("out", "overwrite")) for key in keywords)
     if package not in _PURE_PACKAGES or may_write or name == "shuffle" or (is_method and not is_random):
         require_pure(name)

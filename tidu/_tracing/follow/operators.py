@@ -123,8 +123,8 @@ def _in_place(name: str) -> Callable[[Followed, Any], Any]:
     def apply(self: Followed, b: Any) -> Any:
         a = self.value
         if type(a) is np.ndarray and (is_dynamic((a, b)) or must_be_traced(a)):
-            getattr(operator, method)(*operands(shadow_of(a), b))
-            return a
+            result = getattr(operator, method)(*operands(shadow := shadow_of(a), b))
+            return a if result is shadow else result  # adding a Series in place gives a Series
         own = special_method(type(a), method)
         if own is not None and not can_be_followed(own):
             if isinstance(a, list | dict | set | deque):

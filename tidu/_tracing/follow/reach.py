@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tidu._tracing.array.labelled import Labelled
 from tidu._tracing.array.traced_array import TracedArray
 from tidu_rules.sizes import Size
 from tidu_rules.source import is_installed, is_tidus
@@ -29,6 +30,8 @@ def is_dynamic(data: Any) -> bool:
         )
     if kind is list or kind is tuple:
         return (len(data) < 8 or not _LEAVES.issuperset(map(type, data))) and any(map(is_dynamic, data))
+    if kind is Labelled:
+        return is_dynamic(data._entries)
     if kind is slice:
         return is_dynamic((data.start, data.stop, data.step))
     return kind is Size or (kind is np.ndarray and current(data) is not data)

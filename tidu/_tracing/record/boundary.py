@@ -10,10 +10,13 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from tidu import tree
+from tidu._tracing.array.foreign import is_foreign
+from tidu._tracing.array.labelled import Labelled, adopted, labelled
+from tidu._tracing.array.labels import Labels, is_container, labels_of
+from tidu._tracing.array.python_numbers import PYTHON_TYPES
 from tidu._tracing.array.storage import ARGUMENT
-from tidu._tracing.array.traced_array import TracedArray
+from tidu._tracing.array.traced_array import TracedArray, Uncounted
 from tidu._tracing.record.pickling import reduced
-from tidu._tracing.record.python_numbers import PYTHON_TYPES
 from tidu_rules.builder import escaped
 from tidu_rules.errors import Error, TraceError
 from tidu_rules.sizes import Size
@@ -25,18 +28,19 @@ _WEAK = (int, float, complex)
 
 
 class Kind(NamedTuple):
-    """What a leaf is besides its type: a Python scalar of type `weak`, or an array without axes."""
+    """What a leaf is besides its type: a Python scalar of type `weak`, an array without axes, or one with `labels`."""
 
     weak: type | None = None
     zero_d: bool = False
     python_bool: bool = False
+    labels: Labels | None = None
 
 
 ARRAY, _ZERO_D = Kind(), Kind(zero_d=True)
 
 
 def is_array(leaf: Any) -> bool:
-    if isinstance(leaf, TracedArray | int | float | complex | Size):
+    if isinstance(leaf, TracedArray | int | float | complex | Size | Labelled) or is_container(leaf):
         return True
     return hasattr(leaf, "__array__") and np.asarray(leaf).dtype.kind in "biufc"
 
@@ -52,13 +56,23 @@ def kind_of(leaf: Any) -> Kind:
         return Kind(python_bool=True)
     if type(leaf) in PYTHON_TYPES:
         return Kind(PYTHON_TYPES[type(leaf)])
+    if type(leaf) is Labelled or is_container(leaf):
+        return Kind(labels=leaf._labels if type(leaf) is Labelled else labels_of(leaf))
     return Kind(type(leaf)) if type(leaf) in _WEAK else Kind(int) if type(leaf) is Size else ARRAY
+
+
+def kind_of_slice(leaf: Any, axis: int) -> Kind:
+    """Of the parts of `leaf` along `axis`: a row of a DataFrame is a Series."""
+    labels = kind_of(leaf).labels
+    return Kind(labels=labels.without([axis])) if labels else ARRAY
 
 
 def value_of(leaf: Any, role: str) -> Value:
     """The value of a leaf of `role`, such as "the result of f". Plain data is copied."""
     if type(leaf) is Size:
         leaf = leaf.as_number()
+    elif is_foreign(leaf):
+        leaf = _entries(leaf, role)
     if type(leaf) is TracedArray:
         value = leaf._read()
         if isinstance(value, PrimitiveValue) and value.builder.closed:
@@ -69,7 +83,23 @@ def value_of(leaf: Any, role: str) -> Value:
             f"{role} must be arrays and numbers in tuples, lists and dicts, but holds a {type(leaf).__name__}. "
             "Close over it, mark it static, or register its class with tidu.tree.register_dataclass."
         )
-    return capture(leaf.item() if type(leaf) in PYTHON_TYPES else leaf)
+    return capture(leaf)
+
+
+def _entries(leaf: Any, role: str) -> Any:
+    """Of an array of another library, if a `Kind` can hold the rest of its meaning."""
+    if type(leaf) in PYTHON_TYPES:
+        return leaf.item()
+    if hasattr(type(leaf), "unitless") and leaf.unitless:  # a quantity of pint's, such as the sine of an angle
+        return leaf.m_as("dimensionless")
+    if type(found := adopted(leaf)) is Labelled:
+        return found._entries
+    if type(found) is TracedArray or issubclass(type(leaf), Uncounted):
+        return found
+    raise TraceError(
+        f"{role} holds a {type(leaf).__name__}, and tidu would ignore what makes that special. Take a plain array from "
+        "it, such as the magnitude of a quantity."
+    )
 
 
 def flatten_values(data: Any, role: str) -> tuple[list[Value], Any]:
@@ -78,24 +108,31 @@ def flatten_values(data: Any, role: str) -> tuple[list[Value], Any]:
     return [value_of(leaf, role) for leaf in leaves], structure
 
 
-def as_argument(value: Value, kind: Kind = ARRAY, locked: str | None = ARGUMENT) -> TracedArray:
+def as_argument(value: Value, kind: Kind = ARRAY, locked: str | None = ARGUMENT) -> Any:
     """`value` as the array that a user's function is called with, which is read-only unless it is not `locked`."""
     array = TracedArray(value)
     array._locked = locked
     if kind is not ARRAY:
-        array._weak, array._zero_d, array._python_bool = kind
-    return array
+        array._weak, array._zero_d, array._python_bool = kind.weak, kind.zero_d, kind.python_bool
+    return labelled(array, kind.labels)
 
 
-def as_result(value: Value) -> Any:
+def as_result(value: Value, kind: Kind = ARRAY) -> Any:
     """`value` for the user to keep: a fresh writable array, a NumPy scalar, or a traced array inside a transform."""
     if isinstance(value, PrimitiveValue):
-        return TracedArray(value)
+        return labelled(TracedArray(value), kind.labels)
+    if kind.labels:
+        return kind.labels.container(np.array(value))
     return np.array(value, order="C") if value.ndim else np.asarray(value)[()]
 
 
-def unflatten_results(structure: Any, values: Sequence[Value]) -> Any:
-    return tree.unflatten(structure, [as_result(value) for value in values])
+def unflatten_results(structure: Any, values: Sequence[Value], kinds: Sequence[Kind] = ()) -> Any:
+    """Of the `kinds` only the labels count."""
+    return tree.unflatten(structure, list(map(as_result, values, kinds or [ARRAY] * len(values))))
+
+
+def kinds_in(data: Any) -> list[Kind]:
+    return list(map(kind_of, tree.leaves(data)))
 
 
 def require_callable(function: Any, name: str) -> None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tidu import tree
+from tidu._tracing.array.labelled import Labelled
 from tidu._tracing.array.storage import ARGUMENT
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.record.boundary import Kind, as_argument, as_result, kind_of, value_of
@@ -46,7 +47,7 @@ def split(data: Any) -> tuple[list[Value], Template]:
 def _is_numeric(leaf: Any) -> bool:
     if type(leaf) is int:
         return leaf.bit_length() < 64
-    if type(leaf) in (TracedArray, float, complex):
+    if type(leaf) in (TracedArray, Labelled, float, complex):
         return True
     return (type(leaf) is np.ndarray or isinstance(leaf, np.generic)) and leaf.dtype.kind in "biufc"
 
@@ -54,4 +55,4 @@ def _is_numeric(leaf: Any) -> bool:
 def _leaf(value: Value, kind: Kind, locked: str | None) -> Any:
     if isinstance(value, PrimitiveValue):
         return as_argument(value, kind, locked)
-    return kind.weak(value) if kind.weak else np.array(value) if kind.zero_d else as_result(value)
+    return kind.weak(value) if kind.weak else np.array(value) if kind.zero_d else as_result(value, kind)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Iterator
 from typing import Any
 
@@ -132,7 +133,7 @@ def strides(a: Any) -> Any:
 
 @implements("ndarray.view", aliases=True)
 def view(a: Any, dtype: Any = None, type: Any = None) -> Any:
-    dtype, type = (None, dtype) if dtype is np.ndarray else (dtype, type)
+    dtype, type = (None, dtype) if inspect.isclass(dtype) and issubclass(dtype, np.ndarray) else (dtype, type)
     dtype = a.dtype if dtype is None else np.dtype(dtype)
     if type not in (None, np.ndarray):
         raise TraceError(f"a traced array cannot be viewed as a {type.__name__}.")

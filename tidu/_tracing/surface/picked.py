@@ -22,7 +22,8 @@ from tidu_rules.values import Value
 
 _ELEMENTWISE = (np.where, np.clip)
 _OF_ONE_ARRAY = (np.real, np.imag, np.copy, np.zeros_like, np.ones_like)
-_SUMS = (np.sum, np.prod, np.mean, np.var, np.std, np.any, np.all)
+_NAN_SUMS = (np.nansum, np.nanprod, np.nanmean, np.nanvar, np.nanstd)
+_SUMS = (np.sum, np.prod, np.mean, np.var, np.std, np.any, np.all, *_NAN_SUMS)
 _BLIND_TO_ZEROS = (np.linalg.norm, np.count_nonzero)
 _REDUCTIONS = (*_SUMS, *_BLIND_TO_ZEROS, np.max, np.min)
 

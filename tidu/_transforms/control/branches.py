@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from tidu import tree
+from tidu._tracing.array.labels import common_labels
 from tidu._tracing.array.operands import as_value, cast
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.record.boundary import (
@@ -106,7 +107,8 @@ def _choose(name: str, index: Value, functions: Sequence[Callable[..., Any]], op
         own = traced(functions[taken])
         branches = [others.get(number, own) for number in range(len(functions))]
     recordings = _agreeing(name, branches)
-    return unflatten_results(branches[0].structure, apply_switch(index, recordings, list(values.values())))
+    kinds = [Kind(labels=common_labels([x.labels for x in column])) for column in zip(*[b.kinds for b in branches])]
+    return unflatten_results(branches[0].structure, apply_switch(index, recordings, list(values.values())), kinds)
 
 
 def _agreeing(name: str, branches: Sequence[_Branch]) -> list[Recording]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from tidu import tree
 from tidu._tracing.array import operands
+from tidu._tracing.array.labels import common_labels
 from tidu._tracing.record.boundary import ARRAY, Kind, as_argument, flatten_values, kind_of, value_of
 from tidu._tracing.record.tidy import trace
 from tidu_rules.errors import ShapeError
@@ -73,6 +74,8 @@ def trace_body(
                     kinds[position] = ARRAY
                 elif last.dtype != first.dtype:
                     kinds[position] = kind
+            elif kinds[position].labels and not common_labels([kinds[position].labels, kind.labels]):
+                kinds[position] = ARRAY
         if kinds == before:
             break
     given, returned = [type_of(value) for value in start], list(graph.output_types[: len(start)])

@@ -9,7 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 from tidu import tree
 from tidu._tracing.array.operands import as_values, reshape
 from tidu._tracing.array.traced_array import as_arrays
-from tidu._tracing.record.boundary import flatten_values, transformed, unflatten_results
+from tidu._tracing.record.boundary import flatten_values, kinds_in, transformed, unflatten_results
 from tidu._tracing.record.replay import as_python, replay
 from tidu._transforms.batching import read_only
 from tidu._transforms.control.calls import BodyCall
@@ -66,17 +66,17 @@ def checkpoint(
 
     @transformed(checkpoint, fun)
     def call(*arguments: Any, **keywords: Any) -> Any:
-        structures = []
+        seen: list[Any] = []
 
         def body() -> list[Value]:
             positional, named = tree.map(read_only, (arguments, keywords))
             result = run_staged(fun, positional, named)
             outputs, structure = flatten_values(result, "the result of a function under checkpoint")
-            structures.append(structure)
+            seen[:] = structure, kinds_in(result)
             return outputs
 
         outputs = checkpoint_call.call((), body, (), repeats=False)
-        return unflatten_results(structures[0], outputs)
+        return unflatten_results(seen[0], outputs, seen[1])
 
     return call
 

@@ -69,7 +69,7 @@ def scan(
     body = trace_body("scan", step, init, [ArrayType(row.shape[1:], row.dtype) for row in rows])
     run = checkpointed_scan if checkpoint else apply_scan
     results, count = run(body.graph, body.captured, body.start, rows, steps, bool(reverse)), len(body.start)
-    return unflatten_results(body.carry_structure, results[:count]), unflatten_results(
+    return unflatten_results(body.carry_structure, results[:count], body.kinds), unflatten_results(
         body.y_structure, results[count:]
     )
 
@@ -115,7 +115,7 @@ def _while(name: str, goes_on: Callable[[Any], Any], step: Callable[[Any], Any],
         return [truth_of(goes_on(carry), f"the test of {name}")]
 
     results = apply_while(trace(name, test, map(type_of, body.start)), Recording(body.graph, body.captured), body.start)
-    return unflatten_results(body.carry_structure, results)
+    return unflatten_results(body.carry_structure, results, body.kinds)
 
 
 def fori_loop(
@@ -141,7 +141,7 @@ def fori_loop(
 
         body = trace_body("fori_loop", listed, init_val, [ArrayType((), np.int64)])
         results = apply_scan(body.graph, body.captured, body.start, [indices], len(indices))
-        return unflatten_results(body.carry_structure, results)
+        return unflatten_results(body.carry_structure, results, body.kinds)
 
     def counted(state: tuple[Any, Any]) -> tuple[Any, Any]:
         return state[0] + 1, body_fun(*state)

@@ -8,7 +8,14 @@ from typing import Any
 
 from tidu import tree
 from tidu._tracing.follow.runs import run_followed
-from tidu._tracing.record.boundary import Transformed, flatten_values, require_callable, unflatten_results
+from tidu._tracing.record.boundary import (
+    Kind,
+    Transformed,
+    flatten_values,
+    kinds_in,
+    require_callable,
+    unflatten_results,
+)
 from tidu._tracing.record.templates import split
 from tidu._transforms.calls import Linearization, linearize_in
 from tidu._transforms.custom import node
@@ -51,7 +58,7 @@ class CustomFunction(Transformed):
         if not any(invocation.traced[: invocation.argument_count]):
             return run_followed(self.fun, arguments, keywords, is_replacement=True)
         results = node.call(invocation, invocation.take_operands())
-        return unflatten_results(invocation.result_structure, results)
+        return unflatten_results(invocation.result_structure, results, invocation.result_kinds)
 
     def __reduce__(self) -> Any:
         reduced = super().__reduce__()
@@ -94,6 +101,7 @@ class Invocation:
         self._values: list[Any] = [*values, *[array._read() for array in self.closure]]
         self.traced = [isinstance(value, PrimitiveValue) for value in self._values]
         self.result_structure: Any = None
+        self.result_kinds: list[Kind] = []
         self._result_types: list[Any] = []
 
     def __repr__(self) -> str:
@@ -120,7 +128,7 @@ class Invocation:
         values, structure = flatten_values(result, f"the result of {self.name}")
         types = list(map(type_of, values))
         if self.result_structure is None:
-            self.result_structure, self._result_types = structure, types
+            self.result_structure, self._result_types, self.result_kinds = structure, types, kinds_in(result)
         elif structure != self.result_structure or any(
             new is not old and not old.symbolic for new, old in zip(types, self._result_types)
         ):
