@@ -8,13 +8,14 @@ from typing import Any, TypeAlias
 
 
 class Kind(enum.Enum):
-    """The exact Python type of a leaf. A result is an `ARRAY` or a `SCALAR`."""
+    """The exact Python type of a leaf. A Python number comes out, and may go back in, as one of the `WEAK_TYPES`."""
 
     ARRAY = "array"
     SCALAR = "scalar"  # a NumPy scalar
     FLOAT = "float"
     INT = "int"
-    BOOL = "bool"
+    COMPLEX = "complex"
+    BOOL = "bool"  # of an argument only
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,8 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
-from tidu import tree
 from tidu._backends.backend import Backend
 from tidu._backends.coverage import Numerics
-from tidu._backends.templates import Kind, Leaf
 from tidu._compiler.jit.declared_shapes import DeclaredShapes
 from tidu._compiler.jit.inside_transforms import compiled_fragment, with_sizes_as_arrays
 from tidu._compiler.jit.signature import (
@@ -24,6 +22,7 @@ from tidu._compiler.jit.signature import (
     argument_templates,
     is_template,
     parameters_of,
+    result_template,
 )
 from tidu._compiler.jit.trace import Trace, trace_of
 from tidu._tracing.follow.bindings import quick_test
@@ -229,11 +228,10 @@ class Jitted(Transformed, Generic[Arguments, Result]):
             if traced.has_entry or self._entries >= _MOST_NATIVE_ENTRIES:
                 return
             traced.has_entry = True
-            if any(kind.weak or kind.labels for kind in traced.kinds):
+            if any(kind.labels for kind in traced.kinds):
                 return
-            kinds = [Kind.ARRAY if type.ndim else Kind.SCALAR for type in traced.recording.graph.output_types]
             try:
-                result = tree.unflatten(traced.structure, [Leaf(*pair) for pair in enumerate(kinds)])
+                result = result_template(traced.structure, traced.kinds, traced.recording.graph.output_types)
                 templates = argument_templates(call, arguments)
             except Exception:  # a user's node class may refuse anything but arrays; the slow way in still serves it
                 return

@@ -13,6 +13,7 @@ from tidu._backends.binding import is_on_device
 from tidu._backends.templates import Kind as LeafKind
 from tidu._backends.templates import Leaf, Static
 from tidu._tracing.array.labels import sharing_axes
+from tidu._tracing.array.python_numbers import WEAK_TYPES
 from tidu._tracing.record.boundary import Kind, kind_of, value_of
 from tidu._tracing.record.edits import key_order
 from tidu_rules.errors import TraceError
@@ -20,7 +21,9 @@ from tidu_rules.operation import exact_key
 from tidu_rules.types import ArrayType
 from tidu_rules.values import current, type_of
 
-_LEAF_KINDS = {np.ndarray: LeafKind.ARRAY, float: LeafKind.FLOAT, int: LeafKind.INT, bool: LeafKind.BOOL}
+_LEAF_KINDS: dict[Any, LeafKind] = {float: LeafKind.FLOAT, int: LeafKind.INT, complex: LeafKind.COMPLEX}
+_LEAF_KINDS |= {weak: _LEAF_KINDS[python] for python, weak in WEAK_TYPES.items()}
+_LEAF_KINDS |= {np.ndarray: LeafKind.ARRAY, bool: LeafKind.BOOL}
 
 
 class Signature(NamedTuple):
@@ -111,6 +114,13 @@ def argument_templates(call: SplitArguments, arguments: tuple[Any, ...]) -> tupl
     given, _ = tree.unflatten(call.signature.structure, [Leaf(*pair) for pair in enumerate(kinds)])  # type: ignore[arg-type]
     templates = tuple(Static(call.static[i]) if i in call.static else x for i, x in enumerate(given))
     return templates if is_template(templates) else None
+
+
+def result_template(structure: Any, kinds: Iterable[Kind], types: Iterable[ArrayType]) -> Any:
+    leaves = [
+        _LEAF_KINDS.get(kind.weak, LeafKind.ARRAY if type.ndim else LeafKind.SCALAR) for kind, type in zip(kinds, types)
+    ]
+    return tree.unflatten(structure, [Leaf(*pair) for pair in enumerate(leaves)])
 
 
 def is_template(data: Any) -> bool:

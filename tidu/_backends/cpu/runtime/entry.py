@@ -18,12 +18,13 @@ from tidu._backends.cpu.runtime.native import immortal
 from tidu._backends.cpu.runtime.recycling import Recycler
 from tidu._backends.memory import Buffer
 from tidu._backends.templates import Kind, Leaf, Static, Template
+from tidu._tracing.array.python_numbers import WEAK_TYPES
 from tidu_rules.sizes import Size, names_in
 from tidu_rules.types import ArrayType
 
 _FASTCALL_WITH_KEYWORDS = 0x82
 _ROOM_WORDS = 4  # enough for the widest scalar
-_PYTHON_NUMBERS = {Kind.FLOAT: (float, np.float64), Kind.INT: (int, np.int64), Kind.BOOL: (bool, np.bool_)}
+_PYTHON_NUMBERS = {Kind.FLOAT: float, Kind.INT: int, Kind.COMPLEX: complex, Kind.BOOL: bool}
 _SEQUENCES = {tuple: "PyTuple", list: "PyList"}
 
 
@@ -91,7 +92,7 @@ class _Script:
     ) -> None:
         if action in (Action.MATCH_INTEGER, Action.POINT_AT_ROOM):
             self.rooms.append(len(self.actions) + 3)
-        self.actions += (action, object, id(type), a, b, len(items), *items)
+        self.actions += (action, object, id(type), a, b, len(items), id(WEAK_TYPES.get(type, type)), *items)
 
     def finish(self, fallback: Callable[..., Any], recycler: Recycler | None) -> np.ndarray:
         first_room = -(-self.object_count // _ROOM_WORDS) * _ROOM_WORDS
@@ -133,26 +134,30 @@ class _Script:
         if leaf.kind is Kind.ARRAY:
             self._add_array(Action.MATCH_ARRAY, object, buffer, type)
             return
-        python_type, dtype = _PYTHON_NUMBERS.get(leaf.kind, (type.dtype.type, type.dtype))
-        self.needs_no_conversion &= type is ArrayType((), dtype)
+        python_type = _PYTHON_NUMBERS.get(leaf.kind, type.dtype.type)
+        self.needs_no_conversion &= type is ArrayType((), python_type)
         action = Action.MATCH_INTEGER if leaf.kind in (Kind.INT, Kind.BOOL) else Action.MATCH_SCALAR
         self.add(action, object, python_type, b=self.slots[buffer])
 
     def run_and_return(self, result: Template) -> None:
-        wanted = _array_leaves(result)
-        arrays: dict[int, int] = {}
+        kinds = {leaf.index: leaf.kind for leaf in _leaves(result)}
+        made: dict[int, int] = {}  # the results that the program writes straight into their objects
         for index, (buffer, type) in enumerate(self.program.results):
-            if index in wanted or type.ndim:
-                arrays[index] = self._new_object()
-                self._add_array(Action.NEW_ARRAY, arrays[index], buffer, type)
+            python_type = _PYTHON_NUMBERS.get(kinds.get(index, Kind.SCALAR))
+            if kinds.get(index) is Kind.ARRAY or type.ndim:
+                made[index] = self._new_object()
+                self._add_array(Action.NEW_ARRAY, made[index], buffer, type)
+            elif python_type and type is ArrayType((), python_type):
+                made[index] = self._new_object()
+                self.add(Action.NEW_NUMBER, made[index], WEAK_TYPES[python_type], b=self.slots[buffer])
             else:
                 self.add(Action.POINT_AT_ROOM, b=self.slots[buffer])
         self.add(Action.LAUNCH, a=self.machine.launch_address)
-        self.add(Action.RETURN, self._build(result, arrays))
+        self.add(Action.RETURN, self._build(result, made))
 
-    def _build(self, template: Template, arrays: dict[int, int]) -> int:
-        if isinstance(template, Leaf) and template.kind is Kind.ARRAY:
-            return arrays[template.index]
+    def _build(self, template: Template, made: dict[int, int]) -> int:
+        if isinstance(template, Leaf) and template.kind is not Kind.SCALAR and template.index in made:
+            return made[template.index]
         object = self._new_object()
         if template is None or isinstance(template, Static):
             self.add(Action.CALL, object, a=c_api.address_of("Py_NewRef"), b=self._hold(template and template.value))
@@ -162,7 +167,7 @@ class _Script:
                 raise ValueError(f"a result of type {array_type} cannot be returned as {template.kind}")
             self.add(Action.NEW_SCALAR, object, a=self._hold(array_type.dtype), b=self.slots[buffer])
         else:
-            children = [self._build(child, arrays) for child in _children(template)]
+            children = [self._build(child, made) for child in _children(template)]
             if isinstance(template, dict):
                 self.add(Action.CALL, object, a=c_api.address_of("PyDict_New"))
                 self.add(Action.FILL_DICT, object, items=self._pairs(template, children))
@@ -194,7 +199,5 @@ def _children(template: Template) -> Sequence[Template]:
     return template if isinstance(template, tuple | list) else ()
 
 
-def _array_leaves(template: Template) -> set[int]:
-    if isinstance(template, Leaf) and template.kind is Kind.ARRAY:
-        return {template.index}
-    return {index for child in _children(template) for index in _array_leaves(child)}
+def _leaves(template: Template) -> list[Leaf]:
+    return [template] if isinstance(template, Leaf) else [x for child in _children(template) for x in _leaves(child)]

@@ -31,10 +31,10 @@ class Header(enum.IntEnum):
 
 
 class Action(enum.IntEnum):
-    """An action is the words `action, object, type, a, b, count`, followed by `count` more: its `items`.
+    """An action is the words `action, object, type, a, b, count, twin`, followed by `count` more: its `items`.
 
-    A dimension among the items is a size, or minus the slot that holds one. An action that matches checks the exact
-    `type` first.
+    A dimension among the items is a size, or minus the slot that holds one. An action that matches first checks that
+    the exact type is `type` or its `twin`.
     """
 
     MATCH_SEQUENCE = 0  # a: the function that gets an item; items: where the elements go
@@ -52,9 +52,10 @@ class Action(enum.IntEnum):
     FILL_SEQUENCE = 12  # a: the function that sets an item; items: the elements
     FILL_DICT = 13  # items: each key, and its value
     RETURN = 14
+    NEW_NUMBER = 15  # a blank NumPy scalar of the subclass `type`; b: the slot for the address of its value
 
 
-ACTION_WORDS = 6
+ACTION_WORDS = 7
 MOST_DIMENSIONS = 64
 
 # Words of CPython's and NumPy's objects.
@@ -118,7 +119,8 @@ def _write_follow(f: Function) -> None:
         step = _Step(script, objects, frame, Words(position.get()), mismatch, raised)
         position.set(step.items.address(step.count))
         with f.when(step.action < Action.MATCH_STATIC):
-            step.require(Words(step.object)[_TYPE].eq(step.type))
+            type = Words(step.object)[_TYPE]
+            step.require(type.eq(step.type) | type.eq(step.twin))
         for action in cases(step.action, Action):
             getattr(step, action.name.lower() + "_" * (action is Action.RETURN))()
     f.jump(raised)
@@ -134,7 +136,8 @@ class _Step:
     def __init__(self, script: Words, objects: Words, frame: Words, words: Words, mismatch: str, raised: str) -> None:
         self.f, self.script, self.objects, self.frame = script.function, script, objects, frame
         self.mismatch, self.raised = mismatch, raised
-        self.action, self.index, self.type, self.a, self.b, self.count = (words[i] for i in range(ACTION_WORDS))
+        fields = [words[i] for i in range(ACTION_WORDS)]
+        self.action, self.index, self.type, self.a, self.b, self.count, self.twin = fields
         self.items, self.object = words.after(ACTION_WORDS), objects[self.index]
 
     def require(self, condition: Value) -> None:
@@ -215,6 +218,9 @@ class _Step:
             _drop(call(f, self.script[Header.SET_HANDLER], previous.get()))
             _drop(previous.get())
         self.frame[self.b] = Words(self._made(array))[_DATA]
+
+    def new_number(self) -> None:
+        self.frame[self.b] = Words(self._made(call(self.f, "PyType_GenericAlloc", self.type, 0))).address(_SCALAR_VALUE)
 
     def point_at_room(self) -> None:
         self.frame[self.b] = self.objects.address(self.a)

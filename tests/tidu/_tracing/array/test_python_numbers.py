@@ -1,0 +1,70 @@
+import copy
+import json
+import pickle
+
+import numpy as np
+import pytest
+
+import tidu
+from tests.tidu._tracing.surface.numerical_calls import table
+
+SINGLE = np.ones(2, np.float32)
+
+
+def returned(number):
+    return tidu.jit(lambda n: n, backend=tidu.Backend.REFERENCE)(number)
+
+
+def step(p, state):
+    count, rate, phase = state["count"] + 1, state["rate"] * 0.5, state["phase"] * 1j
+    return p * rate / (1 - 0.9**count) + phase.real, {"count": count, "rate": rate, "phase": phase}
+
+
+def test_numbers_fed_back_give_pythons_dtypes_with_one_compile_through_the_native_entry(monkeypatch):
+    jitted = tidu.jit(step)
+    found = expected = start = SINGLE, {"count": 0, "rate": 1.0, "phase": 1j}
+    for trip in range(5):
+        if trip == 2:
+            monkeypatch.setattr(type(jitted), "_dispatch", lambda *_: pytest.fail("the native entry declined"))
+        found, expected = jitted(*found), step(*expected)
+        assert found[0].dtype == np.float32 and found[1] == expected[1]
+        np.testing.assert_allclose(found[0], expected[0], rtol=1e-5)
+    assert jitted(*start)[1] == step(*start)[1]
+    assert jitted.cache_info().compiles == 1
+
+
+def test_a_numpy_scalar_stays_one_beside_a_python_number():
+    scale = tidu.jit(lambda p, n: (p * n, n + 1))
+    for _ in range(3):
+        for number, dtype in (2.0, np.float32), (np.float64(2), np.float64):
+            product, after = scale(SINGLE, number)
+            assert product.dtype == scale(SINGLE, after)[0].dtype == dtype
+    assert scale.cache_info().compiles == 2
+
+
+@pytest.mark.parametrize("number", [3, 2.5, 1 + 2j])
+@table(
+    lambda n: SINGLE * n,
+    lambda n: n / np.float32(2),
+    lambda n: np.float32(2) - n,
+    lambda n: np.multiply(n, SINGLE),
+    lambda n: SINGLE * (1 - 0.9 ** (n + 1)) * abs(-n) * n**-1,
+    lambda n: SINGLE * np.sqrt(n),
+    lambda n: tidu.vmap(lambda p: np.where(p > 0, p, n))(SINGLE),
+    lambda n: SINGLE * copy.deepcopy(n) * pickle.loads(pickle.dumps(n)),
+    lambda n: tidu.value_and_grad(lambda p: np.sum(abs(p * n)))(SINGLE)[0],
+    lambda n: tidu.vmap(lambda p, k: p * k + k * p, (0, None))(SINGLE, n),
+    lambda n: tidu.jit(lambda p, k: p * (k * n), backend=tidu.Backend.REFERENCE)(SINGLE, 2.0),
+    lambda n: tidu.fori_loop(0, 2, lambda _, c: (c[0] * c[1], c[1] + 1), (SINGLE * n, n))[0],
+)
+def test_a_returned_number_promotes_as_pythons_does(call, number):
+    found, expected = call(returned(number)), call(number)
+    assert found.dtype == expected.dtype
+    np.testing.assert_allclose(found, expected, rtol=1e-6)
+
+
+def test_a_returned_number_has_the_attributes_of_a_numpy_scalar():
+    count, rate = returned(3), returned(0.5)
+    assert (count.dtype, count.shape, count.ndim, count.item(), count.astype(float)) == (np.int64, (), 0, 3, 3.0)
+    assert isinstance(count, np.int64) and isinstance(rate, np.float64) and repr(rate) == "np.float64(0.5)"
+    assert ["a"] * count == list("aaa") and range(9)[count] == {3: 3}[count] and json.dumps(rate) == "0.5"
