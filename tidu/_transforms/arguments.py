@@ -12,7 +12,7 @@ from tidu._tracing.array.labelled import Labelled
 from tidu._tracing.array.storage import ARGUMENT
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.follow.runs import run_followed
-from tidu._tracing.record.boundary import as_argument, as_result, flatten_values, kind_of
+from tidu._tracing.record.boundary import Kind, as_argument, as_result, flatten_values, kind_of
 from tidu._tracing.record.edits import Watch, carry_out
 from tidu.ad._differentiator import Differentiator
 from tidu_rules.errors import TraceError
@@ -90,6 +90,9 @@ def release_aux(aux: Any, differentiator: Differentiator) -> Any:
         return None
 
     def release(x: Any) -> Any:
-        return as_result(differentiator.primal(x._read()), kind_of(x)) if type(x) in (TracedArray, Labelled) else x
+        if type(x) not in (TracedArray, Labelled):
+            return x
+        value, kind = x._read(), kind_of(x)
+        return as_result(differentiator.primal(value), Kind(labels=kind.labels) if differentiator.owns(value) else kind)
 
     return tree.map(release, aux)

@@ -11,7 +11,6 @@ import numpy as np
 from tidu import tree
 from tidu._compiler.jit.collector import without_garbage_collection
 from tidu._compiler.jit.signature import Signature, SplitArguments
-from tidu._tracing.array.python_numbers import WEAK_TYPES
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.follow.access import set_item
 from tidu._tracing.follow.bindings import Bindings
@@ -117,13 +116,8 @@ def _store(array: Any, value: Value) -> None:
 
 
 def _leaf(value: Any, kind: Kind, is_fresh: bool) -> Any:
-    if kind.labels:
-        return as_result(value, kind)
-    if isinstance(value, PrimitiveValue):
-        return as_argument(value, kind, locked=None)
-    if not value.ndim:
-        return WEAK_TYPES[kind.weak](value) if kind.weak else value[()]
-    return value if is_fresh else np.array(value, order="C")
+    is_ready = is_fresh and value.ndim and not kind.labels
+    return value if is_ready else as_result(value, kind)
 
 
 def trace_of(function: Callable[..., Any], call: SplitArguments) -> Trace:

@@ -94,7 +94,7 @@ class Labelled(Handle, NDArrayOperatorsMixin):
             return self._labels.container_type._typ
         if name.startswith("__") or name in ("_entries", "_labels"):
             raise AttributeError(name)
-        if name in ("shape", "ndim", "size", "dtype"):
+        if name in ("shape", "ndim", "size", "dtype", "tolist", "item"):
             return getattr(self._entries, name)
         if name in (*REDUCTIONS, *RUNNING_TOTALS):
             return functools.partial(dispatch.serve, "labelled reduction", self, name)

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from tidu._tracing.array.labelled import Labelled
+from tidu._tracing.array.python_numbers import PYTHON_TYPES
 from tidu._tracing.array.traced_array import TracedArray
 from tidu_rules.sizes import Size
 from tidu_rules.source import is_installed, is_tidus
 from tidu_rules.values import PrimitiveValue, current
 
-NUMBERS = frozenset([bool, int, float, complex, *np.sctypeDict.values()])
+NUMBERS = frozenset([bool, int, float, complex, *np.sctypeDict.values(), *PYTHON_TYPES])
 _LEAVES = NUMBERS | {str, bytes, type(None), type(...), range, np.ufunc, BuiltinFunctionType, CodeType, FrameType}
 # The search runs at every call into a library. A traced value that it misses is refused where it is used.
 _MOST_VISITED = 5000

@@ -12,8 +12,8 @@ import numpy as np
 from tidu import tree
 from tidu._tracing.array.foreign import is_foreign
 from tidu._tracing.array.labelled import Labelled, adopted, labelled
-from tidu._tracing.array.labels import Labels, is_container, labels_of
-from tidu._tracing.array.python_numbers import PYTHON_TYPES
+from tidu._tracing.array.labels import Labels, common_labels, is_container, labels_of
+from tidu._tracing.array.python_numbers import PYTHON_TYPES, WEAK_TYPES
 from tidu._tracing.array.storage import ARGUMENT
 from tidu._tracing.array.traced_array import TracedArray, Uncounted
 from tidu._tracing.record.pickling import reduced
@@ -120,15 +120,23 @@ def as_argument(value: Value, kind: Kind = ARRAY, locked: str | None = ARGUMENT)
 def as_result(value: Value, kind: Kind = ARRAY) -> Any:
     """`value` for the user to keep: a fresh writable array, a NumPy scalar, or a traced array inside a transform."""
     if isinstance(value, PrimitiveValue):
-        return labelled(TracedArray(value), kind.labels)
+        return TracedArray(value) if kind is ARRAY else as_argument(value, kind, locked=None)
+    if kind.weak:
+        return WEAK_TYPES[kind.weak](value)
     if kind.labels:
         return kind.labels.container(np.array(value))
     return np.array(value, order="C") if value.ndim else np.asarray(value)[()]
 
 
 def unflatten_results(structure: Any, values: Sequence[Value], kinds: Sequence[Kind] = ()) -> Any:
-    """Of the `kinds` only the labels count."""
     return tree.unflatten(structure, list(map(as_result, values, kinds or [ARRAY] * len(values))))
+
+
+def common_kind(kinds: Sequence[Kind]) -> Kind:
+    """That of a value which may come from any of several branches."""
+    if all(kind.weak for kind in kinds):
+        return max(kinds, key=lambda kind: _WEAK.index(kind.weak))
+    return Kind(labels=common_labels([kind.labels for kind in kinds]))
 
 
 def kinds_in(data: Any) -> list[Kind]:

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from tidu import tree
-from tidu._tracing.array.labels import common_labels
 from tidu._tracing.array.operands import as_value, cast
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.record.boundary import (
     Kind,
     as_argument,
+    common_kind,
     is_array,
     kind_of,
     require_callable,
@@ -107,7 +107,7 @@ def _choose(name: str, index: Value, functions: Sequence[Callable[..., Any]], op
         own = traced(functions[taken])
         branches = [others.get(number, own) for number in range(len(functions))]
     recordings = _agreeing(name, branches)
-    kinds = [Kind(labels=common_labels([x.labels for x in column])) for column in zip(*[b.kinds for b in branches])]
+    kinds = list(map(common_kind, zip(*[branch.kinds for branch in branches])))
     return unflatten_results(branches[0].structure, apply_switch(index, recordings, list(values.values())), kinds)
 
 

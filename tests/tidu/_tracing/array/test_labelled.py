@@ -29,6 +29,7 @@ def updated(x, y):
 
 def accumulated(y):
     total = np.zeros(3)
+    np.add.at(total, [0, 0, 1], y)
     total += y
     return total
 
@@ -64,7 +65,7 @@ def with_floor(r):
     lambda x: (df * x).sum() @ V + (x * df).mean(axis=1).std() + np.mean(df * x) + (df * x).T["a"].std(),
     lambda x: (df - (x * df).mean()).y.std() + np.sum(np.std(df * x, axis=0)),
     lambda x: np.clip(s, 2 * x[0], 3).std() + np.clip(3 * x, s, None).std() + (x * gappy).clip(0.8).std(),
-    lambda x: (x * s).values.std() + (x * s).to_numpy().std() + sum(x * s) + len(x * s),
+    lambda x: (x * s).values.std() + (x * s).to_numpy().std() + sum(x * s) + len(x * s) + (x * s).tolist()[1],
     lambda x: np.flip(x * s).iloc[0] + np.round(s + 0 * x).std() + np.add.accumulate(x * s).std(),
     lambda x: updated(x, s).std() + updated(x * s, s).std(),
     lambda x: accumulated(x * s).std() + np.asarray(x * s).std() + isinstance(x * s, pd.Series),

@@ -33,6 +33,40 @@ def test_numbers_fed_back_give_pythons_dtypes_with_one_compile_through_the_nativ
     assert jitted.cache_info().compiles == 1
 
 
+def decayed(p, n):
+    return p * 0.9**n, n + 1
+
+
+@table(
+    lambda p, n: tidu.fori_loop(0, 2, lambda _, carry: decayed(*carry), (p, n)),
+    lambda p, n: tidu.while_loop(lambda carry: carry[1] < n + 2, lambda carry: decayed(*carry), (p, n)),
+    lambda p, n: tidu.scan(lambda carry, _: (decayed(*carry), None), (p, n), length=2)[0],
+    lambda p, n: tidu.cond(p[0] > 0, decayed, lambda p, n: (p, 0), *decayed(p, n)),
+    lambda p, n: tidu.checkpoint(decayed)(*decayed(p, n)),
+    lambda p, n: tidu.grad(lambda p: (p.sum(), decayed(*decayed(p, n))), has_aux=True)(p)[1],
+)
+def test_a_counter_stays_weak_through_the_other_transforms(call):
+    jitted = tidu.jit(call, backend=tidu.Backend.REFERENCE)
+    for function in call, jitted:
+        p, n = function(*function(SINGLE, 0))
+        assert p.dtype == np.float32 and n == 4
+        np.testing.assert_allclose(p, 0.9**6, rtol=1e-6)
+    assert jitted.cache_info().compiles == 1
+
+
+def test_a_compiled_python_loop_may_start_from_a_returned_number():
+    start = returned(1)
+
+    def shrunk(p):
+        n = start
+        while p[0] > 0.1:
+            p, n = p / n, n + 1
+        return p, n
+
+    p, n = tidu.jit(shrunk, backend=tidu.Backend.REFERENCE)(SINGLE)
+    assert p.dtype == np.float32 and n == 5 and p[0] == pytest.approx(1 / 24)
+
+
 def test_a_numpy_scalar_stays_one_beside_a_python_number():
     scale = tidu.jit(lambda p, n: (p * n, n + 1))
     for _ in range(3):
