@@ -95,7 +95,8 @@ def labelled_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], option
     entries, labels = [_entries(x) for x in inputs], every[0]
     if ufunc is np.matmul and method == "__call__" and not options:
         return _product(inputs[0], inputs[1], labels)
-    if method == "at" and type(inputs[0]) is not Labelled and len(every) == 1:
+    if method == "at" and type(inputs[0]) is not Labelled:
+        _joined(every)  # which refuses what the library would align
         return ufunc.at(*entries)
     if ufunc.signature is not None or method not in ("__call__", "reduce", "accumulate"):
         raise refusal(f"np.{ufunc.__name__}{'' if method == '__call__' else f'.{method}'}")

@@ -29,7 +29,7 @@ def updated(x, y):
 
 def accumulated(y):
     total = np.zeros(3)
-    np.add.at(total, [0, 0, 1], y)
+    np.add.at(total, pd.Series([0, 0, 1], s.index), y)
     total += y
     return total
 
