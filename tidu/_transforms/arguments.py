@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from tidu import tree
+from tidu._tracing.array.labelled import Labelled
 from tidu._tracing.array.storage import ARGUMENT
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.follow.runs import run_followed
-from tidu._tracing.record.boundary import as_argument, as_result, flatten_values, kind_of
+from tidu._tracing.record.boundary import Kind, as_argument, as_result, flatten_values, kind_of
 from tidu._tracing.record.edits import Watch, carry_out
 from tidu.ad._differentiator import Differentiator
 from tidu_rules.errors import TraceError
@@ -87,4 +88,11 @@ def release_aux(aux: Any, differentiator: Differentiator) -> Any:
     """`aux` without the derivatives of `differentiator`. It may hold anything besides arrays."""
     if aux is None:
         return None
-    return tree.map(lambda x: as_result(differentiator.primal(x._read())) if type(x) is TracedArray else x, aux)
+
+    def release(x: Any) -> Any:
+        if type(x) not in (TracedArray, Labelled):
+            return x
+        value, kind = x._read(), kind_of(x)
+        return as_result(differentiator.primal(value), Kind(labels=kind.labels) if differentiator.owns(value) else kind)
+
+    return tree.map(release, aux)

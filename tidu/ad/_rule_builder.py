@@ -215,7 +215,7 @@ class RuleBuilder(Recorder):
         self.transient.update(() if self.transient.isdisjoint(inputs) else outputs)
         if isinstance(role, Linearized):
             is_whole = self.separation is Separation.NONE  # then a loop may give masks beside its cotangents
-            self.linear.update(id for id, type in zip(outputs, types) if not is_whole or type.inexact)
+            self.linear.update(id for id, type in zip(outputs, types) if not is_whole or (type and type.inexact))
         elif isinstance(operation, Operation) and self._gives_zero(operation, inputs):
             self._zeros.update(outputs)
         return [GraphValue(self, type, id) for type, id in zip(types, outputs)]

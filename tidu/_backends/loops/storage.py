@@ -101,7 +101,7 @@ def _required(graph: ArrayGraph, needs: list[Operands], tiny: int, overwrites: O
     types, stored = graph.types, set(graph.inputs)
     # For a chain of views: the value at its start, and the chain's strides were that value stored.
     chains: dict[int, tuple[int, Any]] = {}
-    overwritten = set()
+    overwritten: set[int] = set()
 
     def chain_of(id: int) -> tuple[int, Any]:
         return chains[id] if id in chains and id not in stored else (id, dense_strides(types[id].shape))

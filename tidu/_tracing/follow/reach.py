@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from tidu._tracing.array.labelled import Labelled
+from tidu._tracing.array.python_numbers import PYTHON_TYPES
 from tidu._tracing.array.traced_array import TracedArray
 from tidu_rules.sizes import SIZES
 from tidu_rules.source import is_installed, is_tidus
 from tidu_rules.values import PrimitiveValue, current
 
-NUMBERS = frozenset([bool, int, float, complex, *np.sctypeDict.values()])
+NUMBERS = frozenset([bool, int, float, complex, *np.sctypeDict.values(), *PYTHON_TYPES])
 _LEAVES = NUMBERS | {str, bytes, type(None), type(...), range, np.ufunc, BuiltinFunctionType, CodeType, FrameType}
 # The search runs at every call into a library. A traced value that it misses is refused where it is used.
 _MOST_VISITED = 5000
@@ -29,6 +31,8 @@ def is_dynamic(data: Any) -> bool:
         )
     if kind is list or kind is tuple:
         return (len(data) < 8 or not _LEAVES.issuperset(map(type, data))) and any(map(is_dynamic, data))
+    if kind is Labelled:
+        return is_dynamic(data._entries)
     if kind is slice:
         return is_dynamic((data.start, data.stop, data.step))
     return kind in SIZES or (kind is np.ndarray and current(data) is not data)

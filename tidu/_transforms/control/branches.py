@@ -16,6 +16,7 @@ from tidu._tracing.follow.scalars import failure_for
 from tidu._tracing.record.boundary import (
     Kind,
     as_argument,
+    common_kind,
     is_array,
     kind_of,
     require_callable,
@@ -121,7 +122,8 @@ def _choose(name: str, index: Value, functions: Sequence[Callable[..., Any]], op
             raise_if_reached(error, partial(_picks, index, len(functions), number))
     branches = [found.get(number) or next(iter(found.values())) for number in range(len(functions))]
     recordings = _agreeing(name, branches)
-    return unflatten_results(branches[0].structure, apply_switch(index, recordings, list(values.values())))
+    kinds = list(map(common_kind, zip(*[branch.kinds for branch in branches])))
+    return unflatten_results(branches[0].structure, apply_switch(index, recordings, list(values.values())), kinds)
 
 
 def _picks(index: Value, count: int, number: int) -> Any:

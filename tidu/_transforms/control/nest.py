@@ -75,7 +75,7 @@ class Nest(NamedTuple):
                 flows.linear_half(inputs), [i in flows.linear for i in inputs]
             )
 
-        return self._once(("transposition", separation), make)  # type: ignore[no-any-return]
+        return self._once(("transposition", separation), make)
 
     def sweeps(self, separation: Separation, given: Sequence[int], found: Sequence[int]) -> Sweeps | None:
         """For cotangents that are in those states before and after. `None` if a rule closes over a traced value."""
@@ -95,7 +95,7 @@ class Nest(NamedTuple):
             graph, captured = trace("backward_sweep", backward, [*residuals, *part_types(outputs, given)])
             return (None if captured else Sweeps(forward, graph),)
 
-        return self._once(("sweeps", separation, *given, None, *found), make)[0]  # type: ignore[no-any-return]
+        return self._once(("sweeps", separation, *given, None, *found), make)[0]
 
     def both_sweeps(self, separation: Separation, given: Sequence[int], found: Sequence[int]) -> ArrayGraph:
         forward, backward = self.sweeps(separation, given, found)  # type: ignore[misc]
@@ -106,7 +106,7 @@ class Nest(NamedTuple):
             return replay(backward, [*values[:count], *replay(forward, values[:count]), *values[count:]])
 
         types = [*forward.input_types, *backward.input_types[count + len(forward.outputs) :]]
-        return self._once(("both", separation, *given, None, *found), lambda: trace("sweeps", run, types).graph)  # type: ignore[no-any-return]
+        return self._once(("both", separation, *given, None, *found), lambda: trace("sweeps", run, types).graph)
 
 
 def count_parts(states: Sequence[int]) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
@@ -92,7 +93,7 @@ def reads_from(array: Array, block: Block) -> bool:
 
 
 def is_tiny(shape: Shape) -> bool:
-    return all(type(n) is int for n in shape) and np.prod(shape, dtype=object) <= _MOST_UNROLLED_POINTS
+    return all(type(n) is int for n in shape) and math.prod(shape) <= _MOST_UNROLLED_POINTS
 
 
 class Arrays:
@@ -130,7 +131,7 @@ class Arrays:
     def points(self, shape: Shape) -> Iterator[Index]:
         """`for index in points(shape)` writes loops over the shape, or writes its body for each of a few points."""
         if is_tiny(shape):
-            yield from itertools.product(*map(range, shape))  # type: ignore[arg-type]
+            yield from itertools.product(*map(range, shape))
         elif shape[0] == 1:
             yield from ((0, *rest) for rest in self.points(shape[1:]))
         elif 0 not in shape:
