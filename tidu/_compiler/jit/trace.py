@@ -176,7 +176,11 @@ def trace_of(function: Callable[..., Any], call: SplitArguments) -> Trace:
 
         edits, new = watch.edits()
         edited, template = split(new)
-        written = {i: Writes(bool(x._assumes_c_order), x._is_replaced) for i, x in enumerate(arrays) if type(x) is TracedArray and x._version}
+        written = {
+            i: Writes(bool(x._assumes_c_order), x._is_replaced)
+            for i, x in enumerate(arrays)
+            if type(x) is TracedArray and x._version
+        }
         places = {id(arrays[position]): position for position in written}
         returned = {result: places[id(leaf)] for result, leaf in enumerate(leaves) if id(leaf) in places}
         found[:] = (

@@ -64,7 +64,9 @@ class _Reads(NamedTuple):
 @functools.lru_cache(4096)
 def _reads_of(code: CodeType) -> _Reads:
     steps = [(step.opname, step.argval) for step in dis.get_instructions(code)]
-    constants: list[Any] = [x for _, value in steps for x in (value if type(value) is tuple else [value]) if type(x) is int]
+    constants: list[Any] = [
+        x for _, value in steps for x in (value if type(value) is tuple else [value]) if type(x) is int
+    ]
     constants += [x for value in code.co_consts for x in (value if type(value) is tuple else [value]) if type(x) is str]
     own = _Reads(
         frozenset(name for kind, name in steps if kind in ("LOAD_GLOBAL", "LOAD_NAME")),

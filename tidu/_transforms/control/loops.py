@@ -10,8 +10,8 @@ import numpy as np
 
 from tidu import tree
 from tidu._tracing.array.operands import cast
-from tidu._tracing.array.windows import ramp
 from tidu._tracing.array.traced_array import TracedArray
+from tidu._tracing.array.windows import ramp
 from tidu._tracing.record.boundary import (
     Kind,
     as_argument,

@@ -1,0 +1,197 @@
+"""Python's own loops and branches under `jit` and `vmap`. Plain Python gives the right answers."""
+
+import functools
+import math
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import tidu
+from tests.tidu._transforms.staging import fuzzing, programs
+from tests.tidu._transforms.staging.programs import PROGRAMS, N, points
+
+reference = functools.partial(tidu.jit, backend=tidu.Backend.REFERENCE)
+pytestmark = pytest.mark.filterwarnings("ignore:invalid value")
+
+
+def close(got, expected):
+    np.testing.assert_allclose(got, expected, rtol=1e-9, atol=1e-11)
+
+
+def loops_in(graph):
+    return [node for node in graph.nodes if node.operation.graphs]
+
+
+@pytest.mark.parametrize("f", PROGRAMS)
+def test_value_and_gradient_are_pythons_on_the_reference_and_natively(f):
+    on_reference, native, x = reference(tidu.value_and_grad(f)), tidu.jit(tidu.value_and_grad(f)), points()
+    for compiled, point in ((on_reference, x[0]), *[(native, point) for point in x]):
+        value, gradient = compiled(point)
+        close(value, f(point.copy()))
+        close(gradient, tidu.grad(f)(point))
+    assert native.cache_info().compiles == 1
+    assert len(native.plan(x[0]).graph.nodes) < 600
+    assert {kernel.backend for kernel in native.plan(x[0]).kernels} == {tidu.Backend.CPU}
+
+
+@pytest.mark.parametrize("f", PROGRAMS)
+def test_each_example_of_a_batch_takes_its_own_way(f):
+    close(tidu.jit(tidu.vmap(f))(points()), [f(point) for point in points()])
+
+
+@pytest.mark.parametrize(
+    "f", [programs.exits, programs.while_true, programs.triangle_of_slices, programs.bounds_from_data]
+)
+def test_other_transforms_and_orders(f):
+    x, v, _ = points()
+    close(tidu.jit(lambda x: tidu.jvp(f, (x,), (v,)))(x), tidu.jvp(f, (x,), (v,)))
+    close(tidu.jit(lambda x: tidu.hvp(f, (x,), (v,)))(x), tidu.hvp(f, (x,), (v,)))
+    close(tidu.jit(tidu.grad(lambda x: tidu.grad(f)(x) @ v))(x), tidu.hvp(f, (x,), (v,)))
+    close(tidu.jit(tidu.vmap(tidu.grad(f)))(points()), [tidu.grad(f)(point) for point in points()])
+    close(tidu.grad(tidu.jit(f))(x), tidu.grad(f)(x))
+
+
+def test_one_plan_serves_every_length():
+    def f(x):
+        u, total = x.copy(), 0.0
+        for i in range(1, len(x)):
+            u[i] += 0.1 * np.sin(u[:i].sum())
+        for v in u:
+            total += v if v > 0 else v * v
+        return total
+
+    compiled = tidu.jit(tidu.value_and_grad(f), shapes=["n"])
+    for x in (points()[0, :n] for n in (1, 2, 9, N)):
+        for got, expected in zip(compiled(x), tidu.value_and_grad(f)(x)):
+            close(got, expected)
+    assert compiled.cache_info().compiles == 1
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, tidu.grad])
+def test_a_plan_does_not_grow_with_the_number_of_trips(transform):
+    def f(x, n):
+        for i in range(n):
+            x = math.sin(x) + 1 / (i + 1)
+        return x
+
+    compiled = tidu.jit(transform(f), static_argnums=1)
+    short = compiled.plan(0.5, 10**7)
+    tracemalloc.start()
+    long = compiled.plan(0.5, 2 * 10**7)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(long.core.nodes) == len(short.core.nodes) < 20
+    assert peak < 10**7
+
+
+@pytest.mark.parametrize("transform", [tidu.jit, reference, lambda f: tidu.jit(tidu.grad(f))])
+def test_raise_and_assert_are_checked_at_run_time(transform):
+    def f(x):
+        total = 0.0
+        for v in x:
+            if v > 5:
+                raise OverflowError("too large")
+            assert v > -5, "too small"
+            total += v * v
+        return total
+
+    compiled, x = transform(f), points()[0]
+    compiled(x)
+    for entry, kind, words in ((9, OverflowError, "too large"), (-9, AssertionError, "too small")):
+        x[20] = entry
+        with pytest.raises(kind, match=rf"(?s){words}.*test_statements.py:\d+"):
+            compiled(x)
+
+
+def test_a_raise_for_one_example_stops_the_batch_and_only_then():
+    def root(x):
+        if x < 0:
+            raise ValueError("negative")
+        return math.sqrt(x)
+
+    close(tidu.vmap(root)(np.array([1.0, 4.0])), [1, 2])
+    with pytest.raises(ValueError, match="negative"):
+        tidu.vmap(root)(np.array([1.0, -4.0]))
+
+
+def test_a_variable_of_two_shapes_is_named_if_it_is_used():
+    def f(x, is_used):
+        part = x[:2]
+        if x[0] > 0:
+            part = x[:3]
+        return part.sum() if is_used else x.sum()
+
+    close(tidu.jit(f, static_argnums=1)(np.ones(4), False), 4)
+    with pytest.raises(tidu.TraceError, match=r"(?s)part is float64\[3\].*float64\[2\].*test_statements.py"):
+        tidu.jit(f, static_argnums=1)(np.ones(4), True)
+
+
+def test_a_list_of_unknown_length_is_refused():
+    def f(x):
+        kept = []
+        while x < 100:
+            x = 2 * x
+            kept.append(x)
+        return np.sum(kept)
+
+    with pytest.raises(tidu.TraceError, match="a list is appended to"):
+        tidu.jit(f)(1.0)
+
+
+def test_a_loop_that_a_graph_cannot_hold_is_unrolled_once_and_the_plan_says_why():
+    seen = []
+
+    def noisy(x):
+        rng = np.random.default_rng(1)
+        for v in x:
+            seen.append(len(seen))
+            x = x + 0.01 * rng.normal() * v
+        return x.sum()
+
+    compiled, x = reference(noisy), points()[0]
+    value = compiled(x)
+    assert seen == list(range(N))
+    close(value, noisy(x))
+    assert not loops_in(compiled.plan(x).graph)
+    assert "Loops that stayed unrolled" in (text := compiled.plan(x).describe())
+    assert "random" in text
+
+
+def test_python_integers_do_not_wrap():
+    def grows(x, n):
+        count = 1
+        for _ in range(n):
+            count, x = 3 * count, x + count % 5
+        return x
+
+    close(reference(grows, static_argnums=1)(0.5, 100), grows(0.5, 100))
+    close(tidu.jit(grows)(0.5, 30), grows(0.5, 30))
+    with pytest.raises(tidu.TraceError, match="64 bits"):
+        tidu.jit(grows)(0.5, 100)
+
+
+def test_a_loop_on_known_values_keeps_them_known():
+    def f(x):
+        size = 0
+        for i in range(100):
+            size += i % 50 == 0
+        return np.ones(size) * x
+
+    close(tidu.jit(f)(3.0), [3, 3])
+
+
+def test_a_loop_writes_to_an_argument():
+    def smooth(u):
+        for i in range(1, len(u)):
+            u[i] = 0.5 * (u[i] + u[i - 1])
+
+    got, expected = np.tile(points()[0], 10), np.tile(points()[0], 10)
+    tidu.jit(smooth)(got)
+    smooth(expected)
+    close(got, expected)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_programs(seed, tmp_path):
+    assert fuzzing.agrees(seed, tmp_path) or fuzzing.Writer(seed).may_refuse
