@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from tidu._backends.backend import Backend
 from tidu_rules.operation import ArrayNode
 from tidu_rules.source import Source
+from tidu_rules.subgraphs import nodes_within
 
 Declined: TypeAlias = tuple[tuple[Backend, str], ...]  # each with its reason
 
@@ -29,7 +30,8 @@ class PlannedKernel:
 
     @property
     def sources(self) -> tuple[Source, ...]:
-        return tuple(dict.fromkeys(node.source for node in self.nodes if node.source))
+        nodes = (node for outer in self.nodes for node in (outer, *nodes_within(outer.operation)))
+        return tuple(dict.fromkeys(node.source for node in nodes if node.source))
 
 
 def name_of(node: ArrayNode) -> str:

@@ -151,7 +151,7 @@ def _store(array: Any, value: Value, writes: Writes) -> None:
 
 
 def _leaf(value: Any, kind: Kind, is_fresh: bool) -> Any:
-    is_ready = is_fresh and value.ndim and not kind.labels
+    is_ready = is_fresh and (value.ndim or is_on_device(value)) and not kind.labels
     return value if is_ready else as_result(value, kind)
 
 

@@ -36,6 +36,7 @@ from tidu_rules.values import PrimitiveValue, Value, type_of
 
 Carry = TypeVar("Carry")
 _PYTHON_INTEGER = Kind(weak=int)
+_MOST_LISTED_TRIPS = 1 << 27  # only native code scans over indices without making their array, here of 1 GB
 
 
 def scan(
@@ -143,9 +144,9 @@ def fori_loop(
     """
     require_callable(body_fun, "fori_loop")
     first, last, body_fun = _bound(lower), _bound(upper), _repeated(body_fun)
-    is_known = type(first) in (int, *SIZES) and type(last) in (int, *SIZES)
-    if is_known and (type(last - first) is int or provably_nonnegative(last - first)):
-        length = max(last - first, 0) if type(last - first) is int else last - first
+    trips = last - first if type(first) in (int, *SIZES) and type(last) in (int, *SIZES) else None
+    if trips is not None and (trips <= _MOST_LISTED_TRIPS if type(trips) is int else provably_nonnegative(trips)):
+        length = max(trips, 0) if type(trips) is int else trips
 
         def step(carry: Any, x: Sequence[Value]) -> Any:
             return body_fun(as_argument(x[0], _PYTHON_INTEGER) + first, carry), None

@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from itertools import compress
-from typing import Any
+from typing import Any, cast
 
 from tidu._tracing.array.operands import as_values
 from tidu._tracing.array.traced_array import as_arrays
@@ -42,7 +42,7 @@ from tidu_rules.types import ArrayType
 from tidu_rules.values import Value, type_of
 
 
-class _Sweep(Control):
+class Sweep(Control):
     """All its rules come from the graph `meaning(**params)`, which is not made until one of them is needed."""
 
     def __init__(
@@ -51,14 +51,14 @@ class _Sweep(Control):
         super().__init__(
             name, lambda **params: as_python(meaning(**params)), infer, [example], self._reach, self._narrow
         )
-        self._meaning = meaning
+        self.meaning = meaning
         self.def_forward(lambda values, tangents, **params: halves(jvp_graph(meaning(**params), *values, *tangents)))
         self.def_separation(lambda builder, values, linear, **params: replay(meaning(**params), values))
         self.def_lowering(lambda *operands, **params: as_arrays(replay(meaning(**params), as_values(operands))))
         self.def_value_batch(self._batch)
 
     def _reach(self, flags: Sequence[bool], **params: Any) -> list[bool]:
-        return reached_outputs(self._meaning(**params), flags)
+        return reached_outputs(self.meaning(**params), flags)
 
     def _narrow(self, wanted: Sequence[bool], **params: Any) -> Narrowed:
         nest = params["nest"]
@@ -75,7 +75,7 @@ class _Sweep(Control):
         if size != 0 and self is backward_sweep and writes_entries(params["nest"].operation):
             return one_by_one(self.bind(**params), values, batched, size)
         in_results = self._reach(batched, **params)
-        return vmap_graph(self._meaning(**params), batched, in_results, size, *values), in_results
+        return vmap_graph(self.meaning(**params), batched, in_results, size, *values), in_results
 
 
 def _tangents(*, nest: Nest) -> ArrayGraph:
@@ -98,14 +98,14 @@ _SAMPLE = Nest(_SAMPLE_LOOP, (_VECTOR, _VECTOR), is_zero=(False, False), is_line
 _example = functools.partial(sample, kinds="f", low=-1.2, high=1.2, nest=_SAMPLE)
 
 # The primal results, from the primal operands.
-forward_sweep = _Sweep(
+forward_sweep = Sweep(
     "forward_sweep",
     lambda *, body, nest: body,
     lambda *types, body, nest: body.output_types,
     _example((2,), body=sample_graph(lambda x: [x**4], _VECTOR)),
 )
 # The tangents of the results, from all the operands.
-linear_sweep = _Sweep(
+linear_sweep = Sweep(
     "linear_sweep",
     _tangents,
     lambda *types, nest: tuple(compress(nest.operation.result_types(nest.types), nest.linear_results)),
@@ -113,7 +113,7 @@ linear_sweep = _Sweep(
 )
 # From the primal operands and cotangents that are in the states `given`, those parts of the operands' cotangents that
 # are `wanted`. These are in the states `found`.
-backward_sweep = _Sweep(
+backward_sweep = Sweep(
     "backward_sweep",
     _cotangents,
     _cotangent_types,
@@ -153,7 +153,7 @@ def in_sweeps_if_ragged(primitive: Control) -> Callable[[Rule], Rule]:
         primal = apply(forward, unmarked(given, unmarked(linear, is_zero)))
         return merged(apply(linear_sweep.bind(nest=nest), given), primal, flows.linear_outputs)
 
-    return lambda rule: functools.partial(separation, rule)
+    return lambda rule: cast(Rule, functools.partial(separation, rule))
 
 
 def _is_ragged(operation: Operation) -> bool:

@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from tidu._tracing.record.replay import as_python
+from tidu._transforms.control.sweeps import Sweep
 from tidu._transforms.diagnosis.tags import NOT_NAN, TAG_BITS, UNTAGGED, has_nan, read_tags, with_tags
 from tidu_rules.built_in import Elementwise
 from tidu_rules.operation import ArrayGraph, Operation
@@ -69,6 +71,8 @@ class Origins:
         return with_tags(value, np.where(foreign, self._new_tag(report(source)), tags)) if foreign.any() else value
 
     def evaluate(self, operation: Operation, operands: Sequence[Plain], source: Source | None) -> Sequence[Plain]:
+        if isinstance(operation.primitive, Sweep):
+            return as_python(self._watched(operation.primitive.meaning(**operation.params), source))(*operands)
         if operation.graphs:
             return operation.with_graphs(lambda graph: self._watched(graph, source)).evaluate(operands)
         results = operation.evaluate(operands)

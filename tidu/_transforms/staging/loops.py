@@ -128,19 +128,24 @@ class _Loop:
         goes, way, result = own = [
             Place(CellType(x), None, "the result", is_local=True) for x in (True, NORMALLY, ANYTHING)
         ]
-        ways = {NORMALLY}
+        # `while True` ends by its exits alone.
+        ways = set() if length is None and (enters is None or enters is True) else {NORMALLY}
+
+        def test(k: Any) -> None:
+            goes.set(goes_on := self.goes_on(k))
+            ways.update(() if goes_on is True else [NORMALLY])
 
         def step(k: Any) -> None:
             exit = self.ended(self.trip(k))
             if exit is not None:
                 if NORMALLY not in exit.ways and can_unroll:
                     raise NotWorthStaging
-                ways.update(exit.ways)
+                ways.update(exit.ways - {NORMALLY})
                 way.set(exit.way)
                 result.set(exit.value)
             if exit is not None or length is None:
                 goes.set(False)
-                after(exit, lambda: goes.set(self.goes_on(k + 1)), [goes, *self.places])
+                after(exit, lambda: test(k + 1), [goes, *self.places])
 
         body = Body(step, [*own, *self.places], trips, can_unroll)
         if length is None:
@@ -155,7 +160,9 @@ class _Loop:
         body.assign(results, count)
         if can_unroll:
             ATTEMPTS.get().note_staged(len(recording.graph.nodes) * (count or _MANY_TRIPS))  # type: ignore[union-attr]
-        return None if ways == {NORMALLY} else Exit(way.get(), frozenset(ways), result.get())
+        if ways <= {NORMALLY}:
+            return None
+        return Exit(min(ways) if len(ways) == 1 else way.get(), frozenset(ways), result.get())
 
     def _judge(self, region: Region, length: Any) -> None:
         nodes, outer = region.recorder.graph.nodes, SCOPE.get().journal  # type: ignore[union-attr]

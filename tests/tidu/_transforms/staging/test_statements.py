@@ -31,7 +31,6 @@ def test_value_and_gradient_are_pythons_on_the_reference_and_natively(f):
         close(value, f(point.copy()))
         close(gradient, tidu.grad(f)(point))
     assert native.cache_info().compiles == 1
-    assert len(native.plan(x[0]).graph.nodes) < 600
     assert {kernel.backend for kernel in native.plan(x[0]).kernels} == {tidu.Backend.CPU}
 
 
@@ -50,6 +49,11 @@ def test_other_transforms_and_orders(f):
     close(tidu.jit(tidu.grad(lambda x: tidu.grad(f)(x) @ v))(x), tidu.hvp(f, (x,), (v,)))
     close(tidu.jit(tidu.vmap(tidu.grad(f)))(points()), [tidu.grad(f)(point) for point in points()])
     close(tidu.grad(tidu.jit(f))(x), tidu.grad(f)(x))
+
+
+@pytest.mark.parametrize("f", PROGRAMS)
+def test_no_loop_is_unrolled_for_want_of_a_way_to_stage_it(f):
+    assert "stayed unrolled" not in reference(f).plan(points()[0]).describe()
 
 
 def test_one_plan_serves_every_length():
