@@ -28,7 +28,7 @@ def on_numba(program):
 
 
 def on_tidu(program, scale):
-    """The value; the seconds of a value, of a gradient and of its first call; and the megabytes that a gradient needs."""
+    """The value; the seconds of a value, a gradient and its first call; and the megabytes that a gradient needs."""
     arguments, alone, both = arguments_of(program, scale), tidu.jit(program), tidu.jit(tidu.value_and_grad(program))
     start = time.perf_counter()
     both.plan(*arguments)

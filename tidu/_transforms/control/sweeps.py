@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from itertools import compress
-from typing import Any, cast
+from typing import Any
 
 from tidu._tracing.array.operands import as_values
 from tidu._tracing.array.traced_array import as_arrays
@@ -35,11 +35,12 @@ from tidu_rules.builder import apply
 from tidu_rules.built_in import Sample, sample
 from tidu_rules.operation import ArrayGraph, Operation
 from tidu_rules.partitions import halves, merged, present, spread, unmarked
-from tidu_rules.primitive import Rule
 from tidu_rules.sizes import Dim
 from tidu_rules.subgraphs import Narrowed, nodes_within, reached_outputs, with_outputs
 from tidu_rules.types import ArrayType
 from tidu_rules.values import Value, type_of
+
+_Separation = Callable[..., list[Value] | None]
 
 
 class Sweep(Control):
@@ -140,10 +141,12 @@ def _(residuals: list[Any], totals: Cotangents, cotangents: Cotangents, *, nest:
     return spread(cotangents_from(iter(results), found), [x is None for x in residuals])
 
 
-def in_sweeps_if_ragged(primitive: Control) -> Callable[[Rule], Rule]:
+def in_sweeps_if_ragged(primitive: Control) -> Callable[[_Separation], _Separation]:
     """Decorates the separation rule of `primitive`."""
 
-    def separation(rule: Rule, builder: RuleBuilder, values: list[Value], linear: list[bool], **params: Any) -> Any:
+    def separation(
+        rule: _Separation, builder: RuleBuilder, values: list[Value], linear: list[bool], **params: Any
+    ) -> Any:
         operation, is_zero = primitive.bind(**params), tuple(map(builder.is_zero, values))
         nest = Nest(operation, tuple(map(type_of, values)), is_zero, tuple(linear))
         if builder.separation is not Separation.DEFERRED or not _is_ragged(operation) or all(nest.linear_results):
@@ -153,7 +156,7 @@ def in_sweeps_if_ragged(primitive: Control) -> Callable[[Rule], Rule]:
         primal = apply(forward, unmarked(given, unmarked(linear, is_zero)))
         return merged(apply(linear_sweep.bind(nest=nest), given), primal, flows.linear_outputs)
 
-    return lambda rule: cast(Rule, functools.partial(separation, rule))
+    return lambda rule: functools.partial(separation, rule)
 
 
 def _is_ragged(operation: Operation) -> bool:

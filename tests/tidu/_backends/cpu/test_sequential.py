@@ -64,7 +64,7 @@ def test_an_index_from_data_wraps_or_raises(places, writes):
     try:
         expected = f(X, places)
     except IndexError:
-        with pytest.raises(IndexError, match="test_sequential.py"):
+        with pytest.raises(IndexError, match=r"test_sequential\.py"):
             tidu.jit(f)(X, places)
     else:
         np.testing.assert_allclose(tidu.jit(f)(X, places), expected)
