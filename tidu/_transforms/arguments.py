@@ -12,7 +12,7 @@ from tidu._tracing.array.labelled import Labelled
 from tidu._tracing.array.storage import ARGUMENT
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.follow.runs import run_followed
-from tidu._tracing.record.boundary import Kind, as_argument, as_result, flatten_values, kind_of
+from tidu._tracing.record.boundary import Kind, as_argument, as_result, flatten_values, kind_of, require_callable
 from tidu._tracing.record.edits import Watch, carry_out
 from tidu.ad._differentiator import Differentiator
 from tidu_rules.errors import TraceError
@@ -28,7 +28,7 @@ def with_respect_to(
     arguments: tuple[Any, ...],
     keywords: dict[str, Any],
 ) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-    """`function` as a function of the arguments at `argnums` alone, and those arguments."""
+    """`function`, followed, as a function of the arguments at `argnums` alone, and those arguments."""
     count, wanted = len(arguments), argnums if isinstance(argnums, tuple | list | range) else (argnums,)
     if not all(isinstance(i, int | np.integer) and -count <= i < count for i in wanted):
         raise TraceError(f"{name} has argnums={argnums}, but was called with {count} positional arguments.")
@@ -51,6 +51,12 @@ def with_respect_to(
     return partial, tuple(arguments[position] for position in positions)
 
 
+def with_respect_to_all(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, followed."""
+    require_callable(function, name)
+    return lambda *arguments: run_followed(function, arguments)
+
+
 def _read_only(argument: Any) -> Any:
     if type(argument) is TracedArray and not argument._locked and (argument.ndim or argument._zero_d):
         argument = argument[...]
@@ -66,11 +72,11 @@ def _read_only(argument: Any) -> Any:
 def differentiated_call(
     function: Callable[..., Any], primals: tuple[Any, ...], inputs: Sequence[Value], has_aux: bool, by: Differentiator
 ) -> tuple[list[Value], Any, Any]:
-    """Calls `function` with `inputs` for the leaves of `primals`. Gives its result's values, structure and `aux`."""
+    """Calls a followed `function` with `inputs` for the leaves of `primals`. Gives values, structure and `aux`."""
     leaves, structure = tree.flatten(primals)
     arguments = tree.unflatten(structure, map(as_argument, inputs, map(kind_of, leaves)))
     watch = Watch(arguments) if structure.num_nodes > structure.num_leaves + 1 else None
-    result, aux = split_aux(run_followed(function, arguments), has_aux)
+    result, aux = split_aux(function(*arguments), has_aux)
     if watch and (edited := watch.edits())[0]:
         carry_out(primals, edited[0], release_aux(edited[1], by))
     return *flatten_values(result, f"the result of a function under {by.name}"), release_aux(aux, by)

@@ -9,7 +9,7 @@ from typing import Any
 from tidu import tree
 from tidu._tracing.array.operands import or_zeros
 from tidu._tracing.record.boundary import require_callable, unflatten_results
-from tidu._transforms.arguments import differentiated_call
+from tidu._transforms.arguments import differentiated_call, with_respect_to_all
 from tidu._transforms.around_jit import Keeps, core_of
 from tidu._transforms.tangents import differentiable_values, matching_values
 from tidu.ad._forward import SupportedForwardMode
@@ -42,7 +42,8 @@ def _jvp(fun: Callable[..., Any], has_aux: bool, primals: tuple[Any, ...], tange
     directions = matching_values("tangent", tangents, structure, [type_of(value) for value in values])
     with SupportedForwardMode("jvp") as mode:
         inputs = list(map(mode.pair, values, directions))
-        outputs, result_structure, aux = differentiated_call(fun, primals, inputs, has_aux, mode)
+        function = with_respect_to_all("jvp", fun)
+        outputs, result_structure, aux = differentiated_call(function, primals, inputs, has_aux, mode)
     outputs, slopes = mode.split(outputs)
     tangents = list(map(mode.supports.release, or_zeros(slopes, list(map(type_of, outputs)))))
     pair = [unflatten_results(result_structure, x) for x in (outputs, tangents)]

@@ -21,7 +21,7 @@ from tidu._tracing.record.boundary import (
     value_of,
 )
 from tidu._tracing.record.replay import replay
-from tidu._transforms.arguments import differentiated_call, with_respect_to
+from tidu._transforms.arguments import differentiated_call, with_respect_to, with_respect_to_all
 from tidu._transforms.around_jit import transformed_whole
 from tidu._transforms.tangents import differentiable_values, matching_values
 from tidu.ad._derivative import Derivative
@@ -70,7 +70,6 @@ class Taped(NamedTuple):
 
 
 def run_on_tape(name: str, function: Callable[..., Any], primals: tuple[Any, ...], has_aux: bool) -> Taped:
-    require_callable(function, name)
     leaves, structure = tree.flatten(primals)
     values = differentiable_values(name, leaves)
     with (OutermostTape if SCOPE.get() is None else Tape)(name) as tape:
@@ -87,7 +86,7 @@ def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[
     >>> pull_back(1.0)
     (np.float64(3.0), np.float64(2.0))
     """
-    taped = run_on_tape("vjp", fun, primals, has_aux)
+    taped = run_on_tape("vjp", with_respect_to_all("vjp", fun), primals, has_aux)
     return (taped.result, taped.pull_back, taped.aux) if has_aux else (taped.result, taped.pull_back)
 
 
@@ -99,7 +98,7 @@ def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> 
     >>> derivative(2.0)
     np.float64(2.0)
     """
-    taped = run_on_tape("linearize", fun, primals, has_aux)
+    taped = run_on_tape("linearize", with_respect_to_all("linearize", fun), primals, has_aux)
     return (taped.result, taped.push_forward, taped.aux) if has_aux else (taped.result, taped.push_forward)
 
 

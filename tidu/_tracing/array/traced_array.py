@@ -256,7 +256,7 @@ class TracedArray(Storage):
         if scope and (quick := scope.builder.shortcut(index, self)) is not None:
             return quick
         try:
-            if (type(index) is not int or self._view) and (found := windows.window_of(self, index)):
+            if (type(index) not in (int, slice) or self._view) and (found := windows.window_of(self, index)):
                 return self._through(found[0], index) if found[1] else TracedArray(found[0].get(self._owner._read()))
             selections, _, is_view = indexing.access(self._value.shape, index)
         except indexing.UnknownBound as error:

@@ -158,7 +158,7 @@ def _function(function: FunctionType, arguments: Arguments, keywords: Keywords) 
 def _own(function: Any, arguments: Arguments, keywords: Keywords) -> Prepared:
     """One of tidu's functions, which follows those that it calls by itself."""
     scope: Any = SCOPE.get()
-    if function.__module__ == "tidu" and is_dynamic((*arguments, *keywords.values())):  # it stands in for NumPy's
+    if function.__module__ == "tidu":  # it stands in for NumPy's
         numpy_calls.shadow_targets(function.__wrapped__, arguments, keywords)
     if scope.journal is not None:
         reading((*arguments, *keywords.values()))

@@ -55,7 +55,8 @@ def prepared(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]
     if any(isinstance(x, Uncounted) for x in given):
         return partial(function, *arguments, **keywords)
 
-    shadow_targets(function, arguments, keywords)
+    for target in _targets(function, arguments, keywords):
+        shadow_of(target)
     if scope.shadows:
         owner, arguments = with_shadows(owner), with_shadows(arguments)
         keywords = {name: with_shadows(value) for name, value in keywords.items()}
@@ -108,8 +109,10 @@ def _joined(function: Any, items: Any, /, *arguments: Any, **options: Any) -> An
 
 
 def shadow_targets(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-    for target in _targets(function, arguments, keywords):
-        shadow_of(target)
+    """Prepares the plain arrays that the call may write traced values to."""
+    if (targets := _targets(function, arguments, keywords)) and is_dynamic((*arguments, *keywords.values())):
+        for target in targets:
+            shadow_of(target)
 
 
 def _targets(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> list[np.ndarray]:

@@ -23,12 +23,15 @@ from tidu_rules.types import ArrayType
 from tidu_rules.values import Value, type_of
 
 
-def _in_one_dtype(arrays: list[Any], dtype: Any, casting: Any) -> list[Value]:
+def _in_one_dtype(arrays: list[Any], dtype: Any, casting: Any, is_weak: bool = True) -> list[Value]:
+    """Python scalars promote as weak if `is_weak`."""
     if not arrays:
         raise ShapeError("there must be at least one array to join.")
-    if dtype is None and casting == "same_kind":
+    if dtype is None and casting == "same_kind" and is_weak:
         return promote(*arrays)
     values = [operands.as_value(a) for a in arrays]
+    if dtype is None and casting == "same_kind" and len({value.dtype for value in values}) == 1:
+        return values
     dtype = np.result_type(*[v.dtype for v in values]) if dtype is None else ArrayType((), dtype).dtype
     for value in values:
         operands.require_castable(value.dtype, dtype, casting)
@@ -54,9 +57,11 @@ def concatenate(arrays: Any, /, axis: Any = 0, *, dtype: Any = None, casting: An
 @implements(np.stack)
 def stack(arrays: Any, axis: int = 0, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
     arrays = list(arrays)
-    values = _in_one_dtype([operands.as_value(a) for a in arrays], dtype, casting)
-    stacked = moveaxis(TracedArray(apply(shapes.stack.bind(), values)[0]), 0, axis)
-    return new_array(stacked._read(), _all_in_c_order(arrays))
+    values = _in_one_dtype(arrays, dtype, casting, is_weak=False)
+    (stacked,) = apply(shapes.stack.bind(), values)
+    if type(axis) is not int or axis:
+        stacked = moveaxis(TracedArray(stacked), 0, axis)._read()
+    return new_array(stacked, stacked.ndim < 2 or _all_in_c_order(arrays))
 
 
 @implements(np.hstack)
