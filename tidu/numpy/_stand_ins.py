@@ -20,6 +20,7 @@ from tidu._tracing.follow.numpy_calls import (
     CONVERSIONS,
     FILLED,
     dispatched,
+    on_one_array,
     ufunc_operands,
     with_callbacks,
 )
@@ -81,6 +82,8 @@ def _call(original: Any, arguments: tuple[Any, ...], options: dict[str, Any]) ->
     if original is np.fromiter and arguments:
         count = arguments[2] if len(arguments) > 2 else options.get("count", -1)
         arguments = (list(itertools.islice(arguments[0], None if count < 0 else count)), *arguments[1:])
+    if len(arguments) == 1 and type(arguments[0]) is TracedArray and not options and dispatch.find(original):
+        return dispatch.call_on_arrays(original, TracedArray, arguments, options)
     given = (*arguments, *options.values())
     if any(isinstance(x, Uncounted) for x in given):
         return original(*arguments, **options)
@@ -130,6 +133,8 @@ class _Ufunc:
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         if SCOPE.get() is None:
             return self._ufunc(*arguments, **options)
+        if len(arguments) == 1 and type(arguments[0]) is TracedArray and not options:
+            return on_one_array(self._ufunc)(*arguments)
         return _call_ufunc(self._ufunc, *arguments, **options)
 
     def __getattr__(self, name: str) -> Any:

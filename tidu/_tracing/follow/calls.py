@@ -222,9 +222,8 @@ def _numpy(function: Any, arguments: Arguments, keywords: Keywords) -> Prepared:
 
 
 def _ufunc(ufunc: np.ufunc, arguments: Arguments, keywords: Keywords) -> Prepared:
-    if len(arguments) == 1 and type(arguments[0]) is TracedArray and not keywords and ufunc.nin == 1:
-        found = dispatch.IMPLEMENTATIONS.get(ufunc)
-        return partial(found.function if found else ufunc, arguments[0])
+    if len(arguments) == 1 and type(arguments[0]) is TracedArray and not keywords:
+        return partial(numpy_calls.on_one_array(ufunc), arguments[0])
     return _numpy(ufunc, arguments, keywords)
 
 

@@ -78,6 +78,12 @@ def prepared(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]
     raise no_rule(name_of(function))
 
 
+def on_one_array(ufunc: np.ufunc) -> Callable[[TracedArray], Any]:
+    """What NumPy's dispatch would come to."""
+    found = dispatch.IMPLEMENTATIONS.get(ufunc)
+    return found.function if found and ufunc.nin == 1 else ufunc
+
+
 def _plain(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Callable[[], Any]:
     if function is np.ndarray and len(arguments) <= 2 and keywords.keys() <= {"shape", "dtype", "order"}:
         function = np.zeros
