@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 FUZZ_FIRST ?= 1000
 FUZZ_COUNT ?= 20000
 
-.PHONY: demo test lint notebooks fuzz reference bench models
+.PHONY: demo test lint notebooks fuzz fuzz-loops reference bench models
 
 demo: $(VENV)/notebooks.installed
 	MPLBACKEND=Agg $(BIN)/python notebooks/digits.py
@@ -28,6 +28,9 @@ notebooks: $(VENV)/notebooks.installed
 
 fuzz: $(VENV)/dev.installed
 	TIDU_VERIFY_IR=1 TIDU_CACHE_DIR=build/fuzz-cache $(BIN)/python -m tests.tidu._backends.fuzzing $(FUZZ_FIRST) $(FUZZ_COUNT)
+
+fuzz-loops: $(VENV)/dev.installed
+	TIDU_VERIFY_IR=1 TIDU_CACHE_DIR=build/fuzz-cache $(BIN)/python -m tests.tidu._transforms.staging.fuzzing $(FUZZ_FIRST) $(FUZZ_COUNT)
 
 reference: $(VENV)/dev.installed
 	$(BIN)/python -m tests.public_surface

@@ -115,3 +115,16 @@ def test_a_loop_has_the_same_kernels_whatever_its_length():
         return [(kernel.name, kernel.backend) for kernel in tidu.jit(tidu.grad(loss)).plan(np.ones(40)).kernels]
 
     assert names(10) == names(100_000) and all(backend is tidu.Backend.CPU for _, backend in names(10))
+
+
+@pytest.mark.parametrize("x", [np.float64(0.3), np.linspace(-2e6, 3, 21), np.linspace(-2, 3, 21, dtype=np.float32)])
+def test_a_long_unrolled_chain_calls_its_functions(x):
+    @tidu.as_is
+    def chain(x):
+        for i in range(60):
+            x = np.arctan2(np.sin(x) + 0.01 * i, 2 + np.exp(-np.abs(x)))
+        return x
+
+    for f in (chain, tidu.grad(lambda x: np.sum(chain(x)))):
+        expected = tidu.jit(f, backend=tidu.Backend.REFERENCE)(x)
+        np.testing.assert_allclose(tidu.jit(f)(x), expected, rtol=1000 * np.finfo(x.dtype).eps, atol=1e-37)

@@ -2,13 +2,14 @@
 
 from tidu._backends.cpu.elements.access import gather, load, store
 from tidu._backends.cpu.elements.element import Complex, Element, constant, llvm_type, real_only
-from tidu._backends.cpu.elements.operations import ULPS, apply, is_exact, supports
+from tidu._backends.cpu.elements.operations import ULPS, apply, apply_by_call, is_exact, supports
 
 __all__ = [
     "ULPS",
     "Complex",
     "Element",
     "apply",
+    "apply_by_call",
     "constant",
     "gather",
     "is_exact",

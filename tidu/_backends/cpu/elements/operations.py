@@ -125,6 +125,26 @@ def apply(
     return emitter(Context(f, target, part_dtype(dtypes[0])), *operands)
 
 
+def apply_by_call(
+    f: Function,
+    target: Target,
+    primitive: Elementwise,
+    operands: Sequence[Element],
+    dtypes: Sequence[DType],
+    result_dtype: DType,
+) -> Element:
+    """As `apply`, but an operation on real numbers is written once for the module, as a function."""
+    if result_dtype.kind != "f" or any(dtype != result_dtype for dtype in dtypes):
+        return apply(f, target, primitive, operands, dtypes, result_dtype)
+    values = list(map(real_only, operands))
+    type = values[0].type
+    name = f"{primitive.name}.{result_dtype.name}.{type.lanes}"
+    if name not in f.module.functions:
+        callee = f.module.function(name, type, [type] * len(values), "internal")
+        callee.finish(real_only(apply(callee, target, primitive, callee.parameters, dtypes, result_dtype)))
+    return f.call(name, type, *values)
+
+
 @functools.cache
 def _emitter(primitive: Elementwise, dtypes: tuple[DType, ...], result: DType) -> Emitter | None:
     if not dtypes or not all(map(has_registers, (*dtypes, result))):

@@ -10,11 +10,15 @@ from tidu._backends.cpu.elements import Complex, Element, real_only
 from tidu._backends.cpu.llvm.builder import I1, I64, PTR, Function, Type, Value
 from tidu._backends.cpu.llvm.target import Target
 from tidu._backends.cpu.nests.lanes import Register, interleaved, picked, widened
+from tidu._backends.loops.expressions import cost_of
 from tidu._backends.loops.listing import Line, Listing, Number, Parameter, Place, Store
 from tidu._backends.loops.nest import Write
 from tidu_rules.built_in import Elementwise
+from tidu_rules.facts import TRANSCENDENTAL
 
 Integer = Value | int
+# LLVM takes 5 to 10 ms for each copy of a function such as `sin`, and an unrolled loop may have thousands.
+_MOST_INLINED = 24
 
 
 def plus(a: Integer, b: Integer) -> Any:
@@ -36,6 +40,8 @@ class Point:
         self.variables: list[Integer] = []
         self.lanes = 1
         self._values: dict[Any, Any] = {}
+        long = [line.op for line in listing.lines if cost_of(line.op) >= TRANSCENDENTAL]
+        self._called = set(long) if len(long) > _MOST_INLINED else set()
 
     def within(self, variable: Integer | None = None, lanes: int | None = None) -> Point:
         """This point, seen from inside a loop or a branch. What is computed there is not visible here."""
@@ -128,9 +134,8 @@ class Point:
                 return self._checked(real_only(self._values[line.args[0]]), self.number(place.offset))
         assert isinstance(line.op, Elementwise)
         operands = [widened(f, self._values[arg], lanes) for arg in line.args]
-        return elements.apply(
-            f, self.target, line.op, operands, [self.lines[arg].dtype for arg in line.args], line.dtype
-        )
+        apply = elements.apply_by_call if line.op in self._called else elements.apply
+        return apply(f, self.target, line.op, operands, [self.lines[arg].dtype for arg in line.args], line.dtype)
 
     def _positions(self, place: Place, lanes: int) -> Value:
         first = self.f.coerce(self.position(place), I64)
