@@ -25,8 +25,10 @@ from tidu._transforms.staging.forms import (
     Mismatch,
     Skeleton,
     described,
+    is_number,
     is_older,
     is_same_constant,
+    leaf_of,
     leaves_like,
     may_be,
     put_together,
@@ -221,6 +223,17 @@ class _Side(Region):
         leaves: list[Leaf] = []
         return taken_apart(value, self.journal, leaves), leaves
 
+    def leaves_like(self, value: Any, skeleton: Skeleton | None, opened: list[Any]) -> list[Leaf]:
+        """Of a value from before the branch, with what this side has written into it."""
+        writes = {place: new for place, new in self.changes.items() if not place.is_variable and place not in _EXIT}
+        if not writes or (is_number(value) and leaf_of(value).source is None):
+            return list(leaves_like(value, skeleton, opened))
+        self.recorder.closed = False
+        with self.recording(()):
+            for place, new in writes.items():
+                self.assign(place, new)
+            return list(leaves_like(value, skeleton, opened))
+
 
 _EXIT = Place(GOING_ON, "way", "the way in which the block ends"), Place(GOING_ON, "value", "the result")
 
@@ -284,13 +297,13 @@ class _Merge:
             return lambda: values[values[0] is ANYTHING]
         skeleton = max((form[0] for form in known), key=lambda each: each is None or each.parts is not None)
         rows: list[Any] = []
-        for form, value in zip(forms, values):
+        for side, form, value in zip(self.sides, forms, values):
             if value is ANYTHING:
                 rows.append(None)
             elif form is not None and _agree(form[0], skeleton):
                 rows.append(form[1])
             else:
-                rows.append([Leaf(value)] if place.key is ENTRIES else list(leaves_like(value, skeleton, self.opened)))
+                rows.append([Leaf(value)] if place.key is ENTRIES else side.leaves_like(value, skeleton, self.opened))
         rows = [row or [_blank(leaf) for leaf in rows[0] or rows[1] or ()] for row in rows]
         keys = [self._paired(*pair) for pair in zip(*rows)]
         if place.key is ENTRIES:

@@ -117,6 +117,19 @@ def writes_through_a_method(x):
 
 
 @program
+def written_on_one_side_and_replaced_on_the_other(x):
+    u, store, pair = np.zeros(3), Store(x[0], x[:7].copy()), [x[1], x[2]]
+    view = u[1:]
+    if x[3] > 0:
+        u[1] = 2 * x[4]
+        store.take(3, x[5])
+        pair[0] = x[6] ** 2
+    else:
+        u, view, store, pair = np.tanh(u + x[7]), x[:2], Store(x[8], x[7:14]), [x[9], x[10]]
+    return u @ x[:3] + view @ x[:2] + store.level + store.cells.sum() + pair[0] * pair[1]
+
+
+@program
 def swapped_buffers(x):
     old, new = x.copy(), np.zeros(N)
     for _ in range(41):
