@@ -480,7 +480,19 @@ def _without_memory(name: str) -> TraceError:
     return UnsupportedAttribute(f"a traced array has no .{name}, since it has no memory of its own.")
 
 
+def _number_attribute(name: str, x: TracedArray) -> Any:
+    """One that Python's numbers have, and arrays lack."""
+    if x.ndim or not (hasattr(x.dtype.type, name) or hasattr(x.dtype.type().item(), name)):
+        raise AttributeError(f"{x.dtype}{list(x.shape)} has no attribute {name!r}")
+    if name == "is_integer":
+        return lambda: np.isfinite(x) & (x == np.floor(x))
+    error = UnsupportedAttribute(f".{name} needs the value of a traced number, and has no derivative.")
+    return dispatch.fall_back(error, lambda known: getattr(known.item(), name), x, (x,), {})
+
+
 # A `__getattr__` would do, but it would slow down the reading of every attribute.
+for _name in {name for name in (*dir(float), *dir(int)) if name[0] != "_"} - set(dir(np.ndarray)):
+    setattr(TracedArray, _name, property(functools.partial(_number_attribute, _name)))
 for _name in set(dir(np.ndarray)) - set(dir(TracedArray)):
     if not _name.startswith("_"):
         _is_method = callable(getattr(np.ndarray, _name))

@@ -1,8 +1,8 @@
 """What a function reads from outside: its closure, the globals and attributes that it names, and their entries.
 
 A graph holds the values that these had while it was recorded, so it is stale once one of them is bound to another.
-The search goes by the names in the code, through the user's helpers and methods. It does not enter libraries, nor
-watch the entries of arrays.
+The search goes by the names in the code, through the user's helpers and methods. It does not enter libraries' code,
+nor watch the entries of arrays.
 """
 
 from __future__ import annotations
@@ -187,6 +187,8 @@ class Bindings:
         if not is_record and module is not None and self._is_library(file, module.__name__):
             if is_instance and hasattr(item, "__dict__"):  # it may wrap one of the user's functions
                 self._pending += [(vars(item).get(part), name) for part in ("__wrapped__", "pyfunc")]
+                if not (file and is_tidus(file)):
+                    self._watchers.append(functools.partial(self._bind_named, item, name))
             return
         if hasattr(item, "__dict__"):
             self._watchers.append(functools.partial(self._bind_attributes, item, vars(item), name))
@@ -196,6 +198,11 @@ class Bindings:
         elif is_instance:
             self._watchers.append(functools.partial(self._bind_attributes, item, None, name))
             self._pending.append((type(item), type(item).__name__))
+
+    def _bind_named(self, item: Any, name: str) -> None:
+        """Of a library's object only what the user's code names, such as `model.coef_`: the rest may be caches."""
+        for key in vars(item).keys() & self._keys:
+            self._bind(vars(item), key, f"{name}.{key}", item)
 
     def _bind_attributes(self, item: Any, namespace: Any, name: str) -> None:
         """Those in `namespace`. Without one, its slots, and those of its class that it may come to hide."""

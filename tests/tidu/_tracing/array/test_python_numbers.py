@@ -102,3 +102,14 @@ def test_a_returned_number_has_the_attributes_of_a_numpy_scalar():
     assert (count.dtype, count.shape, count.ndim, count.item(), count.astype(float)) == (np.int64, (), 0, 3, 3.0)
     assert isinstance(count, np.int64) and isinstance(rate, np.float64) and repr(rate) == "np.float64(0.5)"
     assert ["a"] * count == list("aaa") and range(9)[count] == {3: 3}[count] and json.dumps(rate) == "0.5"
+
+
+def test_the_attributes_of_pythons_numbers():
+    def f(x):
+        assert not hasattr(x, "numerator") and not hasattr(x * np.ones(2), "is_integer")
+        return x * x if x.is_integer() else x
+
+    assert [tidu.grad(f)(x) for x in (2.0, 2.5)] == [tidu.jit(tidu.grad(f))(x) for x in (2.0, 2.5)] == [4, 1]
+    assert tidu.grad(lambda x: x * np.sum(x * np.ones(5) > 0).bit_length())(1.0) == 3
+    with pytest.raises(tidu.TraceError, match="as_integer_ratio"):
+        tidu.grad(lambda x: x.as_integer_ratio()[0] * x)(0.5)
