@@ -30,6 +30,7 @@ fuzz: $(VENV)/dev.installed
 	TIDU_VERIFY_IR=1 TIDU_CACHE_DIR=build/fuzz-cache $(BIN)/python -m tests.tidu._backends.fuzzing $(FUZZ_FIRST) $(FUZZ_COUNT)
 
 fuzz-loops: $(VENV)/dev.installed
+	$(BIN)/python -m tests.tidu._transforms.staging.small_programs $(FUZZ_FIRST) $(FUZZ_COUNT)
 	TIDU_VERIFY_IR=1 TIDU_CACHE_DIR=build/fuzz-cache $(BIN)/python -m tests.tidu._transforms.staging.fuzzing $(FUZZ_FIRST) $(FUZZ_COUNT)
 
 reference: $(VENV)/dev.installed

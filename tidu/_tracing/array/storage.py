@@ -58,7 +58,7 @@ class Storage(Handle):
     _locked: str | None = None  # why it cannot be written to
     _zero_d = False  # whether, having no axes, it is an array and not a scalar
     _c_ordered = False  # whether NumPy would certainly lay an owner out in C order
-    _possible_aliases: list[weakref.ref[Storage]] | None = None  # owners that may be the same memory to NumPy
+    _possible_aliases: weakref.WeakValueDictionary[int, Storage] | None = None  # by id
     _alias_reason: str | None = None
     _exports: list[tuple[weakref.ref[np.ndarray], Storage]] | None = None  # what np.asarray made of an owner's parts
     _square: tuple[Value, Any] | None = None  # a root's value, and a function for its square that is smooth at 0
@@ -177,13 +177,19 @@ class Storage(Handle):
         self._version += 1
         if self._exports:
             self._update_exports()
-        for reference in self._possible_aliases or ():
-            if (other := reference()) is not None and other is not self:
-                other._version += 1
-                other._unreadable = (
-                    f"the write at {user_source()} may have reached this array, since one of the two "
-                    f"{other._alias_reason or self._alias_reason}."
-                )
+        for other in self._aliases():
+            reason = f"one of the two {other._alias_reason or self._alias_reason}"
+            other._spoil(f"the write at {user_source()} may have reached this array, since {reason}.", self)
+
+    def _spoil(self, reason: str, written: Storage) -> None:
+        """The entries of this owner are no longer certain, after a write to another that may be its memory."""
+        if (scope := SCOPE.get()) and scope.journal and self._unreadable is None:
+            scope.journal.note_spoiled(self, written)
+        self._unreadable, self._version = reason, self._version + 1
+
+    def _aliases(self) -> list[Storage]:
+        """The owners that may be the same memory to NumPy."""
+        return list(self._possible_aliases.values()) if self._possible_aliases else []
 
     def _note_export(self, plain: np.ndarray) -> None:
         """To NumPy `plain` would be this very array, so it must show later writes."""
@@ -209,9 +215,10 @@ class Storage(Handle):
     def _may_alias(self, other: Storage, reason: str) -> None:
         """Notes that this owner may share memory with `other` in NumPy, so that a write to one spoils the other."""
         owner = other._owner
-        for each in [owner, *[alias() for alias in owner._possible_aliases or ()]]:
-            for a, b in ((self, each), (each, self)) if each is not None and each is not self else ():
-                a._possible_aliases = [*(x for x in a._possible_aliases or () if x() is not None), weakref.ref(b)]
+        for each in [owner, *owner._aliases()]:
+            for a, b in ((self, each), (each, self)) if each is not self else ():
+                a._possible_aliases = a._possible_aliases or weakref.WeakValueDictionary()
+                a._possible_aliases[id(b)] = b
         self._alias_reason = reason
 
     def _require_writable(self) -> None:

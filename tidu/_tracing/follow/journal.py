@@ -35,6 +35,9 @@ class Journal:
         self.made: dict[int, tuple[Any, int]] = outer.made if outer else {}
         self.read: dict[int, tuple[Any, int]] = outer.read if outer else {}
         self.shadows: list[Any] = []
+        # Of the innermost loop: its age, and by id the older arrays that writes to newer ones may have reached.
+        self._loop_age: int = self.age if can_unroll is not None else outer._loop_age if outer else -1
+        self.spoiled: dict[int, tuple[Any, Any]] = outer.spoiled if outer and can_unroll is None else {}
         self.raised: list[BaseException] = outer.raised if outer else []  # the last that a `raise` statement made
         self.is_raising = False  # while an exception's message is being made, which may show a value that is not known
         self._places: dict[Place, Any] = {}
@@ -55,13 +58,19 @@ class Journal:
         if (place := Place(owner, ENTRIES, "an array")) not in self._places:
             self._places[place] = owner._value
 
+    def note_spoiled(self, owner: Any, written: Any) -> None:
+        if owner._age < self._loop_age < written._age:
+            self.spoiled[id(owner)] = owner, written
+
     def note_container(self, container: Any) -> None:
         if id(container) not in self.containers and not self.is_fresh(container):
             self.containers[id(container)] = container, dict(container) if isinstance(container, dict) else [*container]
 
     def changes(self) -> dict[Place, Any]:
         """The new value at each place that has one. That of a list's `APPENDED` is a tuple."""
-        found = {place: new for place, old in self._places.items() if (new := place.get()) is not old}
+        found = {
+            place: new for place, old in self._places.items() if not place.is_dead and (new := place.get()) is not old
+        }
         for container, old in self.containers.values():
             name = f"a {type(container).__name__}"
             if isinstance(container, dict):

@@ -19,14 +19,23 @@ class Place:
     """Equal to another with the very same `holder` and an equal `key`. `name` is what messages call it.
 
     It `is_local` if it is a variable of the function whose loop or branch is being staged, and `is_entry` if it is part
-    of a container that a journal watches whole.
+    of a container that a journal watches whole. A local `is_dead` if nothing reads it after that loop or branch: a
+    journal undoes its changes, and reports none.
     """
 
-    __slots__ = ("holder", "is_entry", "is_local", "key", "name", "owner")
+    __slots__ = ("holder", "is_dead", "is_entry", "is_local", "key", "name", "owner")
 
     def __init__(
-        self, holder: Any, key: Any, name: str, owner: Any = None, is_local: bool = False, is_entry: bool = False
+        self,
+        holder: Any,
+        key: Any,
+        name: str,
+        owner: Any = None,
+        is_local: bool = False,
+        is_entry: bool = False,
+        is_dead: bool = False,
     ) -> None:
+        self.is_dead = is_dead
         self.holder, self.key, self.name, self.is_local, self.is_entry = holder, key, name, is_local, is_entry
         self.owner = holder if owner is None else owner  # the object, if the holder is its dict
 

@@ -58,7 +58,7 @@ def may_share_memory(a: Any, b: Any, /, max_work: Any = None) -> bool:
         # What np.asarray makes of a traced array is read-only, and stands for the same memory.
         return type(plain[0]) is np.ndarray and not plain[0].flags.writeable
     first, second = a._owner, b._owner
-    return first is second or any(alias() is second for alias in first._possible_aliases or ())
+    return first is second or any(alias is second for alias in first._aliases())
 
 
 @implements(np.shares_memory)

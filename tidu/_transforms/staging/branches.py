@@ -340,11 +340,12 @@ class _Merge:
         for number, side in enumerate(self.sides):
             sharing: dict[int, TracedArray] = {}
             for key, (pair, _) in self.pairs.items():
-                leaf, result = pair[number], self.results[key]
-                if is_older(leaf, side.age):
-                    may_be(result, leaf)
-                elif leaf.owner is not None and sharing.setdefault(id(leaf.owner), result) is not result:
-                    may_be(result, leaf._replace(source=sharing[id(leaf.owner)]))
+                end, result = pair[number], self.results[key]
+                for leaf in [end] if is_older(end, side.age) else end.possibilities:
+                    if is_older(leaf, side.age):
+                        may_be(result, leaf)
+                    elif leaf.owner is not None and sharing.setdefault(id(leaf.owner), result) is not result:
+                        may_be(result, leaf._replace(source=sharing[id(leaf.owner)]))
         if self.opened:
             Region.mark_uncertain([*self.opened, *merged.values()])
 

@@ -115,6 +115,7 @@ class Body:
         self.appended: dict[Place, Appended] = {}
         self.opened: list[Any] = []
         self.shadows: list[Any] = []
+        self._spoiled: dict[int, tuple[Storage, str, Storage]] = {}  # each with the reason, and the array written to
 
     @property
     def slots(self) -> list[Slot]:
@@ -123,25 +124,39 @@ class Body:
     def settle(self, judge: Callable[[Region], None]) -> Recording:
         """`judge` sees the first pass, and may find the loop not worth staging."""
         for number in range(_MOST_PASSES):
-            region = Region("a loop", self._can_unroll)
+            region, spoiled = Region("a loop", self._can_unroll), len(self._spoiled)
             try:
                 ends = self._pass(region)
             finally:
                 self.shadows += region.journal.shadows
+                self._undo_spoiling(region)
             if not number:
                 values = [leaf.value for *_, leaves in ends.values() for leaf in leaves]
                 region.passes_on_traced_values = any(getattr(x, "builder", region).age < region.age for x in values)
                 judge(region)
-            if not self._learn(region, ends):
+            if not self._learn(region, ends) and len(self._spoiled) == spoiled:
                 self._require_certain_aliases(region)
                 carried = [region.converted(slot.end.value, slot.format.type) for slot in self.slots]
                 return region.finished([*carried, *[x for each in self.appended.values() for x in each.values]])
         raise TraceError("the loop changes other things on every trip.")
 
+    def _undo_spoiling(self, region: Region) -> None:
+        """After `if c: v = 2 * v` a write to `v` may reach the old array, whose entries the loop still starts from."""
+        for key, (owner, written) in region.journal.spoiled.items():
+            if owner._unreadable:
+                self._spoiled[key] = owner, owner._unreadable, written
+        for owner, *_ in self._spoiled.values():
+            owner._unreadable = None
+
+    def _spoil_again(self) -> None:
+        for owner, reason, written in self._spoiled.values():
+            owner._spoil(reason, written)
+
     def _pass(self, region: Region) -> dict[Place, Any]:
         """Gives each place that changed, with its value, skeleton and leaves at the end of the trip."""
         moving = [slot.start.owner for slot in self.slots if slot.moves and isinstance(slot.start.owner, Storage)]
         with region.recording(self._places):
+            self._spoil_again()
             for slot in self.slots:
                 slot.given = slot.format.holding(region.recorder.add_input(slot.format.type))
             for place, carry in self.carries.items():
@@ -149,7 +164,8 @@ class Body:
             index = Format(INDEX, Kind(int), self._trips).holding(region.recorder.add_input(INDEX))
             try:
                 for owner in moving:
-                    owner._unreadable, owner._version = _HANDED_OVER, owner._version + 1
+                    owner._note_write()
+                    owner._unreadable = _HANDED_OVER
                 self._step(index)
                 if any(owner._unreadable is None for owner in moving):
                     raise TraceError(_HANDED_OVER)
@@ -248,11 +264,12 @@ class Body:
         written = {id(place.holder): place for place in ends if place.key is ENTRIES}
         is_new = False
         for _ in range(len(slots := [slot for slot in self.slots if slot.start.source is not None])):
-            passed_on = {id(slot.end.owner) for slot in slots if slot.moves}
+            passed_on = {owner for slot in slots if slot.moves for owner in slot.end.possible_owners}
             for slot in slots:
                 start = slot.start = slot.start._replace(source=current(slot.start.source))
                 names = {id(start.owner)} if slot.given is None else {id(slot.given)}
                 is_written = id(start.owner) in written if slot.given is None else slot.given._version > 0
+                is_written |= id(start.owner) in self._spoiled
                 if not slot.moves and (is_written or names & passed_on):
                     slot.moves = is_new = True
                     if type(start.source) is np.ndarray and not slot.format.locked:
@@ -265,21 +282,22 @@ class Body:
         slots = [slot for slot in self.slots if slot.end.source is not None]
         appended = [leaf for each in self.appended.values() for leaf in each.leaves if leaf.source is not None]
         written = {id(place.holder) for place in self.carries if place.key is ENTRIES}
-        starts = Counter(id(slot.start.owner) for slot in slots)
-        ends = Counter(id(leaf.owner) for leaf in (*[slot.end for slot in slots], *appended))
+        starts = Counter(owner for slot in slots for owner in slot.start.possible_owners)
+        ends = Counter(owner for leaf in (*[slot.end for slot in slots], *appended) for owner in leaf.possible_owners)
         for slot in slots:
-            is_shared = (
-                starts[id(slot.start.owner)] > 1 or ends[id(slot.end.owner)] > 1 or is_older(slot.end, region.age)
+            is_shared = starts[id(slot.start.owner)] > 1 or any(
+                ends[id(end.owner)] > 1 or is_older(end, region.age) for end in slot.end.possibilities
             )
             is_view = any(getattr(current(leaf.source), "_view", None) for leaf in (slot.start, slot.end))
-            if {id(slot.start.owner), id(slot.end.owner)} & written or (slot.moves and (is_shared or is_view)):
+            if {id(slot.start.owner), *slot.end.possible_owners} & written or (slot.moves and (is_shared or is_view)):
                 raise TraceError(f"{slot.name} may share its memory with another array that the loop writes to.")
-        if any(is_older(leaf, region.age) for leaf in appended):
+        if any(is_older(each, region.age) for leaf in appended for each in leaf.possibilities):
             raise TraceError("the loop appends an array that it has not made itself.")
         self._age = region.age
 
     def assign(self, results: Sequence[Value], trips: Any) -> None:
         """Gives each place its value after the loop. `trips` is their number, if that is known."""
+        self._spoil_again()
         slots, values = self.slots, iter(results)
         arrays = {id(slot): self._result(slot, value, trips) for slot, value in zip(slots, values)}
         self._hand_back([slot for slot in slots if slot.moves], arrays, trips)
@@ -294,7 +312,8 @@ class Body:
         last: dict[int, Any] = {}
         for place, appended in self.appended.items():
             Region.assign(place, items := appended.of_all_trips(values))
-            last |= {id(leaf.owner): items[-1] for leaf in appended.leaves if type(items[-1]) is TracedArray}
+            if type(items[-1]) is TracedArray:
+                last |= {owner: items[-1] for leaf in appended.leaves for owner in leaf.possible_owners}
         self._note_aliases(
             [slot for slot in slots if not slot.moves and slot.end.source is not None], arrays, last, trips
         )
@@ -323,16 +342,17 @@ class Body:
     def _note_aliases(self, slots: list[Slot], arrays: dict[int, Any], last: dict[int, Any], trips: Any) -> None:
         given = {id(slot.given): slot for slot in slots}
         for slot in slots:
-            result, passed = arrays[id(slot)], given.get(id(slot.end.owner))
+            result = arrays[id(slot)]
             if not trips:
                 may_be(result, slot.start)
-            if is_older(slot.end, self._age):
-                may_be(result, slot.end)
-            elif last.setdefault(id(slot.end.owner), result) is not result:
-                may_be(result, slot.end._replace(source=last[id(slot.end.owner)]))
-            if passed is not None:
-                may_be(result, passed.start)
-                may_be(result, slot.end._replace(source=arrays[id(passed)]))
+            for end in [slot.end] if is_older(slot.end, self._age) else slot.end.possibilities:
+                if is_older(end, self._age):
+                    may_be(result, end)
+                elif last.setdefault(id(end.owner), result) is not result:
+                    may_be(result, end._replace(source=last[id(end.owner)]))
+                if passed := given.get(id(end.owner)):
+                    may_be(result, passed.start)
+                    may_be(result, end._replace(source=arrays[id(passed)]))
 
 
 def _changes_kind(name: str, old: Any, new: Any) -> TraceError:

@@ -48,6 +48,16 @@ class Leaf(NamedTuple):
             return None
         return self.source._owner if isinstance(self.source, Storage) else memory_of(self.source)
 
+    @property
+    def possibilities(self) -> list[Leaf]:
+        """Itself, and each array that an earlier branch or loop may have passed on as this one."""
+        aliases = self.owner._aliases() if isinstance(self.owner, Storage) else []
+        return [self, *[self._replace(source=alias) for alias in aliases]]
+
+    @property
+    def possible_owners(self) -> set[int]:
+        return {id(leaf.owner) for leaf in self.possibilities}
+
 
 class Skeleton(NamedTuple):
     """A container with its `parts`, or without any a constant. `None` in place of a skeleton is a leaf."""

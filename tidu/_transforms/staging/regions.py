@@ -28,7 +28,7 @@ class Region:
 
     @contextlib.contextmanager
     def recording(self, places: Iterable[Place]) -> Iterator[None]:
-        """`places` are the function's own variables that matter, which no hook reports."""
+        """`places` are the function's own variables that may be assigned, which no hook reports."""
         with self.recorder:
             scope: Any = SCOPE.get()
             outer, self.journal = scope.journal, Journal(scope, self._can_unroll)

@@ -3,11 +3,11 @@
     if x > 0:                       def block_1():
         y = x                           nonlocal y
                           becomes       y = x
-                                    control.if_(x > 0, block_1, None, lambda: (y,))
+                                    control.if_(x > 0, block_1, None, lambda dead=(): (y,))
 
-The lambda is never called: its closure hands over the cells of the variables that matter. A block leaves by `break`,
-`continue` or `return` by returning an `Exit`, and what follows such a statement is a block too, since whether it runs
-may not be known.
+The lambda is never called. Its closure hands over the cells of the variables that the blocks assign, and its default
+names those that no later code reads. A block leaves by `break`, `continue` or `return` by returning an `Exit`, and what
+follows such a statement is a block too, since whether it runs may not be known.
 """
 
 from __future__ import annotations
@@ -106,7 +106,11 @@ class Statements(Conditions):
         return self._function(statements[0], assigned(statements), self._block(statements, live), into)
 
     def _variables(self, nodes: list[Any], live: Names) -> ast.expr:
-        return cells_of(nodes[0], assigned(nodes) & self._locals & (live | self._always_live))
+        names = assigned(nodes) & self._locals
+        cells: Any = cells_of(nodes[0], names)
+        cells.args = parameters_named(nodes[0], BLOCK)
+        cells.args.defaults = [at(nodes[0], ast.Constant(tuple(sorted(names - live - self._always_live))))]
+        return cells
 
     def _block(self, statements: list[ast.stmt], live: Live, is_top: bool = False) -> list[ast.stmt]:
         """The top block returns the function's result, and any other an exit or `None`."""
@@ -124,7 +128,7 @@ class Statements(Conditions):
             if type(node) is ast.If and (always_exits(node.body) or always_exits(node.orelse)):
                 (node.orelse if always_exits(node.body) else node.body).extend(rest)
                 rest, own = [], live
-            variables = self._variables(rest, _at_any_exit(rest, live)) if rest else None
+            variables = self._variables(rest, _at_any_exit([node, *rest], live)) if rest else None
             leaving = self._compound(node, own, new)
             if rest:
                 leaving = control(node, "after", leaving, self._as_function(rest, live, new), variables)

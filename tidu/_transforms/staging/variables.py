@@ -14,7 +14,7 @@ from tidu_rules.errors import TraceError
 from tidu_rules.primitives.checks import check
 from tidu_rules.scope import SCOPE, current_source
 
-# A lambda that names some variables, for the sake of its closure.
+# A lambda that names some variables, for the sake of its closure. Its default, if any, names those that are dead.
 Variables: TypeAlias = Callable[[], Any]
 # Stands for a value that nothing will read, such as the result of a function that has not yet returned.
 ANYTHING: Any = type("Anything", (), {})()
@@ -23,9 +23,10 @@ ANYTHING: Any = type("Anything", (), {})()
 def places_of(variables: Variables | None, are_local: bool = True) -> list[Place]:
     if variables is None:
         return []
-    code = variables.__code__
+    code, (dead,) = variables.__code__, variables.__defaults__ or ((),)
     cells = [
-        Place(cell, None, name, is_local=are_local) for cell, name in zip(variables.__closure__ or (), code.co_freevars)
+        Place(cell, None, name, is_local=are_local, is_dead=name in dead)
+        for cell, name in zip(variables.__closure__ or (), code.co_freevars)
     ]
     return cells + [Place(variables.__globals__, name, name) for name in code.co_names]
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tidu
-from tests.tidu._transforms.staging import fuzzing, programs
+from tests.tidu._transforms.staging import fuzzing, programs, small_programs
 from tests.tidu._transforms.staging.programs import PROGRAMS, N, points
 
 reference = functools.partial(tidu.jit, backend=tidu.Backend.REFERENCE)
@@ -199,3 +199,62 @@ def test_a_loop_writes_to_an_argument():
 @pytest.mark.parametrize("seed", range(12))
 def test_random_programs(seed, tmp_path):
     assert fuzzing.agrees(seed, tmp_path) or fuzzing.Writer(seed).may_refuse
+
+
+def test_small_random_programs(tmp_path):
+    right = [small_programs.agrees(small_programs.source(seed), tmp_path, f"small{seed}") for seed in range(80)]
+    on_numbers, on_arrays = right[::2], right[1::2]
+    assert all(on_numbers) and any(on_arrays)
+
+
+def read_on_the_other_side(x):
+    a, b = x[1], 0.0
+    if x[0] > 0:
+        a = 5.0
+    else:
+        b = a
+    return b
+
+
+def kept_by_a_break(x):
+    y = 0.0
+    for v in x:
+        y = v
+        if v > 0:
+            if x[1] > 0:  # noqa: SIM102
+                if x[2] > 0:
+                    break
+            y = 7.0
+        y = 3.0
+    return y
+
+
+def rescaled_then_written(x, trips):
+    v, w = x.copy(), np.zeros(3)
+    for i in range(trips):
+        if v[i % 3] > 0:
+            v = -0.9 * v
+        else:
+            w = w + v
+        v[i % 3] += 1
+        w[0] *= 0.5
+    return v @ w
+
+
+@pytest.mark.parametrize("trips", [8, 500])
+def test_an_array_that_a_branch_may_replace_can_be_written_to(trips):
+    f, x = functools.partial(rescaled_then_written, trips=trips), small_programs.POINTS[2]
+    close(tidu.jit(f)(x), f(x))
+    close(tidu.jit(tidu.grad(f))(x), tidu.grad(f)(x))
+
+
+@pytest.mark.parametrize("f", [read_on_the_other_side, kept_by_a_break])
+def test_a_variable_that_is_dead_on_one_path_alone(f):
+    close(tidu.vmap(f)(np.array(small_programs.POINTS)), [f(x) for x in small_programs.POINTS])
+
+
+@pytest.mark.parametrize("outer", ["if x[0] > 0:", "for _ in range(int(x[1]) + 2):"])
+def test_what_an_inner_branch_may_have_passed_on_is_remembered(outer, tmp_path):
+    lines = "def f(x):", "u, v = x + 1, 2 * x", outer, "    if x[2] > 0:", "        v = u", "u[0] = 9", "return v[0]"
+    with pytest.raises(tidu.TraceError, match="may have passed the other on"):
+        reference(fuzzing.loaded("\n    ".join(lines), tmp_path))(np.ones(3))
