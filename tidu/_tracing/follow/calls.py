@@ -32,6 +32,7 @@ from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.follow import numpy_calls
 from tidu._tracing.follow.reach import is_dynamic, reaches_shadowed, reaches_traced, with_shadows
 from tidu._tracing.follow.side_effects import (
+    HARMLESS_MANAGERS,
     assigning,
     changing,
     is_fresh,
@@ -273,6 +274,8 @@ def _object(function: Any, arguments: Arguments, keywords: Keywords) -> Prepared
         return _compiled(
             function, getattr(function, "__module__", None) or type(function).__module__, arguments, keywords
         )
+    if function in HARMLESS_MANAGERS:
+        return partial(function, *arguments, **keywords)
     is_python = any(type(getattr(function, name)) is FunctionType for name in ("__new__", "__init__"))
     if is_python and function.__module__ != "random":
         return partial(_construct, function, arguments, keywords)

@@ -6,9 +6,11 @@ converted code notes each object that it makes.
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import random
 import sys
+import warnings
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -25,6 +27,7 @@ from tidu_rules.source import user_source
 from tidu_rules.values import memory_of
 
 _IMMUTABLE = NUMBERS | {TracedArray, str, bytes, type(None), range, slice}
+HARMLESS_MANAGERS = np.errstate, warnings.catch_warnings, contextlib.nullcontext, contextlib.suppress
 _OUTSIDE = -1
 _UNSEEDED = -2  # the age of a generator that was made from the system's entropy
 # Their solvers start from random vectors, which the results do not depend on.
@@ -120,6 +123,8 @@ def assigning(x: Any, name: str) -> None:
     if isinstance(x, type | np.ndarray):
         require_pure(f"setting .{name}")
     is_in_dict = hasattr(x, "__dict__") and not hasattr(type(getattr(type(x), name, None)), "__set__")
+    if is_in_dict and type(default := getattr(type(x), name, None)) in NUMBERS:
+        vars(x).setdefault(name, default)  # so that it has a value before the loop, and on the other side
     holder, key = (vars(x), name) if is_in_dict else (x, Attribute(name))
     scope.journal.note_place(Place(holder, key, f"the attribute {name}", owner=x))
 

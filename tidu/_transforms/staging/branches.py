@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -15,7 +14,7 @@ from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.follow import access, operators
 from tidu._tracing.follow.places import APPENDED, ENTRIES, Place
 from tidu._tracing.follow.scalars import HANDLERS, as_scalar, failure_for, is_unknown, python_scalar
-from tidu._tracing.follow.side_effects import reading, require_pure
+from tidu._tracing.follow.side_effects import HARMLESS_MANAGERS, reading, require_pure
 from tidu._tracing.record.recorder import Recording
 from tidu._tracing.record.replay import replay
 from tidu._transforms.control.switch import apply_switch
@@ -180,7 +179,7 @@ def managing(manager: Any) -> Any:
     """The object of a `with`."""
     if type(manager) is contextlib.suppress:
         return _both(manager, trying(lambda: manager._exceptions))  # type: ignore[attr-defined]
-    if not isinstance(manager, np.errstate | warnings.catch_warnings | contextlib.nullcontext):
+    if not isinstance(manager, HARMLESS_MANAGERS):
         require_pure(f"with {type(manager).__name__}")
     return manager
 

@@ -109,7 +109,8 @@ class Statements(Conditions):
         names = assigned(nodes) & self._locals
         cells: Any = cells_of(nodes[0], names)
         cells.args = parameters_named(nodes[0], BLOCK)
-        cells.args.defaults = [at(nodes[0], ast.Constant(tuple(sorted(names - live - self._always_live))))]
+        dead: Any = tuple(sorted(names - live - self._always_live))
+        cells.args.defaults = [at(nodes[0], ast.Constant(dead))]
         return cells
 
     def _block(self, statements: list[ast.stmt], live: Live, is_top: bool = False) -> list[ast.stmt]:
