@@ -69,6 +69,7 @@ def symbolic_sizes(rows):
 
 
 def long_program():
+    @tidu.as_is  # so that the loop is unrolled
     def simulate(x):
         for step in range(20_000):  # five operations each
             x = x + (1e-4 + 1e-9 * step) * np.sin(x) * x[::-1]
@@ -110,7 +111,7 @@ def main():
     for checkpoint in (False, True):
         seconds, peak = run(long_scan, checkpoint)
         print(f"the gradient of 10,000 steps, checkpoint={checkpoint}: {seconds * 1e3:.0f} ms, {peak / 1e6:.1f} MB")
-    print("compiling the gradient of 100,000 operations: {:.0f} s, {:.0f} MB".format(*run(long_program)))
+    print("compiling the gradient of 100,000 unrolled operations: {:.0f} s, {:.0f} MB".format(*run(long_program)))
 
 
 if __name__ == "__main__":
