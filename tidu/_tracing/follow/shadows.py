@@ -49,7 +49,8 @@ class Shadow:
     def view(self, plain: np.ndarray) -> TracedArray:
         """The part of the shadow that `plain` names."""
         offset = plain.ctypes.data - self._address
-        key = offset, plain.shape, plain.strides, plain.dtype, plain.flags.writeable
+        staging = (scope := SCOPE.get()) and scope.staging  # a view's value ends with the graph that it was taken in
+        key = offset, plain.shape, plain.strides, plain.dtype, plain.flags.writeable, staging and staging.age
         if (found := self._views.get(key)) is None:
             found = self._located(plain, offset)
             if not plain.flags.writeable:

@@ -341,6 +341,7 @@ class Body:
 
     def _note_aliases(self, slots: list[Slot], arrays: dict[int, Any], last: dict[int, Any], trips: Any) -> None:
         given = {id(slot.given): slot for slot in slots}
+        inherited: list[tuple[TracedArray, Leaf]] = []
         for slot in slots:
             result = arrays[id(slot)]
             if not trips:
@@ -352,7 +353,9 @@ class Body:
                     may_be(result, end._replace(source=last[id(end.owner)]))
                 if passed := given.get(id(end.owner)):
                     may_be(result, passed.start)
-                    may_be(result, end._replace(source=arrays[id(passed)]))
+                    inherited.append((result, end._replace(source=arrays[id(passed)])))
+        for result, other in inherited * len(slots):  # each trip may pass an array one variable further
+            may_be(result, other)
 
 
 def _changes_kind(name: str, old: Any, new: Any) -> TraceError:

@@ -248,6 +248,17 @@ def test_an_array_that_a_branch_may_replace_can_be_written_to(trips):
     close(tidu.jit(tidu.grad(f))(x), tidu.grad(f)(x))
 
 
+def test_a_view_of_a_plain_array_is_read_in_a_branch_and_after_it():
+    def f(x):
+        v = np.arange(3.0)
+        w = v[::-1]
+        v[0] = x[0]
+        chosen = v if x[1] > 0 else w
+        return w[0] + chosen[0]
+
+    close([reference(f)(x) for x in small_programs.POINTS], [f(x) for x in small_programs.POINTS])
+
+
 @pytest.mark.parametrize("f", [read_on_the_other_side, kept_by_a_break])
 def test_a_variable_that_is_dead_on_one_path_alone(f):
     close(tidu.vmap(f)(np.array(small_programs.POINTS)), [f(x) for x in small_programs.POINTS])
@@ -258,3 +269,15 @@ def test_what_an_inner_branch_may_have_passed_on_is_remembered(outer, tmp_path):
     lines = "def f(x):", "u, v = x + 1, 2 * x", outer, "    if x[2] > 0:", "        v = u", "u[0] = 9", "return v[0]"
     with pytest.raises(tidu.TraceError, match="may have passed the other on"):
         reference(fuzzing.loaded("\n    ".join(lines), tmp_path))(np.ones(3))
+
+
+def test_an_array_that_reaches_a_variable_over_several_trips_is_remembered():
+    def f(x):
+        u, v, w = x + 1, x + 2, x + 3
+        for _ in range(int(x[0])):
+            u, v = v, w
+        w[0] = 9
+        return u[0]
+
+    with pytest.raises(tidu.TraceError, match="may have passed the other on"):
+        reference(f)(np.full(3, 2.0))
