@@ -16,8 +16,9 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from tidu._tracing.array import dispatch
+from tidu._tracing.array.attributes import UnsupportedAttribute
 from tidu._tracing.array.labels import Labels, entries_of, is_container, labels_of
-from tidu._tracing.array.traced_array import TracedArray, UnsupportedAttribute, asarray
+from tidu._tracing.array.traced_array import TracedArray, asarray
 from tidu_rules.errors import TraceError
 from tidu_rules.values import Handle, Value
 

@@ -86,6 +86,14 @@ class Storage(Handle):
         array._version = math.nan  # equal to no version that a view has seen
         return array
 
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._value.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self._value.ndim
+
     def _read(self) -> Value:
         view = self._view
         if (view is None and self._unreadable is None) or (view is not None and view.version == view.owner._version):

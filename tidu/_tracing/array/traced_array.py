@@ -1,28 +1,24 @@
-"""The array that a transformed function sees."""
+"""The array that a transformed function sees, and its operators."""
 
 from __future__ import annotations
 
 import functools
-import opcode
-import sys
 from collections.abc import Callable, Iterable, Iterator
-from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tidu._tracing.array import dispatch, indexing, operands, windows
-from tidu._tracing.array.advice import why_not_followed
+from tidu._tracing.array import dispatch, operands
+from tidu._tracing.array.attributes import attribute, with_numpy_attributes
+from tidu._tracing.array.conversions import Conversions
 from tidu._tracing.array.foreign import foreign_among, is_foreign
 from tidu._tracing.array.integer_ranges import Range, on_staged_integers
 from tidu._tracing.array.python_numbers import PYTHON_TYPES
-from tidu._tracing.array.storage import Storage
-from tidu_rules.builder import escaped
-from tidu_rules.errors import TraceError, as_python_would
+from tidu._tracing.array.subscripts import Subscripts
+from tidu_rules.errors import as_python_would
 from tidu_rules.scope import SCOPE
-from tidu_rules.selections import put_through
 from tidu_rules.sizes import SIZES, Shape, element_count, traced
-from tidu_rules.values import PrimitiveValue, Value, known_value, type_of
+from tidu_rules.values import PrimitiveValue, Value
 
 _WEAK = {"i": int, "f": float, "c": complex}
 _LOGICAL = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert)
@@ -161,36 +157,13 @@ def _equality(ufunc: np.ufunc) -> Any:
     return lambda self, other: NotImplemented if other is None or type(other) is str else compare(self, other)
 
 
-def _refuse_shuffling(caller: FrameType) -> None:
-    """NumPy's `shuffle` takes a traced array for a list, and swaps views of its rows, which duplicates them.
-
-    It is compiled, so all that shows is an assignment made by a call.
-    """
-    code = caller.f_code
-    if "CALL" in opcode.opname[code.co_code[caller.f_lasti]] and "shuffle" in code.co_names + code.co_varnames:
-        raise TraceError("NumPy cannot shuffle the rows of a traced array. Use x = x[rng.permutation(len(x))].")
-
-
-def _with_named_sizes(array: TracedArray, index: Any, error: TraceError) -> Any:
-    """`index`, with names for the bounds that are not known, if what is running can give them."""
-    found = dispatch.find("slice bounds")
-    if (named := found and found.function(array.shape, index)) is None:
-        raise error
-    return named
-
-
-def _is_small_part(part: Value, whole: Value) -> bool:
-    return type(known := known_value(part)) is np.ndarray and 2 * known.size < known_value(whole).size  # type: ignore[union-attr]
-
-
 def _composed(ufunc: np.ufunc, a: Any, b: Any) -> Any:
     return dispatch.find(ufunc).function(a, b)  # type: ignore[union-attr]
 
 
-class TracedArray(Storage):
+@with_numpy_attributes
+class TracedArray(Subscripts, Conversions):
     """Stands for a NumPy array or scalar inside a transform. Its methods are found through `dispatch`."""
-
-    _picked_by: tuple[Any, Any] = (None, None)  # of a view at a traced position: the array and the index that gave it
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
@@ -210,14 +183,6 @@ class TracedArray(Storage):
         self._reshape_in_place(self.reshape(shape).shape)
 
     @property
-    def dtype(self) -> np.dtype[Any]:
-        return self._value.dtype
-
-    @property
-    def ndim(self) -> int:
-        return self._value.ndim
-
-    @property
     def size(self) -> Any:
         return traced(element_count(self._value.shape))
 
@@ -230,7 +195,7 @@ class TracedArray(Storage):
 
     real = property(lambda self: np.real(self), functools.partial(_set, name="real"))
     imag = property(lambda self: np.imag(self), functools.partial(_set, name="imag"))
-    flat = property(lambda self: _attribute("flat", self), functools.partial(_set, name="flat"))
+    flat = property(lambda self: attribute("flat", self), functools.partial(_set, name="flat"))
 
     # NumPy's protocols
 
@@ -249,80 +214,7 @@ class TracedArray(Storage):
     def __array_namespace__(self, *, api_version: str | None = None) -> Any:
         return dispatch.call("namespace", self, (), {"api_version": api_version})
 
-    # Indexing
-
-    def __getitem__(self, index: Any) -> TracedArray:
-        scope = SCOPE.get() if type(index) is int else None
-        if scope and (quick := scope.builder.shortcut(index, self)) is not None:
-            return quick
-        try:
-            if (type(index) not in (int, slice) or self._view) and (found := windows.window_of(self, index)):
-                return self._through(found[0], index) if found[1] else TracedArray(found[0].get(self._owner._read()))
-            selections, _, is_view = indexing.access(self._value.shape, index)
-        except indexing.UnknownBound as error:
-            part = self[_with_named_sizes(self, index, error)]
-            part._picked_by = (self, index) if part._view else (None, None)
-            return part
-        except indexing.UnknownMask:
-            if (picked := dispatch.call_on_arrays("masked selection", self, (self, index), {})) is None:
-                raise
-            return picked
-        if (
-            self._borrowed
-            and not self._shadow
-            and len(selections) == 1
-            and (plain := selections[0].plain_index()) is not None
-        ):
-            part = self._value[plain]  # which spares a copy of the whole
-            return TracedArray._borrowing(part) if is_view and part.ndim else TracedArray(part)
-        if is_view:
-            part = functools.reduce(TracedArray._select, selections, self)
-            if (
-                self._owner._version
-                and type(part._value) is not np.ndarray
-                and _is_small_part(part._value, self._value)
-            ):
-                part._value = operands.copied(part._value)  # or a tape would keep each version of the whole
-            return part
-        value = self._read()
-        for selection in selections:
-            value = selection.get(value)
-        return TracedArray(value)
-
-    def __setitem__(self, index: Any, data: Any) -> None:
-        self._require_writable()
-        if type(data) is TracedArray and data._picked_by[0] is self and data._picked_by[1] is index:
-            return  # the second half of `x[index] += y`, which the view has already done
-        try:
-            if found := windows.window_of(self, index):
-                part = operands.as_written(data, found[0].shape, self.dtype)
-                self._owner._store(found[0].put(self._owner._read(), part))
-                return
-            selections, shape, is_view = indexing.access(self._value.shape, index)
-        except indexing.UnknownBound as error:
-            self[_with_named_sizes(self, index, error)] = data
-            return
-        except indexing.UnknownMask:
-            dispatch.call_on_arrays("masked assignment", self, (self, index, data), {})
-            return
-        view = data._view if isinstance(data, Storage) else None
-        if is_view and len(selections) == 1 and view and view.parent is self and view.selection is selections[0]:
-            return  # the same, for a known index
-        if view and view.parent is self and type(index) is int:
-            _refuse_shuffling(sys._getframe(1))
-        part = operands.as_written(data, shape, self.dtype)
-        self._note_assignment(shape)
-        if index is Ellipsis:
-            self._write(part)
-            return
-        plain = selections[0].plain_index() if type(self._value) is np.ndarray and len(selections) == 1 else None
-        if plain is None or not self._write_in_place(plain, part):
-            self._write(put_through(selections, self._read(), part))
-
-    def _through(self, window: Any, index: Any) -> TracedArray:
-        part: Any = self._owner._select(window)
-        part._locked, part._picked_by = self._locked, (self, index)
-        return part
+    # As a sequence
 
     def __len__(self) -> int:
         if not self._value.ndim:
@@ -355,6 +247,7 @@ class TracedArray(Storage):
     __rshift__, __rrshift__, __irshift__ = _operators(np.right_shift)
     __lt__, __le__, __gt__, __ge__ = (_operators(u)[0] for u in (np.less, np.less_equal, np.greater, np.greater_equal))
     __eq__, __ne__ = _equality(np.equal), _equality(np.not_equal)
+    __hash__ = Conversions.__hash__  # which defining `__eq__` would take away
     __neg__, __pos__, __abs__, __invert__ = map(_unary, (np.negative, np.positive, np.absolute, np.invert))
     del _
 
@@ -373,130 +266,6 @@ class TracedArray(Storage):
 
     def __deepcopy__(self, memo: Any) -> TracedArray:
         return self.copy()
-
-    # Conversions
-
-    def _known(self, use: str, remedy: str | Callable[[], str], keeps_derivative: bool = False) -> Any:
-        """The plain value, for a `use` that loses the derivative unless it is constant nearby."""
-        value = self._read()
-        if not isinstance(value, PrimitiveValue):
-            return value
-        if value.builder.closed:
-            raise escaped(value)
-        if keeps_derivative and (known := known_value(value)) is not None:
-            return known
-        remedy = remedy if isinstance(remedy, str) else remedy()
-        if known_value(value) is not None and not value.builder.only_watches:
-            raise TraceError(f"{use} would drop the derivative of this {value.type}. {remedy}")
-        while isinstance(primal := value.primal(), PrimitiveValue):
-            value = primal
-        return value.builder.reveal(value, use, remedy)
-
-    def __bool__(self) -> bool:
-        remedy = "Use np.where, tidu.cond or tidu.while_loop, or make the argument static."
-        return bool(self._known("a branch", remedy, keeps_derivative=True))
-
-    def __int__(self) -> int:
-        return int(self._known("int()", "Use .astype(int), or make the argument static.", keeps_derivative=True))
-
-    def __hash__(self) -> int:
-        if self.ndim or self._zero_d:
-            raise as_python_would("an array is not hashable.")
-        return hash(self._known("hashing", "Make the argument static."))
-
-    def __trunc__(self) -> int:
-        return int(self)
-
-    def __floor__(self) -> int:
-        return int(np.floor(self))
-
-    def __ceil__(self) -> int:
-        return int(np.ceil(self))
-
-    def __index__(self) -> int:
-        if self.dtype.kind not in "iu" or self.ndim:
-            raise as_python_would(
-                f"only an integer scalar can be used as an index or a size, and this is {type_of(self._value)}."
-            )
-        remedy = "Make the argument static."
-        return int(self._known("a size, a range or an index into a plain array", remedy))
-
-    def __float__(self) -> float:
-        return float(self._known("float()", why_not_followed))
-
-    def __complex__(self) -> complex:
-        return complex(self._known("complex()", why_not_followed))
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        array = np.array(self._known("conversion to a plain array", why_not_followed), dtype)
-        if not copy and array.dtype == self.dtype and (self.ndim or self._zero_d):
-            if self._borrowed:
-                return self._value
-            self._note_export(array)
-        array.flags.writeable = bool(copy)  # a write to what looks like a view would be lost
-        return array
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return np.array, (self._known("pickling", "Return it from the transformed function first."),)
-
-    def __repr__(self) -> str:
-        known = known_value(self._read())
-        if known is None and (scope := SCOPE.get()) and scope.journal and not scope.journal.is_raising:
-            raise TraceError("text cannot be made of a value that a compiled loop or branch computes.")
-        return f"Traced({type_of(self._value)}{'' if known is None else f', {known}'})"
-
-    def __format__(self, spec: str) -> str:
-        known = known_value(self._read())
-        return repr(self) if known is None else format(known, spec)
-
-    def __str__(self) -> str:
-        return format(self)
-
-
-class UnsupportedAttribute(TraceError, AttributeError):
-    """Lets `hasattr` answer."""
-
-
-def _attribute(name: str, array: TracedArray) -> Any:
-    found = dispatch.find(f"ndarray.{name}:get")
-    if found is None:
-        raise _without_memory(name)
-    return found.function(array)
-
-
-def _method(name: str) -> Callable[..., Any]:
-    target = f"ndarray.{name}"
-
-    def method(self: TracedArray, /, *arguments: Any, **options: Any) -> Any:
-        if dispatch.find(target):
-            return dispatch.call(target, self, (self, *arguments), options)
-        return dispatch.fall_back(_without_memory(name), getattr(np.ndarray, name), self, (self, *arguments), options)
-
-    method.__name__ = name
-    return method
-
-
-def _without_memory(name: str) -> TraceError:
-    return UnsupportedAttribute(f"a traced array has no .{name}, since it has no memory of its own.")
-
-
-def _number_attribute(name: str, x: TracedArray) -> Any:
-    """One that Python's numbers have, and arrays lack."""
-    if x.ndim or not (hasattr(x.dtype.type, name) or hasattr(x.dtype.type().item(), name)):
-        raise AttributeError(f"{x.dtype}{list(x.shape)} has no attribute {name!r}")
-    if name == "is_integer":
-        return lambda: np.isfinite(x) & (x == np.floor(x))
-    error = UnsupportedAttribute(f".{name} needs the value of a traced number, and has no derivative.")
-    return dispatch.fall_back(error, lambda known: getattr(known.item(), name), x, (x,), {})
-
-
-# A `__getattr__` would do, but it would slow down the reading of every attribute.
-for _name in {name for name in (*dir(float), *dir(int)) if name[0] != "_"} - set(dir(np.ndarray)):
-    setattr(TracedArray, _name, property(functools.partial(_number_attribute, _name)))
-for _name in set(dir(np.ndarray)) - set(dir(TracedArray)):
-    if not _name.startswith("_"):
-        _is_method = callable(getattr(np.ndarray, _name))
-        setattr(TracedArray, _name, _method(_name) if _is_method else property(functools.partial(_attribute, _name)))
 
 
 def asarray(data: Any) -> Any:

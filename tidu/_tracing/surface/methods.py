@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from tidu._tracing.array import dispatch, operands
+from tidu._tracing.array.attributes import UnsupportedAttribute
 from tidu._tracing.array.dispatch import implements
-from tidu._tracing.array.traced_array import TracedArray, UnsupportedAttribute, asarray
+from tidu._tracing.array.traced_array import TracedArray, asarray
 from tidu._tracing.surface.creation import is_c_contiguous, new_array, require_cpu
 from tidu._tracing.surface.selection import positions
 from tidu._tracing.surface.shapes import flat_view
