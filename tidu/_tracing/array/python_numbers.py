@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+NUMBER_OF_KIND: dict[str, type] = {"i": int, "f": float, "c": complex}  # by `dtype.kind`
 _BASES: dict[type, Any] = {int: np.int64, float: np.float64, complex: np.complex128}
 _BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift", "and", "or", "xor")
 _UNARY = ("neg", "pos", "abs", "invert")

@@ -13,14 +13,13 @@ from tidu._tracing.array.attributes import attribute, with_numpy_attributes
 from tidu._tracing.array.conversions import Conversions
 from tidu._tracing.array.foreign import foreign_among, is_foreign
 from tidu._tracing.array.integer_ranges import Range, on_staged_integers
-from tidu._tracing.array.python_numbers import PYTHON_TYPES
+from tidu._tracing.array.python_numbers import NUMBER_OF_KIND, PYTHON_TYPES
 from tidu._tracing.array.subscripts import Subscripts
 from tidu_rules.errors import as_python_would
 from tidu_rules.scope import SCOPE
 from tidu_rules.sizes import SIZES, Shape, element_count, traced
 from tidu_rules.values import PrimitiveValue, Value
 
-_WEAK = {"i": int, "f": float, "c": complex}
 _LOGICAL = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert)
 _PYTHON_SCALARS = (int, float, complex, bool, *SIZES)
 _SEQUENCES = (list, tuple, str)
@@ -52,7 +51,7 @@ def elementwise(ufunc: np.ufunc, *arguments: Any) -> TracedArray:
 def _keeping_weak(result: TracedArray, *arguments: Any) -> TracedArray:
     """An operator on Python scalars gives a Python scalar."""
     if all(map(_is_python_scalar, arguments)):
-        result._weak, result._python_bool = _WEAK.get(result.dtype.kind), result.dtype.kind == "b"
+        result._weak, result._python_bool = NUMBER_OF_KIND.get(result.dtype.kind), result.dtype.kind == "b"
     return result
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tidu._tracing.array.integer_ranges import range_of
+from tidu._tracing.array.python_numbers import NUMBER_OF_KIND
 from tidu._tracing.array.traced_array import TracedArray, asarray
 from tidu_rules.errors import TraceError, as_python_would
 from tidu_rules.primitives.checks import Failure, checked
@@ -87,7 +88,7 @@ def select(condition: Any, yes: Any, no: Any) -> Any:
     yes, no = (x.as_number() if isinstance(x, Size) else x for x in (yes, no))
     result = np.where(condition, yes, no)[()]
     if all(type(x) in (int, float, complex) or getattr(x, "_weak", None) for x in (yes, no)):
-        result = python_scalar(result, {"i": int, "f": float, "c": complex}[result.dtype.kind])
+        result = python_scalar(result, NUMBER_OF_KIND[result.dtype.kind])
         if result._weak is int and (first := range_of(yes)) and (second := range_of(no)):
             result._range = first | second
     return result

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tidu._tracing.array.integer_ranges import LARGEST, Range, range_of
+from tidu._tracing.array.python_numbers import NUMBER_OF_KIND
 from tidu._tracing.array.storage import Storage
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.follow.journal import Journal
@@ -174,7 +175,7 @@ class Format(NamedTuple):
         strong = [each.type.dtype for each, flag in zip((self, other), is_python) if not flag]
         if any(each.kind in "fc" and np.finfo(each).bits != np.finfo(dtype).bits for each in strong):
             raise Mismatch
-        weak = {"i": int, "f": float, "c": complex}.get(dtype.kind)
+        weak = NUMBER_OF_KIND.get(dtype.kind)
         kind = Kind(zero_d=self.kind.zero_d and other.kind.zero_d) if strong else Kind(weak, python_bool=weak is None)
         bounds = self.bounds | other.bounds if self.bounds and other.bounds and kind.weak is int else None
         locked, is_c_ordered = self.locked or other.locked, self.is_c_ordered and other.is_c_ordered
