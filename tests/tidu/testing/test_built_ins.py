@@ -13,6 +13,7 @@ for package in (
     tidu_rules.primitives,
     importlib.import_module("tidu._tracing.surface"),
     importlib.import_module("tidu._transforms"),
+    importlib.import_module("tidu._scipy"),
 ):
     for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
         importlib.import_module(module.name)

@@ -43,7 +43,7 @@ from tidu._tracing.follow.side_effects import (
     seeding,
     without_side_effects,
 )
-from tidu._tracing.follow.substitutes import PENDING, SUBSTITUTES, Substitute
+from tidu._tracing.follow.substitutes import SUBSTITUTES, Substitute, registers_substitutes
 from tidu_rules.errors import Error, TraceError
 from tidu_rules.scope import SCOPE
 from tidu_rules.source import is_installed, is_tidus
@@ -127,15 +127,6 @@ def _substituted(key: Any, arguments: Arguments, keywords: Keywords) -> Prepared
     return serve
 
 
-def _registers_substitutes(package: str) -> bool:
-    """Whether there were any left to register."""
-    loaders = PENDING.get(package, ())
-    for load in loaders:
-        load()
-    PENDING.pop(package, None)
-    return bool(loaders)
-
-
 def _function(function: FunctionType, arguments: Arguments, keywords: Keywords) -> Prepared:
     scope, file = SCOPE.get(), function.__code__.co_filename
     if scope is None or scope.run is None:
@@ -143,7 +134,7 @@ def _function(function: FunctionType, arguments: Arguments, keywords: Keywords) 
     if is_tidus(file):
         return _own(function, arguments, keywords)
     if is_installed(file):
-        if function.__module__ in PENDING and _registers_substitutes(function.__module__):
+        if registers_substitutes(function.__module__):
             return call(function, *arguments, **keywords)
         if getattr(np, function.__name__, None) is function and dispatch.find(function):
             return _numpy(function, arguments, keywords)
@@ -276,6 +267,8 @@ def _object(function: Any, arguments: Arguments, keywords: Keywords) -> Prepared
         )
     if function in HARMLESS_MANAGERS:
         return partial(function, *arguments, **keywords)
+    if registers_substitutes(function.__module__):
+        return call(function, *arguments, **keywords)
     is_python = any(type(getattr(function, name)) is FunctionType for name in ("__new__", "__init__"))
     if is_python and function.__module__ != "random":
         return partial(_construct, function, arguments, keywords)
@@ -331,7 +324,7 @@ def _compiled(function: Any, module: str | None, arguments: Arguments, keywords:
     package = (module or "").partition(".")[0]
     if package == "numpy" and not (module or "").startswith("numpy.random"):
         return _numpy(function, arguments, keywords)
-    if module in PENDING and _registers_substitutes(module):
+    if registers_substitutes(module):
         return call(function, *arguments, **keywords)
     if package in sys.stdlib_module_names and package not in ("ctypes", "_ctypes", "random", "_random"):
         if (scope := SCOPE.get()) is not None and scope.journal is not None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from importlib import import_module
 from types import MethodType
 from typing import Any, NamedTuple, TypeVar
 
@@ -19,8 +21,33 @@ class Substitute(NamedTuple):
 
 
 SUBSTITUTES: dict[Any, Substitute] = {}
-# For a package, functions that register its substitutes. Each runs once, when followed code first calls into it.
-PENDING: dict[str, list[Callable[[], object]]] = {}
+_SCIPY_PACKAGES = "fft integrate interpolate linalg ndimage optimize signal sparse spatial special stats"
+    "fft",
+    "integrate",
+    "interpolate",
+    "linalg",
+    "ndimage",
+    "optimize",
+    "signal",
+    "sparse",
+    "spatial",
+    "special",
+    "stats",
+]
+# For a module, or a package of SciPy's, functions that register its substitutes when followed code first calls into it.
+PENDING: dict[str, list[Callable[[], object]]] = {
+    f"scipy.{name}": [partial(import_module, f"tidu._scipy.{name}")] for name in _SCIPY_PACKAGES.split()
+}
+
+
+def registers_substitutes(module: Any) -> bool:
+    """Whether there were any left to register."""
+    name = ".".join(module.split(".")[:2]) if str(module).startswith("scipy.") else module
+    loaders = PENDING.get(name, ())
+    for load in loaders:
+        load()
+    PENDING.pop(name, None)
+    return bool(loaders)
 
 
 def key_of(function: Any) -> Any:

@@ -1,0 +1,4 @@
+"""What serves SciPy where its Python ends in compiled code, would not compile, or would iterate towards an answer.
+
+Each module or folder here has the name of one of SciPy's, and is imported when followed code first calls into that.
+"""
