@@ -43,13 +43,18 @@ def solved(name: str, solver: Any, a: Any, b: Any) -> Any:
     a, b = matrices(name, a, square=True), asarray(b)
     if b.ndim == 0 or b.shape[-2:][0] != a.shape[-1]:
         raise ShapeError(f"{name} cannot solve a system of {described(a)} for {described(b)}.")
+    return solved_in_one_batch(name, solver, a, b)
+
+
+def solved_in_one_batch(name: str, solver: Any, a: Any, b: Any) -> Any:
+    """`solved`, for an `a` whose last two axes hold a matrix in any form, and are known to fit `b`."""
     dtype = working_dtype(name, a, b)
     a, b = a.astype(dtype, copy=False), b.astype(dtype, copy=False)
     if b.ndim == 1:
-        return solved(name, solver, a, b[:, None])[..., 0]
+        return solved_in_one_batch(name, solver, a, b[:, None])[..., 0]
     if a.ndim == 2 and b.ndim > 2:  # one factorisation serves the whole batch
         columns = np.moveaxis(b, -2, 0)
-        x = solver(a, np.reshape(columns, (a.shape[0], element_count(columns.shape[1:]))))
+        x = solver(a, np.reshape(columns, (columns.shape[0], element_count(columns.shape[1:]))))
         return np.moveaxis(np.reshape(x, columns.shape), 0, -2)
     batch: Any = broadcast_shapes(name, *(ArrayType(x.shape[:-2], dtype) for x in (a, b)))
     return solver(*(x if same(x.shape[:-2], batch) else np.broadcast_to(x, (*batch, *x.shape[-2:])) for x in (a, b)))
