@@ -76,7 +76,7 @@ def normal(key: Any, shape: Any = (), dtype: DTypeLike = np.float64) -> Any:
     >>> normal(key(0), (2,)).round(3)
     array([-0.206, -0.785])
     """
-    from scipy.special import ndtri
+    from scipy.special._ufuncs import ndtri
 
     shape, dtype = _shape(shape), _dtype(dtype, "fc", "normal")
     if dtype.kind == "c":

@@ -34,10 +34,16 @@ def _scipy() -> _Any:
     return special
 
 
+def _ufuncs() -> _Any:
+    return _scipy()._ufuncs
+
+
 def __getattr__(name: str) -> _Any:
     if name not in _scipy().__all__:
         raise AttributeError(f"module 'tidu.special' has no attribute {name!r}")
-    return getattr(_scipy(), name)
+    function = getattr(_scipy(), name)
+    # Under SCIPY_ARRAY_API=1 SciPy wraps a ufunc in a function that would convert a traced array.
+    return function.__wrapped__ if isinstance(getattr(function, "__wrapped__", None), _np.ufunc) else function
 
 
 def __dir__() -> list[str]:
@@ -52,7 +58,7 @@ def expit(x: _Any, /, *out: _Any, **options: _Any) -> _Any:
     """
     if isinstance(x, _Handle) and _asarray(x).dtype.char in "fd" and not out and not options:
         return _asarray(_apply(_EXPIT, [x._read()])[0])
-    return _scipy().expit(x, *out, **options)
+    return _ufuncs().expit(x, *out, **options)
 
 
 def logsumexp(a: _Any, axis: _Any = None, b: _Any = None, keepdims: bool = False, return_sign: bool = False) -> _Any:
@@ -94,8 +100,8 @@ def polygamma(n: _Any, x: _Any) -> _Any:
         return _scipy().polygamma(n, x)
     n, x = _asarray(n), _asarray(x)
     higher = _np.where(n == 0, 1, n)
-    derivative = (-1.0) ** (higher + 1) * _scipy().gamma(higher + 1.0) * _scipy().zeta(higher + 1, x)
-    return _np.where(n == 0, _scipy().psi(x), derivative)
+    derivative = (-1.0) ** (higher + 1) * _ufuncs().gamma(higher + 1.0) * _ufuncs()._zeta(higher + 1, x)
+    return _np.where(n == 0, _ufuncs().psi(x), derivative)
 
 
 def multigammaln(a: _Any, d: int) -> _Any:
@@ -107,7 +113,7 @@ def multigammaln(a: _Any, d: int) -> _Any:
     if not _holds_traced(a):
         return _scipy().multigammaln(a, d)
     a = _asarray(a).astype(float)
-    total = sum(_scipy().gammaln(a - j / 2) for j in range(d)) + d * (d - 1) / 4 * _math.log(_math.pi)
+    total = sum(_ufuncs().gammaln(a - j / 2) for j in range(d)) + d * (d - 1) / 4 * _math.log(_math.pi)
     return _np.where(a > (d - 1) / 2, total, _np.nan)
 
 
@@ -120,4 +126,4 @@ def factorial(n: _Any, exact: _Any = False, extend: _Any = "zero") -> _Any:
     if exact or extend not in ("zero", "complex") or not _holds_traced(n):
         return _scipy().factorial(n, exact, extend)
     n = _asarray(n).astype(_np.promote_types(_asarray(n).dtype, float))
-    return _scipy().gamma(n + 1) if extend == "complex" else _np.where(n < 0, 0, _scipy().gamma(n + 1))
+    return _ufuncs().gamma(n + 1) if extend == "complex" else _np.where(n < 0, 0, _ufuncs().gamma(n + 1))

@@ -61,7 +61,9 @@ NONZERO = either(spread(-18, 18, (-1, 1)), spread(-1, 2, (-1, 1)))
 WHOLE = among(*range(-5, 6))
 MODERATE = either(WHOLE, spread(-1, 1.7, (-1, 1)), lambda rng: WHOLE(rng) + spread(-3, -1, (-1, 1))(rng))
 ORDER = Fixed(among(-2.5, -1, 0, 0.3, 0.5, 1, 2, 5, 20, 100))
-SHAPE = Fixed(among(0.1, 0.5, 1, 2, 3.5, 30, 300))
+SHAPE = either(among(0.5, 1, 2, 30), spread(-3, 2.5))
+COUNT, TRIALS = Fixed(among(0, 1, 2, 5)), Fixed(among(6, 7, 40))
+LIKELY = spread(-6, -0.1)
 PARAMETER = Fixed(among(-2, -0.5, 0.3, 1, 2.5, 10))
 DENOMINATOR = Fixed(among(-0.5, 0.3, 1, 2.5, 10))
 
@@ -77,16 +79,26 @@ def inverse(function, start):
     return solve
 
 
+def _with_inverse(function, its_inverse, exact, *domains):
+    return (function, exact, *domains), (its_inverse, inverse(exact, its_inverse), *domains[:-1], LIKELY)
+
+
 def _gammainc(a, x):
     return mp.gammainc(a, 0, x, regularized=True)
 
 
 def _gammaincc(a, x):
-    return mp.gammainc(a, x, regularized=True)
+    """Near an integer shape mpmath's upper tail is slow."""
+    with mp.extraprec(int(2 * x)):
+        return 1 - _gammainc(a, x)
 
 
 def _betainc(a, b, x):
     return mp.betainc(a, b, 0, x, regularized=True)
+
+
+def _fdtr(m, n, x):
+    return _betainc(m / 2, n / 2, m * x / (n + m * x))
 
 
 def _boxcox(x, p):
@@ -98,7 +110,8 @@ def _log_ndtr(x):
 
 
 def _stdtr(df, t):
-    return 0.5 - mp.sign(t) * (_betainc(df / 2, 0.5, df / (df + t * t)) - 1) / 2
+    tail = _betainc(df / 2, 0.5, df / (df + t * t)) / 2
+    return tail if t < 0 else 1 - tail
 
 
 def _i(v, x):
@@ -186,15 +199,25 @@ ROWS = [
     *[(special.beta, mp.beta, x, x) for x in (spread(-3, 18), MODERATE)],
     *[(special.poch, mp.rf, *pair) for pair in ((positive(), real(2)), (MODERATE, MODERATE))],
     *[(special.binom, mp.binomial, *pair) for pair in ((positive(), real(6)), (MODERATE, MODERATE))],
-    (special.gammainc, _gammainc, SHAPE, positive(2)),
-    (special.gammaincc, _gammaincc, SHAPE, positive(2.5)),
-    (special.gammaincinv, inverse(_gammainc, special.gammaincinv), SHAPE, FRACTION),
+    *_with_inverse(special.gammainc, special.gammaincinv, _gammainc, SHAPE, positive(2)),
+    *_with_inverse(special.gammaincc, special.gammainccinv, _gammaincc, SHAPE, positive(2.5)),
     (special.chdtr, lambda v, x: _gammainc(v / 2, x / 2), SHAPE, positive(2)),
-    (special.chdtrc, lambda v, x: _gammaincc(v / 2, x / 2), SHAPE, positive(2.5)),
-    (special.betainc, _betainc, SHAPE, SHAPE, FRACTION),
-    (special.betaincc, lambda a, b, x: _betainc(b, a, 1 - x), SHAPE, SHAPE, FRACTION),
-    (special.betaincinv, inverse(_betainc, special.betaincinv), SHAPE, SHAPE, spread(-6, -0.1)),
-    (special.stdtr, _stdtr, SHAPE, real(6)),
+    *_with_inverse(special.chdtrc, special.chdtri, lambda v, x: _gammaincc(v / 2, x / 2), SHAPE, positive(2.5)),
+    *_with_inverse(special.gdtr, special.gdtrix, lambda a, b, x: _gammainc(b, a * x), positive(1), SHAPE, positive(1)),
+    (special.gdtrc, lambda a, b, x: _gammaincc(b, a * x), positive(1), SHAPE, positive(1)),
+    *_with_inverse(special.pdtr, special.pdtri, lambda k, m: _gammaincc(k + 1, m), COUNT, positive(2)),
+    (special.pdtrc, lambda k, m: _gammainc(k + 1, m), COUNT, positive(2)),
+    *_with_inverse(special.betainc, special.betaincinv, _betainc, SHAPE, SHAPE, FRACTION),
+    *_with_inverse(
+        special.betaincc, special.betainccinv, lambda a, b, x: _betainc(b, a, 1 - x), SHAPE, SHAPE, FRACTION
+    ),
+    *_with_inverse(special.bdtr, special.bdtri, lambda k, n, p: _betainc(n - k, k + 1, 1 - p), COUNT, TRIALS, FRACTION),
+    (special.bdtrc, lambda k, n, p: _betainc(k + 1, n - k, p), COUNT, TRIALS, FRACTION),
+    *_with_inverse(special.nbdtr, special.nbdtri, lambda k, n, p: _betainc(n, k + 1, p), COUNT, TRIALS, FRACTION),
+    (special.nbdtrc, lambda k, n, p: _betainc(k + 1, n, 1 - p), COUNT, TRIALS, FRACTION),
+    *_with_inverse(special.fdtr, special.fdtri, _fdtr, SHAPE, SHAPE, positive(6)),
+    (special.fdtrc, lambda m, n, x: _fdtr(n, m, 1 / x), SHAPE, SHAPE, positive(6)),
+    *_with_inverse(special.stdtr, special.stdtrit, _stdtr, SHAPE, real(6)),
     (special.xlogy, lambda x, y: x * mp.log(y), real(), positive()),
     (special.xlog1py, lambda x, y: x * mp.log1p(y), real(), ABOVE_MINUS_ONE),
     (special.entr, lambda x: -x * mp.log(x), positive()),
@@ -203,6 +226,9 @@ ROWS = [
     (special.pseudo_huber, lambda d, r: d * (mp.hypot(d, r) - d), positive(), real()),
     (special.boxcox, _boxcox, positive(), real(1)),
     (special.boxcox1p, lambda x, p: _boxcox(1 + x, p), ABOVE_MINUS_ONE, real(1)),
+    (special.inv_boxcox, lambda y, p: mp.exp(mp.log1p(p * y) / p), real(1), real(1)),
+    (special.inv_boxcox1p, lambda y, p: mp.expm1(mp.log1p(p * y) / p), real(1), real(1)),
+    (special.powm1, mp.powm1, positive(), real(1)),
     (special.jv, mp.besselj, ORDER, positive(6)),
     (special.yv, _y, ORDER, positive(6)),
     (special.iv, _i, ORDER, positive(2.8)),

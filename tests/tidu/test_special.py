@@ -71,8 +71,7 @@ def test_numpys_surface_does_not_import_scipy():
 
 @table(
     lambda v: special.jv(v, 1.0),
-    lambda a: special.gammainc(a, 1.0),
-    lambda b: special.betainc(1.0, b, 0.5),
+    lambda a: special.hyp1f1(a, 1.5, 1.0),
     lambda x: special.zeta(x),
     lambda n: special.polygamma(n, 1.0),
 )

@@ -10,7 +10,7 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy.special import _ufuncs as special
 
 from tidu_rules.built_in import Elementwise, composite, in_double_precision, sample, where_rarely
 
@@ -19,8 +19,8 @@ _SERIES_FROM = 12
 _BERNOULLI = {1: 1 / 2, 2: 1 / 6, 4: -1 / 30, 6: 1 / 42, 8: -1 / 30, 10: 5 / 66, 12: -691 / 2730}
 
 
-def _polygamma(order: int, x: Any) -> Any:
-    return (-1) ** (order + 1) * math.factorial(order) * special.zeta(order + 1.0, x) if order else special.psi(x)
+def polygamma(order: int, x: Any) -> Any:
+    return (-1) ** (order + 1) * math.factorial(order) * special._zeta(order + 1.0, x) if order else special.psi(x)
 
 
 def _falls(x: Any, step: Any, count: int) -> list[Any]:
@@ -54,7 +54,7 @@ def _psi_rise(x: Any, step: Any, *, order: int) -> Any:
     rise = where_rarely(
         is_short,
         lambda: _short_rise(np.where(is_short, x, 1), np.where(is_short, step, 0), order),
-        _polygamma(order, x + step) - _polygamma(order, x),
+        polygamma(order, x + step) - polygamma(order, x),
     )
     return np.where(reflects, -rise, rise) if order % 2 else rise
 
@@ -65,7 +65,7 @@ psi_rise: Elementwise = composite(
     _psi_rise,
     sample((2, 3), (3,), low=0.3, kinds="f", order=0),
     lambda x, step, *, order: psi_rise(x, step, order=order + 1),
-    lambda x, step, *, order: _polygamma(order + 1, x + step),
+    lambda x, step, *, order: polygamma(order + 1, x + step),
 )
 
 

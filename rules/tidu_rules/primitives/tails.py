@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy.special import _ufuncs as special
 
 from tidu_rules.built_in import Elementwise, composite, in_double_precision, sample, where_rarely
 from tidu_rules.primitives.transcendental import ERF_SLOPE_AT_ZERO

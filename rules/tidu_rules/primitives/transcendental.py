@@ -113,7 +113,7 @@ arctanh._def_terms(lambda dx, x: dx / one_minus_square(x))
 
 
 def _erf(x: Any) -> Any:
-    from scipy.special import erf
+    from scipy.special._ufuncs import erf
 
     return erf(x)
 
@@ -126,7 +126,7 @@ erf.def_derivative(lambda x: ERF_SLOPE_AT_ZERO * np.exp(-np.square(x)))
 
 
 def _expit(x: Any) -> Any:
-    from scipy.special import expit
+    from scipy.special._ufuncs import expit
 
     return expit(x)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import special
+from scipy.special import _ufuncs as special
 
 from tidu_rules.built_in import Elementwise
 from tidu_rules.primitives import arithmetic, conversion, logic, transcendental

@@ -7,8 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import special
-from scipy.special import _ufuncs
+from scipy.special import _ufuncs as special
 
 from tidu._backends.stablehlo.arithmetic import ARITHMETIC, Table, absolute, is_nan, plain
 from tidu._backends.stablehlo.writer import NoCounterpart, Tensor, any_of, entrywise, select
@@ -165,7 +164,7 @@ _FUNCTIONS: Table = {
     SCIPY[special.gamma]: {"f": lambda x: _gamma_sign(x) * _exp(_log_gamma(x))},
     SCIPY[special.rgamma]: {"f": lambda x: select(_is_pole(x), 0, _gamma_sign(x) * _exp(-_log_gamma(x)))},
     SCIPY[special.psi]: {"f": lambda x: select(x.equals(0), -1 / x, entrywise("chlo.digamma", x))},
-    SCIPY[_ufuncs._zeta]: {"f": _zeta},
+    SCIPY[special._zeta]: {"f": _zeta},
     SCIPY[special.logit]: {"f": _logit},
     SCIPY[special.log_expit]: {"f": lambda x: entrywise("minimum", x, 0) - _log1p(_exp(-absolute(x)))},
     SCIPY[special.xlogy]: {"fc": _weighted(_log)},

@@ -48,9 +48,9 @@ def _serve(original: Any, formula: Callable[..., Any], outside: Any = None, may_
 
 def _special(name: str) -> Callable[[Any], Any]:
     def function(x: Any) -> Any:
-        import scipy.special
+        from scipy.special import _ufuncs
 
-        return getattr(scipy.special, name)(x)
+        return getattr(_ufuncs, name)(x)
 
     return function
 

@@ -21,7 +21,7 @@ class Substitute(NamedTuple):
 
 
 SUBSTITUTES: dict[Any, Substitute] = {}
-_SCIPY_PACKAGES = "fft integrate interpolate linalg ndimage optimize signal sparse spatial special stats"
+_SCIPY_PACKAGES = "_lib fft integrate interpolate linalg ndimage optimize signal sparse spatial special stats"
 # For a module, or a package of SciPy's, functions that register its substitutes when followed code first calls into it.
 PENDING: dict[str, list[Callable[[], object]]] = {
     f"scipy.{name}": [partial(import_module, f"tidu._scipy.{name}")] for name in _SCIPY_PACKAGES.split()

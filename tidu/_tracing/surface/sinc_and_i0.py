@@ -18,7 +18,7 @@ def sinc(x: Any) -> Any:
 
 @implements(np.i0)
 def i0(x: Any) -> Any:
-    from scipy import special
+    from scipy.special import _ufuncs as special
 
     if x.dtype.kind == "c":
         raise TraceError("np.i0 is not defined for complex numbers. Use tidu.special.iv(0, z).")

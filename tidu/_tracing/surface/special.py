@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy.special import _ufuncs as special
 
 from tidu._tracing.array.traced_array import asarray, elementwise
 from tidu_rules.errors import TraceError

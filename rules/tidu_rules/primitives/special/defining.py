@@ -1,0 +1,86 @@
+"""Makes a primitive of one of SciPy's ufuncs, from its slopes. The values are always SciPy's own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy.special import _ufuncs as special
+
+from tidu_rules.built_in import Elementwise, Sample, SpecialFunction, sample
+from tidu_rules.errors import MissingRuleError
+from tidu_rules.primitives.transcendental import erf
+
+# The slope in one operand: a function of all of them, `None` for zero, or the operand's name if tidu lacks it.
+Partial: TypeAlias = Callable[..., Any] | str | None
+
+PRIMITIVES: dict[np.ufunc, Elementwise] = {special.erf: erf}
+_PARTIALS: dict[np.ufunc, tuple[Partial, ...]] = {}
+
+ANYWHERE, POSITIVE = sample((5,), kinds="f"), sample((5,), low=0.3, kinds="f")
+COMPLEX = sample((5,), low=-1.5, high=1.5)
+FRACTION = sample((5,), low=0.1, high=0.9, kinds="f")
+TWO_POSITIVE = sample((2, 3), (3,), low=0.3, kinds="f")
+
+
+def with_parameters(count: int, high: float = 3.0) -> Sample:
+    """A sample whose first operands are integer constants, since they have no derivative."""
+    return sample(*[np.int64(2 + i) for i in range(count)], (5,), low=0.1, high=high, kinds="f")
+
+
+def fractions(count: int) -> Sample:
+    return sample(*[(2,)] * count, low=0.2, high=0.8, kinds="f")
+
+
+def no_slope(name: str, operand: str) -> MissingRuleError:
+    return MissingRuleError(
+        f"the derivative of {name.lstrip('_')} in {operand} has no closed form. Keep {operand} constant, with "
+        "tidu.stop_gradient if need be, or give it a rule with tidu.custom_jvp."
+    )
+
+
+def slope_from(ufunc: np.ufunc, partial: Partial) -> Callable[..., Any] | None:
+    if not isinstance(partial, str):
+        return partial
+
+    def refuse(*operands: Any) -> Any:
+        raise no_slope(ufunc.__name__, partial)
+
+    return refuse
+
+
+def define(ufunc: np.ufunc, inputs: Sample, *partials: Partial) -> None:
+    primitive = PRIMITIVES[ufunc] = SpecialFunction(
+        ufunc.__name__, inputs, impl=ufunc, dtype=lambda *dtypes: ufunc.resolve_dtypes((*dtypes, None))[-1]
+    )
+    primitive.def_derivative(*[slope_from(ufunc, partial) for partial in partials])
+    _PARTIALS[ufunc] = partials
+
+
+def define_complement(ufunc: np.ufunc, other: np.ufunc) -> None:
+    """Defines `1 - other`."""
+
+    def negated(partial: Any) -> Partial:
+        return (lambda *operands: -partial(*operands)) if callable(partial) else partial
+
+    define(ufunc, PRIMITIVES[other].samples[0], *map(negated, _PARTIALS[other]))
+
+
+def define_inverse(ufunc: np.ufunc, given: str, forward: np.ufunc, needed: str, inputs: Sample | None = None) -> None:
+    """Defines the solution of `forward = p` for one operand, by the implicit function theorem.
+
+    `given` and `needed` have a letter for each operand of the two functions. The unknown is the one that is not given.
+    """
+    slopes: dict[str, Any] = dict(zip(needed, _PARTIALS[forward]))
+    (unknown,) = set(needed) - set(given)
+
+    def partial_in(name: str) -> Partial:
+        def slope(*operands: Any) -> Any:
+            known = {**dict(zip(given, operands)), unknown: ufunc(*operands)}
+            point = [known[letter] for letter in needed]
+            return (1 if name == "p" else -slopes[name](*point)) / slopes[unknown](*point)
+
+        return slope if name == "p" or callable(slopes[name]) else slopes[name]
+
+    define(ufunc, inputs or fractions(len(given)), *map(partial_in, given))
