@@ -1,4 +1,5 @@
 import pkgutil
+import re
 import subprocess
 import sys
 
@@ -12,8 +13,15 @@ from tests.pages import ROOT
 PINNED = set((ROOT / "tests/public_names.txt").read_text().splitlines())
 
 
+def with_earlier_signatures(name):
+    """A function may gain optional parameters at the end."""
+    yield name
+    while (shorter := re.sub(r", \w+=[^,]*\)$", ")", name)) != name:
+        yield (name := shorter)
+
+
 def test_every_promised_name_keeps_its_signature():
-    assert sorted(PINNED.difference(public_surface.names())) == []
+    assert sorted(PINNED.difference(*map(with_earlier_signatures, public_surface.names()))) == []
 
 
 def test_no_name_is_public_by_accident():

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tidu_rules.built_in import BuiltIn, sample
+from tidu_rules.built_in import BuiltIn, Elementwise, sample
 from tidu_rules.errors import Error, located
 from tidu_rules.source import Source
 
@@ -53,3 +53,18 @@ checked.def_batch(lambda values, axes, *, failure: ([checked(*values, failure=fa
 # A `raise` or an `assert`. It has no result, and as an effect it is never dropped.
 check = BuiltIn("check", _check, lambda fails, *, failure: (), [sample(np.zeros(3, bool), **_SAMPLE.params)], True)
 check.def_batch(lambda values, axes, *, failure: (check(*values, failure=failure), []))
+
+# A tangent, unless it is other than zero where `fails`. So a derivative that does not exist raises only if it is used.
+checked_slope = Elementwise(
+    "checked_slope",
+    sample((3,), np.zeros(3, bool), **_SAMPLE.params),
+    impl=lambda slope, fails, *, failure: _checked(slope + np.zeros_like(fails), fails & (slope != 0), failure=failure),
+    may_fail=True,
+)
+checked_slope.linear_in((0,))
+checked_slope.def_transpose(lambda _, cts, inputs, **params: [checked_slope(cts[0], inputs[1].primal, **params), None])
+
+
+@checked_slope.def_lowering
+def _(slope: Any, fails: Any, *, failure: Failure) -> Any:
+    return checked(np.broadcast_arrays(slope, fails)[0], fails & (slope != 0), failure=failure)

@@ -27,24 +27,28 @@ from tidu._tracing.record.pickling import Deferred, by_public_name
 from tidu._tracing.record.recorder import Recording
 from tidu._tracing.record.replay import replay
 from tidu._tracing.record.tidy import trace
-from tidu._transforms.control.root import real_entries, root
+from tidu._transforms.control.jacobian_systems import LinearSolver
+from tidu._transforms.control.root import Accuracy, as_root, as_vector, constant, from_vector, real_entries
 from tidu._transforms.custom.snapshot import Snapshot
 from tidu._transforms.staging.entry import run_staged
 from tidu_rules.builder import apply
-from tidu_rules.errors import ShapeError, TraceError
+from tidu_rules.errors import Error, ShapeError, TraceError
 from tidu_rules.primitive import Primitive
-from tidu_rules.primitives.conversion import stop_gradient
 from tidu_rules.types import ArrayType
 from tidu_rules.values import PrimitiveValue, Value, type_of
 
 Solver = TypeVar("Solver", bound=Callable[..., Any])
 
 
-def custom_root(residual: Callable[..., Any]) -> Callable[[Solver], Solver]:
+def custom_root(residual: Callable[..., Any], solve: Callable[..., Any] | None = None) -> Callable[[Solver], Solver]:
     """A decorator that gives `solver(initial, *parameters)` the derivatives of a root of `residual(root, *parameters)`.
 
     The solver is never differentiated, so it may be any code, SciPy's included. The residual must be traceable, and
-    have as many entries as the root. Both may be trees. A solver that needs no `initial` may leave it out.
+    have as many entries as the root. Both may be trees. A solver that needs no `initial` may leave it out. If the
+    solver has not converged, the derivative raises.
+
+    `solve(matvec, b)` gives the `x` for which `matvec(x)` is `b`, all shaped like the root. It may be any code, and in
+    reverse mode gets the transposed system. Without it, tidu picks a dense, sparse or iterative solve.
 
     >>> import scipy.optimize, tidu
     >>> @custom_root(lambda x, a: x**2 - a)
@@ -54,20 +58,51 @@ def custom_root(residual: Callable[..., Any]) -> Callable[[Solver], Solver]:
     0.25
     """
     require_callable(residual, "custom_root")
-    return lambda solver: solver_of_root(solver, residual)
+    if solve is not None:
+        require_callable(solve, "the solve= of custom_root")
+    return lambda solver: solver_of_root(solver, residual, solve)
 
 
-def solver_of_root(solver: Any, residual: Callable[..., Any]) -> Any:
+def solver_of_root(solver: Any, residual: Callable[..., Any], solve: Callable[..., Any] | None = None) -> Any:
     require_callable(solver, "custom_root")
 
-    def solve(*arguments: Any, **keywords: Any) -> Any:
+    def find(*arguments: Any, **keywords: Any) -> Any:
         problem = _Problem.of(solver, residual, arguments, keywords)
         solution, structure = problem.solved()
-        graph, captured = problem.residual_at(_Form(structure, list(map(type_of, solution))))
-        operation = root.bind(residual=graph, parameters=len(captured), batch_rank=0)
-        return unflatten_results(structure, apply(operation, [*captured, *solution]) if captured else solution)
+        form = _Form(structure, list(map(type_of, solution)))
+        name, linear = "the solver under custom_root", solve and _on_vectors(solve, form)
+        return unflatten_results(structure, as_root(name, problem.residual_at(form), solution, Accuracy(), linear))
 
-    return Transformed(solve, solver, (Deferred(by_public_name(custom_root), residual), (solver,)), "custom_root")
+    recipe = Deferred(by_public_name(custom_root), residual, solve), (solver,)
+    return Transformed(find, solver, recipe, "custom_root")
+
+
+def _on_vectors(solve: Callable[..., Any], form: _Form) -> LinearSolver:
+    """The user's `solve`, which is called later, and with plain arrays. What it returns is put to the test."""
+    snapshot = Snapshot("custom_root", [solve])
+
+    def as_tree(vector: Value) -> Any:
+        return unflatten_results(form.structure, from_vector(vector, form.types))
+
+    def vector_of(data: Any, role: str) -> Any:
+        values, structure = flatten_values(data, role)
+        if (fitted := form.fitted(values, structure)) is None:
+            raise ShapeError(f"{role} is {_Form(structure, list(map(type_of, values)))}, and the root is {form}.")
+        return as_vector(fitted)
+
+    def solved(times: Callable[[Value], Value], b: Any) -> Value:
+        if not (length := np.linalg.norm(b)):
+            return b
+        with snapshot.restored():  # at length 1, so that no absolute tolerance takes a small `b` for zero
+            found = solve(lambda x: as_tree(times(vector_of(x, "what matvec was given"))), as_tree(b / length))
+        x = vector_of(found, "what solve= returned") * length
+        if np.linalg.norm(times(x) - b) > Accuracy().relative * length:
+            raise Error(
+                "the solve= of custom_root did not solve its system. In reverse mode that is the transposed one."
+            )
+        return x
+
+    return solved
 
 
 class _Form(NamedTuple):
@@ -131,7 +166,7 @@ class _Problem(NamedTuple):
     def solved(self) -> tuple[list[Value], Any]:
         """The root, without derivatives. A solver that cannot be traced is called back, once for each example."""
         leaves, structure = tree.flatten(self.arguments)
-        traced = {i: _constant(value_of(x, "an argument")) for i, x in enumerate(leaves) if type(x) is TracedArray}
+        traced = {i: constant(value_of(x, "an argument")) for i, x in enumerate(leaves) if type(x) is TracedArray}
         kinds, initial = [kind_of(leaves[i]) for i in traced], _Form.of(self.initial)
         # Plain arrays are copied, since a solver may work in place, and may be called much later.
         others = [None if i in traced else x.copy() if type(x) is np.ndarray else x for i, x in enumerate(leaves)]
@@ -151,7 +186,7 @@ class _Problem(NamedTuple):
 
         values = list(traced.values())
         if not any(isinstance(value, PrimitiveValue) for value in values):
-            return list(map(_constant, run(_as_plain, *values))), structures[0]
+            return list(map(constant, run(_as_plain, *values))), structures[0]
         try:
             graph, captured = trace("custom_root", lambda *given: run(as_argument, *given), map(type_of, values))
         except (
@@ -159,7 +194,7 @@ class _Problem(NamedTuple):
         ):  # outside code fails on traced arrays in any way it likes; a true fault recurs in the callback
             form = self._expected_form()
         else:
-            return replay(graph, [*map(_constant, captured), *values]), structures[0]
+            return replay(graph, [*map(constant, captured), *values]), structures[0]
 
         snapshot = Snapshot("custom_root", [*[x for x in others if type(x) is not np.ndarray], solver])
 
@@ -195,10 +230,6 @@ def _takes(function: Callable[..., Any], how: str, /, *arguments: Any, **keyword
     except (TypeError, ValueError):
         return False
     return True
-
-
-def _constant(value: Value) -> Value:
-    return apply(stop_gradient.bind(), [value])[0] if isinstance(value, PrimitiveValue) else value
 
 
 def _as_plain(value: Value, kind: Kind) -> Any:

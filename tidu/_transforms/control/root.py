@@ -1,36 +1,68 @@
 """Marks values as a root of a residual, which gives them their derivatives by the implicit function theorem.
 
-The operands are `(*parameters, *root)`, which `residual` takes, and the results are the root again. All lead with
-`batch_rank` axes, along which the problems are independent.
+The operands are `(slack, *parameters, *root)`, and the results are the root again. `residual` takes all but the first.
+All lead with `batch_rank` axes, along which the problems are independent.
+
+The theorem holds only at a root. So the derivative raises if a Newton step would move any entry by more than `slack`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tidu._tracing.array.operands import as_value, as_values, cast, or_zeros
 from tidu._tracing.array.traced_array import TracedArray, as_arrays
+from tidu._tracing.record.recorder import Recording
 from tidu._tracing.record.replay import replay
+from tidu._tracing.record.tidy import trace
 from tidu._transforms.batcher import vmap_values, with_batch
-from tidu.ad._forward import jvp_values
-from tidu.ad._support import SupportTracer
-from tidu.ad._tape import linearize_values
+from tidu._transforms.control.jacobian_systems import LinearSolver, is_diagonal, solver_at
+from tidu.ad._forward import jvp_graph
 from tidu_rules.builder import apply
 from tidu_rules.built_in import with_leading_batch
+from tidu_rules.errors import Error
 from tidu_rules.operation import ArrayGraph
 from tidu_rules.partitions import presence, present, spread
 from tidu_rules.primitive import Primitive
-from tidu_rules.primitives.conversion import make_complex
-from tidu_rules.primitives.sources import iota
+from tidu_rules.primitives.checks import Failure, checked_slope
+from tidu_rules.primitives.conversion import make_complex, stop_gradient
+from tidu_rules.sizes import same
 from tidu_rules.types import ArrayType
-from tidu_rules.values import Value, type_of
+from tidu_rules.values import PrimitiveValue, Value, type_of
 
 
-def _root_of(*operands: Any, residual: ArrayGraph, parameters: int, batch_rank: int) -> tuple[Any, ...]:
+class Accuracy(NamedTuple):
+    """How far from the true root a solution may be: `relative` times its largest entry, and `absolute` more."""
+
+    relative: Any = 1e-2
+    absolute: Any = 1e-6
+
+
+def as_root(
+    name: str, residual: Recording, solution: Sequence[Value], accuracy: Accuracy, solver: LinearSolver | None = None
+) -> Sequence[Value]:
+    """`solution`, with the derivatives of a root. It must have none of its own. `name` is of what found it."""
+    if not residual.captured:
+        return solution
+    sizes = np.abs(TracedArray(as_vector(solution)))
+    slack = accuracy.relative * np.max(np.where(np.isfinite(sizes), sizes, 0), initial=0) + accuracy.absolute
+    failure = Failure(Error(f"{name} has not converged, so what it returned has no derivative."), None)
+    operation = root.bind(
+        residual=residual.graph, parameters=len(residual.captured), batch_rank=0, solver=solver, failure=failure
+    )
+    return apply(operation, [as_value(slack), *residual.captured, *solution])
+
+
+def constant(value: Value) -> Value:
+    """`value`, without its derivatives."""
+    return apply(stop_gradient.bind(), [value])[0] if isinstance(value, PrimitiveValue) else value
+
+
+def _root_of(slack: Any, *operands: Any, parameters: int, **_: Any) -> tuple[Any, ...]:
     return operands[parameters:]
 
 
@@ -47,77 +79,66 @@ def _(values: Any, axes: Any, *, batch_rank: int, **params: Any) -> tuple[list[A
 
 @root.def_jvp
 def _(
-    builder: Any, primals: Any, outputs: Any, tangents: Any, *, residual: ArrayGraph, parameters: int, batch_rank: int
+    builder: Any, primals: Any, outputs: Any, tangents: Any, *, parameters: int, batch_rank: int, **params: Any
 ) -> list[Any]:
     """The rule reads the root from the outputs, which have derivatives of their own, so it holds to every order."""
-    moving = presence(tangents[:parameters])
-    if not any(moving):
+    directions = tangents[1 : 1 + parameters]
+    if not any(moving := presence(directions)):
         return [None] * len(outputs)
 
     def slopes(rank: int, *given: Value) -> list[Value]:
         if not rank:
-            point, directions = given[: len(primals)], spread(given[len(primals) :], moving)
-            return _root_tangents(residual, point[:parameters], point[parameters:], directions)
+            slack, *point = given[: len(primals)]
+            moves = spread(given[len(primals) :], moving)
+            return _root_tangents(slack, point[:parameters], point[parameters:], moves, **params)
         size, every = given[0].shape[0], [True] * len(given)
         return with_batch(*vmap_values(partial(slopes, rank - 1), given, every, size), every, size)
 
-    return as_arrays(slopes(batch_rank, *as_values([*primals[:parameters], *outputs, *present(tangents[:parameters])])))
+    return as_arrays(slopes(batch_rank, *as_values([*primals[: 1 + parameters], *outputs, *present(directions)])))
 
 
 def _root_tangents(
-    residual: ArrayGraph, parameters: Sequence[Value], solution: Sequence[Value], tangents: Sequence[Any]
+    slack: Value,
+    parameters: Sequence[Value],
+    solution: Sequence[Value],
+    tangents: Sequence[Any],
+    residual: ArrayGraph,
+    solver: LinearSolver | None,
+    failure: Failure,
 ) -> list[Value]:
-    """Solves (∂residual/∂root) d_root = -(∂residual/∂parameters) d_parameters, with the matrix written out."""
-    types, point = list(map(type_of, solution)), _as_vector(solution)
+    """Solves (∂residual/∂root) d_root = -(∂residual/∂parameters) d_parameters."""
+    types, operands = list(map(type_of, solution)), [*parameters, as_vector(solution)]
 
-    def equations(vector: Value, *given: Value) -> list[Value]:
-        return [_as_vector(replay(residual, [*given, *_from_vector(vector, types)]))]
+    def on_vectors(*given: Value) -> list[Value]:
+        return [cast(as_vector(replay(residual, [*given[:-1], *from_vector(given[-1], types)])), given[-1].dtype)]
 
-    (values,), (drift,) = jvp_values(partial(equations, point), parameters, tangents)
+    equations = trace("custom_root", on_vectors, map(type_of, operands)).graph
+    residuals, drift = jvp_graph(equations, *operands, *tangents, None)
     if drift is None:
         return or_zeros([None] * len(types), types)
-    tape = linearize_values("custom_root", lambda vector: equations(vector, *parameters), [point])[1]
-
-    def row(unit: Value) -> list[Value]:
-        with SupportTracer("custom_root") as tracer:
-            slopes = tape.pull_back([tracer.follow(cast(unit, values.dtype), unit)])
-        return list(map(tracer.release, or_zeros(slopes, [type_of(point)])))
-
-    size = point.shape[0]
-    positions = TracedArray(apply(iota.bind(size=size), ())[0])
-    identity = as_value(positions[:, None] == positions)
-    (matrix,) = with_batch(*vmap_values(row, [identity], [True], size), [True], size)
-    return _from_vector(as_value(-_solved(*as_arrays([matrix, drift, values]))), types)
-
-
-def _solved(matrix: Any, drift: Any, residual: Any) -> Any:
-    """`solve(matrix, drift)`. The equations that are not finite spoil only their own unknowns, if no others have those.
-
-    These get NaN by a product, so that it reaches the parameters only if one of them is used.
-    """
-    rows = ~(np.isfinite(residual) & np.all(np.isfinite(matrix), axis=1))
-    columns = np.any(rows[:, None] & (matrix != 0), axis=0)
-    is_apart = (np.sum(rows) == np.sum(columns)) & ~np.any(~rows[:, None] & columns & (matrix != 0))
-    rows, columns = rows | ~is_apart, columns | ~is_apart
-    stand_in = columns & (np.cumsum(rows)[:, None] == np.cumsum(columns))
-    solution = np.linalg.solve(np.where(rows[:, None], stand_in, matrix), np.where(rows, 0, drift))
-    return np.where(columns, np.sum(np.where(rows, drift, 0)) * np.nan, solution)
+    solve = solver_at(equations, operands, solver)
+    is_far = np.abs(TracedArray(constant(solve(constant(residuals))))) > TracedArray(slack)
+    if not is_diagonal(equations):
+        is_far = np.any(is_far)
+    return from_vector(as_value(checked_slope(-TracedArray(solve(drift)), is_far, failure=failure)), types)
 
 
 def real_entries(type: ArrayType) -> Any:
     return type.size * (2 if type.dtype.kind == "c" else 1)
 
 
-def _as_vector(values: Sequence[Value]) -> Value:
+def as_vector(values: Sequence[Value]) -> Value:
     """A complex number counts as two real ones, so a residual need not be holomorphic."""
     parts = [part for x in as_arrays(values) for part in ((x.real, x.imag) if x.dtype.kind == "c" else (x,))]
-    return as_value(np.concatenate([np.reshape(part, (part.size,)) for part in parts]))
+    vectors = [np.reshape(part, (part.size,)) for part in parts]
+    return as_value(np.concatenate(vectors) if len(vectors) > 1 else vectors[0])
 
 
-def _from_vector(vector: Value, types: Sequence[ArrayType]) -> list[Value]:
+def from_vector(vector: Value, types: Sequence[ArrayType]) -> list[Value]:
     array, start, results = TracedArray(vector), 0, []
     for type in types:
-        entries = array[start : (start := start + real_entries(type))]
+        stop = start + real_entries(type)
+        entries, start = array if same(real_entries(type), array.size) else array[start:stop], stop
         if type.dtype.kind == "c":
             entries = make_complex(entries[: type.size], entries[type.size :])
         results.append(np.reshape(entries, type.shape).astype(type.dtype))

@@ -1,6 +1,9 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import scipy.optimize
+import scipy.sparse.linalg
 from numpy.testing import assert_allclose
 
 import tidu
@@ -117,3 +120,96 @@ def test_a_residual_must_be_square():
 def test_an_error_in_the_solver_passes_through():
     with pytest.raises(ValueError, match="different signs"):
         jit(lambda a: tidu.custom_root(residual)(by_bisection)((0.0, 1.0), a))(8.0)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, jit, tidu.jit])
+def test_a_solver_that_has_not_converged_gives_no_derivative(wrap):
+    stuck = tidu.custom_root(residual)(lambda x, a: x)
+    assert wrap(stuck)(1.0, 8.0) == 1
+    for slope in (tidu.grad(lambda a: stuck(1.0, a)), tidu.jacfwd(lambda a: stuck(1.0, a))):
+        with pytest.raises(tidu.Error, match="has not converged"):
+            wrap(slope)(8.0)
+        assert_allclose(wrap(slope)(1.0), 1 / 3)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tidu.jit])
+def test_a_root_that_has_not_converged_may_be_discarded(wrap):
+    def f(a):
+        x = tidu.custom_root(residual)(lambda x, a: x)(np.ones(2), a)
+        return np.sum(np.where(np.abs(residual(x, a)) < 1e-9, x, 0))
+
+    assert_allclose(wrap(tidu.grad(f))(np.array([1.0, 8.0])), [1 / 3, 0])
+
+
+def couplings(n):
+    """Linear maps with a band, scattered entries, one full row and column, and no zeros."""
+    scattered = np.random.default_rng(0).integers(0, n, (4, n))
+    return {
+        "none": lambda u: 0.5 * u,
+        "band": lambda u: np.roll(u, 1) + 0.5 * np.roll(u, -2),
+        "scattered": lambda u: 0.4 * np.sum(u[scattered], axis=0),
+        "arrow": lambda u: np.concatenate([np.mean(u, keepdims=True), np.roll(u, 1)[1:] + 0.1 * u[0]]),
+        "full": lambda u: np.mean(np.arange(n) * u) / n + np.roll(u, 1),
+    }
+
+
+def by_iteration(coupling, solve=None):
+    def iterate(u, a):
+        for _ in range(90):
+            u = (a + coupling(np.tanh(u))) / 3
+        return u
+
+    find = tidu.custom_root(lambda u, a: 3 * u - coupling(np.tanh(u)) - a, solve)(tidu.as_is(iterate))
+    return [lambda a, f=f: np.sum(np.sin(f(np.zeros_like(a), a * a))) for f in (find, iterate)]
+
+
+@pytest.mark.parametrize("n", [20, 700])
+@pytest.mark.parametrize("pattern", couplings(1))
+def test_every_kind_of_jacobian_gives_the_derivatives_of_the_iteration(pattern, n):
+    ours, unrolled = by_iteration(couplings(n)[pattern])
+    a, directions = np.cos(np.arange(n)), np.sin(np.arange(2.0 * n)).reshape(2, n)
+    gradient = tidu.grad(unrolled)(a)
+    assert_allclose(tidu.grad(ours)(a), gradient, atol=1e-12)
+    assert_allclose(tidu.vmap(lambda v: tidu.jvp(ours, (a,), (v,))[1])(directions), directions @ gradient, atol=1e-11)
+    assert_allclose(*[tidu.hvp(f, (a,), (directions[0],)) for f in (ours, unrolled)], atol=1e-11)
+
+
+def test_a_system_too_large_to_write_out_is_iterated(monkeypatch):
+    monkeypatch.setattr("tidu._transforms.control.probing._MOST_DENSE_ENTRIES", 0)
+    a = np.cos(np.arange(700))
+    assert_allclose(*[tidu.grad(f)(a) for f in by_iteration(couplings(700)["full"])], atol=1e-10)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tidu.jit])
+def test_a_large_stiff_root_needs_little_memory(wrap):
+    n = 20_000
+    grid = np.arange(1, n + 1) / (n + 1)
+
+    @tidu.custom_root(lambda u, load: np.diff(u, 2, prepend=0, append=0) * (n + 1) ** 2 + load)
+    def bent(u, load):
+        return load * grid * (1 - grid) / 2
+
+    slope = wrap(tidu.grad(lambda load: bent(np.zeros(n), load)[n // 2]))
+    slope(1.0)
+    tracemalloc.start()
+    found, peak = slope(1.0), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_allclose(found, 1 / 8, rtol=1e-6)
+    assert peak < 2000 * n
+
+
+def by_gmres(matvec, b):
+    return scipy.sparse.linalg.gmres(scipy.sparse.linalg.LinearOperator((b.size, b.size), matvec), b, rtol=1e-13)[0]
+
+
+@pytest.mark.parametrize("solve", [by_gmres, lambda matvec, b: np.linalg.solve(tidu.jacfwd(matvec)(b), b)])
+@pytest.mark.parametrize("wrap", [lambda f: f, tidu.jit])
+def test_the_linear_solve_may_be_any_code(solve, wrap):
+    a = np.cos(np.arange(5.0))
+    ours, unrolled = by_iteration(couplings(5)["band"], solve)
+    assert_allclose(wrap(tidu.hessian(ours))(a), tidu.hessian(unrolled)(a), atol=1e-10)
+
+
+def test_a_linear_solve_that_is_wrong_raises():
+    with pytest.raises(tidu.Error, match="did not solve"):
+        tidu.grad(by_iteration(couplings(5)["band"], lambda matvec, b: b)[0])(np.ones(5))

@@ -1,0 +1,163 @@
+"""Solves the linear system of a root's derivative, in the way that suits its Jacobian.
+
+Each function takes `equations`, a graph from `(*parameters, unknowns)` to as many residuals, all as one real vector.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tidu._tracing.array.operands import as_value, as_values, cast, or_zeros
+from tidu._tracing.array.traced_array import TracedArray, as_arrays
+from tidu._tracing.record.replay import replay
+from tidu._tracing.record.tidy import trace
+from tidu._transforms.batcher import each_example, vmap_graph, vmap_values, with_batch
+from tidu._transforms.control.scan import scan_values
+from tidu.ad._forward import jvp_graph
+from tidu.ad._support import SupportTracer
+from tidu.ad._tape import linearize_values
+from tidu_rules.builder import apply
+from tidu_rules.built_in import Elementwise
+from tidu_rules.costs import estimate
+from tidu_rules.operation import ArrayGraph
+from tidu_rules.partitions import presence
+from tidu_rules.primitive import Primitive
+from tidu_rules.primitives.shapes import reshape
+from tidu_rules.primitives.sources import iota
+from tidu_rules.values import Value, type_of
+
+# From a function that multiplies a vector by the matrix, and a vector, to the solution.
+LinearSolver: TypeAlias = Callable[[Callable[[Value], Value], Value], Value]
+
+_MOST_DENSE_UNKNOWNS = 256
+_ENTRIES_AT_ONCE = 1 << 17  # in one array of a batch of products: a megabyte, which stays in cache
+
+
+def solver_at(
+    equations: ArrayGraph, operands: Sequence[Value], solver: LinearSolver | None
+) -> Callable[[Value], Value]:
+    """The function that divides a vector by the Jacobian at `operands`, and is differentiable in both."""
+    (*parameters, point), (residuals,) = operands, as_arrays(replay(equations, operands))
+
+    def times(vector: Value) -> list[Value]:
+        return or_zeros(jvp_graph(equations, *operands, *[None] * len(parameters), vector)[1:], [type_of(vector)])
+
+    if solver is None and is_diagonal(equations):
+        (diagonal,) = as_arrays(times(as_value(np.ones_like(TracedArray(point)))))
+        return lambda b: as_value(TracedArray(b) / np.where(np.isfinite(residuals), diagonal, np.nan))
+    if solver is None and (type(point.shape[0]) is not int or point.shape[0] <= _MOST_DENSE_UNKNOWNS):
+        matrix = _written_out(equations, parameters, point)
+        return lambda b: as_value(_solved(matrix, TracedArray(b), residuals))
+    product, constants = trace("custom_root", times, [type_of(point)])
+    return lambda b: apply(implicit_solve.bind(product=product, solver=solver), [*constants, b])[0]
+
+
+def is_diagonal(equations: ArrayGraph) -> bool:
+    """Whether each unknown reaches only the residual at its own position."""
+    reached, size = {equations.inputs[-1]}, equations.input_types[-1].size
+    for node in equations.nodes:
+        if not reached.isdisjoint(node.inputs):
+            primitive = node.operation.primitive
+            if not (isinstance(primitive, Elementwise) or primitive is reshape) or node.type.size != size:
+                return size == 1
+            reached.update(node.outputs)
+    return True
+
+
+def _products_at_once(graph: ArrayGraph) -> int:
+    return max(1, _ENTRIES_AT_ONCE // max(1, *[estimate(type.size) for type in graph.types]))
+
+
+def _written_out(equations: ArrayGraph, parameters: Sequence[Value], point: Value) -> Any:
+    tape = linearize_values("custom_root", lambda vector: replay(equations, [*parameters, vector]), [point])[1]
+
+    def row(unit: Value) -> list[Value]:
+        with SupportTracer("custom_root") as tracer:
+            slopes = tape.pull_back([tracer.follow(cast(unit, point.dtype), unit)])
+        return list(map(tracer.release, or_zeros(slopes, [type_of(point)])))
+
+    size = point.shape[0]
+    positions = TracedArray(apply(iota.bind(size=size), ())[0])
+    identity = as_value(positions[:, None] == positions)
+    if estimate(size) > 8 * _products_at_once(equations):  # each row would hold all the residual's arrays at once
+        return TracedArray(scan_values(lambda _, unit: ([], row(*unit)), [], [identity], size)[1][0])
+    return TracedArray(with_batch(*vmap_values(row, [identity], [True], size), [True], size)[0])
+
+
+def _solved(matrix: Any, b: Any, residuals: Any) -> Any:
+    """`solve(matrix, b)`. The equations that are not finite spoil only their own unknowns, if no others have those.
+
+    These get NaN by a product, so that it reaches the parameters only if one of them is used.
+    """
+    rows = ~(np.isfinite(residuals) & np.all(np.isfinite(matrix), axis=1))
+    columns = np.any(rows[:, None] & (matrix != 0), axis=0)
+    is_apart = (np.sum(rows) == np.sum(columns)) & ~np.any(~rows[:, None] & columns & (matrix != 0))
+    rows, columns = rows | ~is_apart, columns | ~is_apart
+    stand_in = columns & (np.cumsum(rows)[:, None] == np.cumsum(columns))
+    solution = np.linalg.solve(np.where(rows[:, None], stand_in, matrix), np.where(rows, 0, b))
+    return np.where(columns, np.sum(np.where(rows, b, 0)) * np.nan, solution)
+
+
+def _transposed(product: ArrayGraph) -> ArrayGraph:
+    def transposed_times(*operands: Value) -> list[Value]:
+        *constants, vector = operands
+        tape = linearize_values("custom_root", lambda x: replay(product, [*constants, x]), [vector])[1]
+        return or_zeros(tape.pull_back([vector]), [type_of(vector)])
+
+    return trace("custom_root", transposed_times, product.input_types).graph
+
+
+def _implicit_solve(*operands: Any, product: ArrayGraph, solver: LinearSolver | None) -> Any:
+    *constants, b = operands
+    if solver is not None:
+        return solver(lambda vector: replay(product, [*constants, vector])[0], b)
+    from tidu._transforms.control.probing import Products, solve_by_probing  # which imports SciPy
+
+    def of_rows(graph: ArrayGraph, vectors: Any) -> Any:
+        return vmap_graph(graph, [*[False] * len(constants), True], [True], len(vectors), *constants, vectors)[0]
+
+    products = partial(of_rows, product), partial(of_rows, _transposed(product))
+    matrix = Products(*products, b.shape[-1], _products_at_once(product), b.dtype)
+    return solve_by_probing(matrix, b.reshape(-1, b.shape[-1])).reshape(b.shape)
+
+
+# From `(*constants, b)` to the `x` for which `product(*constants, x)` is `b`. Without a `solver`, `b` may be a batch.
+implicit_solve = Primitive("implicit_solve", _implicit_solve, lambda *types, product, solver: types[-1])
+
+
+@implicit_solve.def_jvp
+def _(builder: Any, primals: Any, outputs: Any, tangents: Any, *, product: ArrayGraph, solver: Any) -> list[Any]:
+    (*constants, _), (*d_constants, db), (x,) = as_values(primals), tangents, outputs
+
+    def moved(vector: Value) -> list[Value]:
+        if vector.ndim == 1:
+            return or_zeros(
+                jvp_graph(product, *constants, vector, *as_values(d_constants), None)[1:], [type_of(vector)]
+            )
+        return with_batch(*vmap_values(moved, [vector], [True], vector.shape[0]), [True], vector.shape[0])
+
+    if any(tangent is not None for tangent in d_constants):
+        change = TracedArray(moved(as_value(x))[0])
+        db = -change if db is None else db - change
+    return [implicit_solve(*primals[:-1], db, product=product, solver=solver)]
+
+
+@implicit_solve.def_transpose
+def _(builder: Any, cotangents: Any, inputs: Any, *, product: ArrayGraph, solver: Any) -> list[Any]:
+    constants = [x.primal for x in inputs[:-1]]
+    solution = implicit_solve(*constants, *cotangents, product=_transposed(product), solver=solver)
+    return [*[None] * len(constants), solution]
+
+
+@implicit_solve.def_batch
+def _(arrays: Any, axes: Any, **params: Any) -> tuple[list[Any], list[int]]:
+    """One factorisation serves a batch of right-hand sides."""
+    arrays, batched = [np.moveaxis(x, axis, 0) if axis else x for x, axis in zip(arrays, axes)], presence(axes)
+    if params["solver"] is None and not any(batched[:-1]):
+        return [implicit_solve(*arrays, **params)], [0]
+    size = arrays[batched.index(True)].shape[0]
+    return as_arrays(each_example(implicit_solve.bind(**params), as_values(arrays), batched, size)), [0]
