@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,16 +35,21 @@ def serves(
     and `**options` as a tuple and a dict, under SciPy's names for them. Any other parameter must be left at its
     default, unless it is among the `hints`, which cannot change a result. If the function returns `NotImplemented`,
     SciPy's own Python is followed.
+
+    A function that serves several originals may ask for the `routine`, and take all other parameters as `**arguments`.
     """
 
     def register(function: Function) -> Function:
-        heeded = inspect.signature(function).parameters
+        named = inspect.signature(function).parameters
+        takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in named.values())
         for original in originals:
             signature = inspect.signature(original)
+            heeded = signature.parameters if takes_all else named
+            replacement = partial(function, routine=original) if "routine" in named else function
             unheeded = [name for name in signature.parameters if name not in heeded and name not in hints]
             served = Served(original, tuple(name for name in unheeded if not name.startswith(_HINTS)))
             SERVED.append(served)
-            _register(original, _by_keyword(function, served, signature, heeded), when)
+            _register(original, _by_keyword(replacement, served, signature, heeded), when)
         return function
 
     return register

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tidu._tracing.array.operands import as_value, as_values, cast, or_zeros
+from tidu._tracing.array.operands import as_value, as_values, broadcast, cast
 from tidu._tracing.array.traced_array import TracedArray, as_arrays
 from tidu._tracing.record.recorder import Recording
 from tidu._tracing.record.replay import replay
@@ -114,13 +114,14 @@ def _root_tangents(
 
     equations = trace("custom_root", on_vectors, map(type_of, operands)).graph
     residuals, drift = jvp_graph(equations, *operands, *tangents, None)
-    if drift is None:
-        return or_zeros([None] * len(types), types)
     solve = solver_at(equations, operands, solver)
     is_far = np.abs(TracedArray(constant(solve(constant(residuals))))) > TracedArray(slack)
     if not is_diagonal(equations):
         is_far = np.any(is_far)
-    return from_vector(as_value(checked_slope(-TracedArray(solve(drift)), is_far, failure=failure)), types)
+    # Away from a root the drift may be zero although the true root moves, so there any tangent at all must raise.
+    any_tangent = sum(np.sum(TracedArray(as_vector([tangent]))) for tangent in present(tangents))
+    slopes = np.where(is_far, any_tangent, 0 if drift is None else -TracedArray(solve(drift)))
+    return from_vector(broadcast(as_value(checked_slope(slopes, is_far, failure=failure)), residuals.shape), types)
 
 
 def real_entries(type: ArrayType) -> Any:

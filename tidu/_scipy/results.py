@@ -1,0 +1,36 @@
+"""What a solver returns on traced values, in place of SciPy's bunch of fields."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from scipy.optimize import OptimizeResult
+
+from tidu._scipy.serving import unsupported
+
+NO_MESSAGE = "The message is not known while compiled code is traced. See `status`."
+
+
+class Result(OptimizeResult):
+    """Its `derived` fields are computed each time that they are read. Those that it lacks are refused."""
+
+    def __init__(self, routine: Any, fields: Mapping[str, Any], **derived: Callable[[], Any]) -> None:
+        dict.__init__(self, fields)  # type: ignore[arg-type]
+        vars(self).update(_routine=routine, _derived=derived)
+
+    def __missing__(self, name: str) -> Any:
+        if name in self._derived:
+            return self._derived[name]()
+        if name.startswith("_"):
+            raise KeyError(name)
+        raise unsupported(self._routine, f"`{name}` in its result")
+
+    def __contains__(self, name: object) -> bool:
+        return dict.__contains__(self, name) or name in self._derived
+
+    def get(self, name: str, default: Any = None) -> Any:  # type: ignore[override]
+        return self[name]
+
+    def _traced_parts(self) -> list[Any]:
+        return list(self.values())
