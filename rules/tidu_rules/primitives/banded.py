@@ -13,6 +13,7 @@ import numpy as np
 from tidu_rules.built_in import BuiltIn, sample
 from tidu_rules.errors import ShapeError
 from tidu_rules.primitives.matrices import (
+    NOT_POSITIVE,
     SINGULAR,
     batch_solver,
     conjugated,
@@ -42,13 +43,15 @@ def banded_product(bands: Any, x: Any, upper: int) -> Any:
     return transposed(np.sum(by_rows(bands[..., None, :, :] * transposed(x)[..., None, :], upper), axis=-2))
 
 
-def _banded_solve(bands: Any, b: Any, *, lower: int, upper: int) -> Any:
+def _banded_solve(bands: Any, b: Any, *, lower: int, upper: int, positive: bool = False) -> Any:
     from scipy.linalg.lapack import get_lapack_funcs
 
-    gtsv, gbsv = get_lapack_funcs(("gtsv", "gbsv"), dtype=b.dtype)
+    gtsv, gbsv, pbtrf = (get_lapack_funcs(name, dtype=b.dtype) for name in ("gtsv", "gbsv", "pbtrf"))
     result, n = np.empty(b.shape, b.dtype), b.shape[-2]
     for entry in np.ndindex(b.shape[:-2]) if b.size else ():
         a = bands[entry]
+        if positive and pbtrf(a[upper:], lower=True)[-1]:
+            raise failure(NOT_POSITIVE)
         if lower == upper == 1 and n > 1:
             *_, result[entry], status = gtsv(a[2, :-1], a[1], a[0, 1:], b[entry])
         else:
@@ -60,13 +63,13 @@ def _banded_solve(bands: Any, b: Any, *, lower: int, upper: int) -> Any:
     return result
 
 
-def _solution_type(bands: ArrayType, b: ArrayType, *, lower: int, upper: int) -> ArrayType:
+def _solution_type(bands: ArrayType, b: ArrayType, *, lower: int, upper: int, **rest: Any) -> ArrayType:
     if b.ndim < 2 or bands.shape != (*b.shape[:-2], lower + upper + 1, b.shape[-2]):
         raise ShapeError(f"banded_solve cannot solve {lower + upper + 1} bands in {bands} for {b}.")
     return b
 
 
-# The `x` for which `a @ x` is `b`.
+# The `x` for which `a @ x` is `b`. If `positive`, it fails unless the lower triangle is that of a definite matrix.
 banded_solve = BuiltIn(
     "banded_solve",
     _banded_solve,
@@ -82,12 +85,12 @@ batch_solver(banded_solve)
 
 
 @banded_solve.def_jvp
-def _(builder: Any, primals: Any, outputs: Any, tangents: Any, *, lower: int, upper: int) -> list[Any]:
+def _(builder: Any, primals: Any, outputs: Any, tangents: Any, *, lower: int, upper: int, **rest: Any) -> list[Any]:
     (bands, _), (x,), (dbands, db) = primals, outputs, tangents
     moved = None if dbands is None else banded_product(dbands, -x, upper)
     return [banded_solve(bands, total(db, moved), lower=lower, upper=upper)]
 
 
 @banded_solve.def_transpose
-def _(builder: Any, cotangents: Any, inputs: Any, *, lower: int, upper: int) -> list[Any]:
+def _(builder: Any, cotangents: Any, inputs: Any, *, lower: int, upper: int, **rest: Any) -> list[Any]:
     return [None, banded_solve(adjoint_bands(inputs[0].primal, upper), *cotangents, lower=upper, upper=lower)]

@@ -36,8 +36,38 @@ eigh = BuiltIn(
 eigh.def_leading_batch(eigh)
 
 
+@blaming_the_user
+def _eigh_by_driver(a: Any, *, lower: bool, driver: Any, subset: tuple[int, int] | None) -> tuple[Any, Any]:
+    import scipy.linalg
+
+    w, v = np.full(a.shape[:-1], np.nan, real_dtype(a.dtype)), np.full(a.shape, np.nan, a.dtype)
+    for entry in np.ndindex(a.shape[:-2]):
+        if np.isfinite(matrix := hermitian(a[entry], lower)).all():
+            w[entry], v[entry] = scipy.linalg.eigh(matrix, lower=lower, driver=driver)
+            if subset is not None:
+                _, wanted = scipy.linalg.eigh(matrix, lower=lower, driver=driver, subset_by_index=subset)
+                chosen = v[entry][:, subset[0] : subset[1] + 1]
+                chosen[:, np.vecdot(chosen.T, wanted.T).real < 0] *= -1
+    return w, v
+
+
+# `eigh`, with the signs that one of SciPy's drivers gives the vectors. Asking it for a subset changes those of the
+# subset, whose derivatives still need all the others.
+eigh_by_driver = BuiltIn(
+    "eigh_by_driver",
+    _eigh_by_driver,
+    lambda a, **params: (_real_values("eigh", a), a),
+    [
+        sample(_REAL, kinds="f", lower=True, driver="evr", subset=(0, 1)),
+        sample(_COMPLEX, kinds="c", lower=False, driver="evr", subset=None),
+    ],
+)
+eigh_by_driver.def_leading_batch(eigh_by_driver)
+
+
 @eigh.def_jvp
-def _(builder: Any, primals: Any, outputs: Any, tangents: Any, *, lower: bool) -> list[Any]:
+@eigh_by_driver.def_jvp
+def _(builder: Any, primals: Any, outputs: Any, tangents: Any, *, lower: bool, **method: Any) -> list[Any]:
     w, v = outputs
     dw, turning = perturbed(w, adjoint_of(v) @ (hermitian(tangents[0], lower) @ v))
     dv = v @ turning

@@ -80,3 +80,34 @@ irfft.def_leading_batch(irfft)
 def _(builder: Any, cotangents: Any, inputs: Any, *, size: Dim, norm: str) -> list[Any]:
     half = rfft(*cotangents, norm=OPPOSITE_NORM[norm])
     return [half * _times_counted(size, half)]
+
+
+# The type of the transpose of a cosine or sine transform, which is also that of its inverse.
+OPPOSITE_TYPE = {1: 1, 2: 3, 3: 2, 4: 4}
+
+
+def _trigonometric_transform(x: Any, *, sine: bool, type: Any, axes: tuple[int, ...], norm: Any) -> Any:
+    import scipy.fft
+
+    return (scipy.fft.dstn if sine else scipy.fft.dctn)(x, type, axes=axes, norm=norm, orthogonalize=True)
+
+
+# SciPy's DCT or DST of a real array with `orthogonalize`, which makes its matrix a multiple of an orthogonal one.
+trigonometric_transform = BuiltIn(
+    "trigonometric_transform",
+    _trigonometric_transform,
+    lambda x, **params: x,
+    [
+        sample((2, 3), kinds="f", sine=False, type=2, axes=(0, 1), norm="backward"),
+        sample((3, 2), kinds="f", sine=True, type=3, axes=(0,), norm="ortho"),
+        sample((4,), kinds="f", sine=False, type=1, axes=(0,), norm="forward"),
+    ],
+    calls_blas=False,
+)
+trigonometric_transform.linear_in((0,))
+trigonometric_transform.def_leading_batch(
+    lambda x, *, axes, **rest: trigonometric_transform(x, axes=tuple(axis + 1 for axis in axes), **rest)
+)
+trigonometric_transform.def_transpose(
+    lambda builder, cts, inputs, *, type, **rest: [trigonometric_transform(*cts, type=OPPOSITE_TYPE[type], **rest)]
+)

@@ -14,6 +14,7 @@ from tidu_rules.scope import current_source
 from tidu_rules.sizes import Dim, element_count
 from tidu_rules.types import ArrayType
 
+NOT_POSITIVE = "Matrix is not positive definite"
 SINGULAR = "Singular matrix"
 
 

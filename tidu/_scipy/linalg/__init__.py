@@ -1,5 +1,5 @@
 """`scipy.linalg`."""
 
-from tidu._scipy.linalg import banded, dense
+from tidu._scipy.linalg import banded, dense, equations, spectra
 
-__all__ = ["banded", "dense"]
+__all__ = ["banded", "dense", "equations", "spectra"]

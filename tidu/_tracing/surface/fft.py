@@ -18,7 +18,7 @@ from tidu_rules.sizes import SIZES, Dim, assume_nonnegative, same
 from tidu_rules.types import as_shape
 
 
-def _checked_norm(norm: str | None) -> str:
+def checked_norm(norm: str | None) -> str:
     if norm is not None and norm not in fourier.OPPOSITE_NORM:
         raise ValueError(located(f'the norm of an FFT is "backward", "ortho" or "forward", and not {norm!r}.'))
     return norm or "backward"
@@ -40,7 +40,7 @@ def _half_size(size: Dim) -> Dim:
     return size // 2 + 1
 
 
-def _resized(a: Any, size: Dim, axis: int) -> Any:
+def resized(a: Any, size: Dim, axis: int) -> Any:
     """`a` cut, or padded with zeros, to `size` along `axis`."""
     _require_points(size)
     if same(size, a.shape[axis]):
@@ -51,7 +51,7 @@ def _resized(a: Any, size: Dim, axis: int) -> Any:
     return np.concatenate([a, np.zeros_like(a, shape=padding)], axis=axis)
 
 
-def _plan(a: Any, s: Any, axes: Any, ends_real: bool = False) -> list[tuple[int, Dim]]:
+def plan_of(a: Any, s: Any, axes: Any, ends_real: bool = False) -> list[tuple[int, Dim]]:
     """Each axis to transform, with the length of the signal along it."""
     axes = range(-len(s) if s is not None else -a.ndim, 0) if axes is None else axes
     axes = [normalize_axis_index(axis, a.ndim) for axis in axes]
@@ -64,40 +64,40 @@ def _plan(a: Any, s: Any, axes: Any, ends_real: bool = False) -> list[tuple[int,
 
 
 def _complex_transform(a: Any, plan: Sequence[tuple[int, Dim]], inverse: bool, norm: str | None) -> Any:
-    axes, norm = tuple(axis for axis, _ in plan), _checked_norm(norm)
+    axes, norm = tuple(axis for axis, _ in plan), checked_norm(norm)
     if len(set(axes)) < len(axes):  # each pass over a repeated axis has a length of its own
         return functools.reduce(lambda x, step: _complex_transform(x, [step], inverse, norm), reversed(plan), a)
     for axis, size in plan:
-        a = _resized(a, size, axis)
+        a = resized(a, size, axis)
     return fourier.fft(_as_complex(a), axes=axes, inverse=inverse, norm=norm) if plan else a
 
 
 @implements(np.fft.fftn)
 def fftn(a: Any, s: Any = None, axes: Any = None, norm: str | None = None) -> Any:
-    return _complex_transform(a := asarray(a), _plan(a, s, axes), False, norm)
+    return _complex_transform(a := asarray(a), plan_of(a, s, axes), False, norm)
 
 
 @implements(np.fft.ifftn)
 def ifftn(a: Any, s: Any = None, axes: Any = None, norm: str | None = None) -> Any:
-    return _complex_transform(a := asarray(a), _plan(a, s, axes), True, norm)
+    return _complex_transform(a := asarray(a), plan_of(a, s, axes), True, norm)
 
 
 @implements(np.fft.rfftn)
 def rfftn(a: Any, s: Any = None, axes: Any = None, norm: str | None = None) -> Any:
-    *others, (axis, size) = _plan(a := asarray(a), s, axes)
+    *others, (axis, size) = plan_of(a := asarray(a), s, axes)
     if a.dtype.kind == "c":
         raise TraceError(f"a real FFT cannot take {a.dtype}. Use np.fft.fft, or take .real first.")
     _half_size(size)
-    signal = _resized(a.astype(np.finfo(np.result_type(a.dtype, 1j)).dtype, copy=False), size, axis)
-    half = fourier.rfft(np.swapaxes(signal, axis, -1), norm=_checked_norm(norm))
+    signal = resized(a.astype(np.finfo(np.result_type(a.dtype, 1j)).dtype, copy=False), size, axis)
+    half = fourier.rfft(np.swapaxes(signal, axis, -1), norm=checked_norm(norm))
     return _complex_transform(np.swapaxes(half, axis, -1), others, False, norm)
 
 
 @implements(np.fft.irfftn)
 def irfftn(a: Any, s: Any = None, axes: Any = None, norm: str | None = None) -> Any:
-    *others, (axis, size) = _plan(a := asarray(a), s, axes, ends_real=True)
-    half = _resized(_as_complex(_complex_transform(a, others[::-1], True, norm)), _half_size(size), axis)
-    return np.swapaxes(fourier.irfft(np.swapaxes(half, axis, -1), size=size, norm=_checked_norm(norm)), axis, -1)
+    *others, (axis, size) = plan_of(a := asarray(a), s, axes, ends_real=True)
+    half = resized(_as_complex(_complex_transform(a, others[::-1], True, norm)), _half_size(size), axis)
+    return np.swapaxes(fourier.irfft(np.swapaxes(half, axis, -1), size=size, norm=checked_norm(norm)), axis, -1)
 
 
 def _serve_in_fewer_axes(transform: Any, along_one: Any, along_two: Any) -> None:
@@ -118,12 +118,12 @@ _serve_in_fewer_axes(irfftn, np.fft.irfft, np.fft.irfft2)
 
 @implements(np.fft.hfft)
 def hfft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Any:
-    return np.fft.irfft(np.conj(asarray(a)), n, axis, fourier.OPPOSITE_NORM[_checked_norm(norm)])  # type: ignore[arg-type]
+    return np.fft.irfft(np.conj(asarray(a)), n, axis, fourier.OPPOSITE_NORM[checked_norm(norm)])  # type: ignore[arg-type]
 
 
 @implements(np.fft.ihfft)
 def ihfft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Any:
-    return np.conj(np.fft.rfft(asarray(a), n, axis, fourier.OPPOSITE_NORM[_checked_norm(norm)]))  # type: ignore[arg-type]
+    return np.conj(np.fft.rfft(asarray(a), n, axis, fourier.OPPOSITE_NORM[checked_norm(norm)]))  # type: ignore[arg-type]
 
 
 @implements(np.fft.fftfreq)

@@ -91,6 +91,18 @@ def test_triangular_solves_agree_with_the_reference(dtype):
 
 
 @DTYPES
+def test_banded_solves_agree_with_the_reference(dtype):
+    for batch, n, columns in [((), 0, 2), ((), 1, 1), ((), 4, 0), ((0,), 3, 1), ((2, 3), 5, 1), ((2,), 40, 19)]:
+        for lower, upper, positive in [(1, 1, False), (1, 1, True), (0, 0, False), (2, 7, True), (3, 0, False)]:
+            bands, b = drawn((*batch, lower + upper + 1, n), dtype), drawn((*batch, n, columns), dtype, seed=1)
+            bands[..., upper, :] += 20
+            agrees("banded_solve", bands, b, lower=lower, upper=upper, positive=positive)
+    for lower in (1, 2):  # these need pivoting
+        bands = drawn((lower + 2, 6), dtype) * (np.arange(lower + 2) != 1)[:, None]
+        agrees("banded_solve", bands, drawn((6, 2), dtype), lower=lower, upper=1, named={6: "n", 2: "columns"})
+
+
+@DTYPES
 def test_lu_and_qr_agree_with_the_reference(dtype):
     for shape in [*OBLONGS, (0, 3), (3, 0)]:
         agrees("lu", drawn(shape, dtype))
@@ -150,6 +162,8 @@ def test_sizes_may_be_known_only_at_run_time():
             {"lower": 1, "adjoint": 0, "unit_diagonal": 0},
             "Sing",
         ),
+        ("banded_solve", [np.zeros((3, 4)), np.ones((4, 1))], {"lower": 1, "upper": 1}, "Singular"),
+        ("banded_solve", [np.zeros((3, 4)), np.ones((4, 1))], {"lower": 0, "upper": 2}, "Singular"),
         ("svd", [np.full((3, 3), np.inf)], {"full": False}, "did not converge"),
         ("pivot_order", [np.array([-1, 1], np.int32)], {"rows": 2, "undo": False}, "not the number of a row"),
         ("eig", [np.full((3, 3), np.nan)], {}, "not finite"),

@@ -1,14 +1,16 @@
 """Routines that call SciPy's BLAS and LAPACK, by the primitive that each serves."""
 
-from tidu._backends.cpu.routines.lapack import cholesky, factors, products, spectra, triangular
+from tidu._backends.cpu.routines.lapack import banded, cholesky, factors, products, spectra, triangular
 from tidu._backends.cpu.routines.task import Routine
 from tidu_rules.primitive import Primitive
 from tidu_rules.primitives import eigenvalues, linear_systems, orthogonal, singular_values
 from tidu_rules.primitives import triangular as triangular_matrices
+from tidu_rules.primitives.banded import banded_solve
 from tidu_rules.primitives.products import blas_matmul
 
 # All take dense inputs, but for the product, which takes strides.
 ROUTINES: dict[Primitive, Routine] = {
+    banded_solve: banded.banded_solve,
     blas_matmul: products.matmul,
     eigenvalues.eig: spectra.eig,
     eigenvalues.eigh: spectra.eigh,

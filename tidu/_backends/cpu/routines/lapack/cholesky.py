@@ -16,8 +16,8 @@ from tidu._backends.cpu.routines.lapack import small
 from tidu._backends.cpu.routines.lapack.fortran import Block, Fortran
 from tidu._backends.cpu.routines.lapack.items import entries_of, library_task, share
 from tidu._backends.cpu.routines.task import Request, Task
+from tidu_rules.primitives.matrices import NOT_POSITIVE
 
-NOT_POSITIVE = "Matrix is not positive definite"
 LEAST_SIDE_TO_SHARE = 200
 LEAST_LINES_A_PART = 32
 PANEL_BOUNDS = (24, 128)

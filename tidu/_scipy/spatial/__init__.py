@@ -1,0 +1,5 @@
+"""`scipy.spatial`."""
+
+from tidu._scipy.spatial import distance, rotations
+
+__all__ = ["distance", "rotations"]
