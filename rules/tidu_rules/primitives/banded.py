@@ -46,7 +46,8 @@ def banded_product(bands: Any, x: Any, upper: int) -> Any:
 def _banded_solve(bands: Any, b: Any, *, lower: int, upper: int, positive: bool = False) -> Any:
     from scipy.linalg.lapack import get_lapack_funcs
 
-    gtsv, gbsv, pbtrf = (get_lapack_funcs(name, dtype=b.dtype) for name in ("gtsv", "gbsv", "pbtrf"))
+    routines: Any = get_lapack_funcs(("gtsv", "gbsv", "pbtrf"), dtype=b.dtype)
+    gtsv, gbsv, pbtrf = routines
     result, n = np.empty(b.shape, b.dtype), b.shape[-2]
     for entry in np.ndindex(b.shape[:-2]) if b.size else ():
         a = bands[entry]

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy
 from scipy import linalg
 
 import tidu
@@ -42,7 +43,7 @@ BANDED_CALLS = [
     lambda x: (linalg.solveh_banded(bands(x)[:2], x, lower=True), linalg.solveh_banded(bands(x)[::-1] + 0.1j, x)),
     lambda x: linalg.cho_solve_banded((linalg.cholesky_banded(bands(x)[::-1] + 0.1j), False), x),
     lambda x: linalg.cholesky_banded(bands(x), lower=True),
-    lambda x: (linalg.solve_toeplitz(bands(x)[:2], x), linalg.solve_toeplitz((x + 1j, X), np.outer(x, T))),
+    lambda x: (linalg.solve_toeplitz(x, x**2), linalg.solve_toeplitz((x + 1j, X), np.outer(x, T))),
     lambda x: (linalg.matmul_toeplitz((x, T), x[:3]), linalg.solve_circulant(x, x**2)),
 ]
 DENSE_CALLS = [
@@ -129,6 +130,16 @@ def test_what_scipy_does_not_read_matters_in_neither_value_nor_slope(transform):
     value, gradients = both(*(np.where(mask, np.nan, x) for mask, x in zip(unread, clean)))
     np.testing.assert_allclose(entries((value, gradients)), entries(both(*clean)), rtol=1e-12)
     assert not any(gradient[mask].any() for gradient, mask in zip(gradients, unread))
+
+
+def test_a_batch_of_toeplitz_matrices_is_not_taken_for_what_scipy_flattens():
+    def call(x):
+        return linalg.toeplitz(bands(x)), linalg.solve_toeplitz(bands(x)[:2], x)
+
+    if np.lib.NumpyVersion(scipy.__version__) >= "1.17.0":
+        return agrees(call)
+    with pytest.raises(tidu.TraceError, match="batches"):
+        tidu.jit(call)(X)
 
 
 def test_eigenvectors_have_scipys_signs():

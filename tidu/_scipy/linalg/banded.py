@@ -1,4 +1,4 @@
-"""Matrices that are given by their diagonals."""
+"""Matrices that are given by their diagonals: banded, Toeplitz and Hankel."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from tidu._scipy.serving import serves
+from tidu import linalg
+from tidu._scipy.serving import serves, unsupported
 from tidu._tracing.array.traced_array import asarray
 from tidu._tracing.follow.scalars import require
 from tidu._tracing.surface.linalg_operands import described, matrices, solved_in_one_batch, working_dtype
@@ -18,6 +19,8 @@ from tidu_rules.errors import ShapeError
 from tidu_rules.primitives.banded import adjoint_bands, banded_solve
 from tidu_rules.primitives.matrices import NOT_POSITIVE, conjugated, depth_below_diagonal
 from tidu_rules.primitives.toeplitz import toeplitz_solve
+
+_FLATTENS_BATCHES = np.lib.NumpyVersion(scipy.__version__) < "1.17.0"  # of Toeplitz matrices
 
 
 def _solved(name: str, ab: Any, b: Any, lower: int, upper: int, **options: Any) -> Any:
@@ -76,14 +79,40 @@ def cholesky_banded(ab: Any, lower: bool) -> Any:
     return np.where(is_entry, root, ab) if lower else np.where(is_entry[::-1, ::-1], adjoint_bands(root, 0), ab)
 
 
+def _column_and_row(routine: Any, c: Any, r: Any, b: Any = None) -> tuple[Any, Any]:
+    c = np.atleast_1d(asarray(c))
+    r = conjugated(c) if r is None else np.atleast_1d(asarray(r))
+    if _FLATTENS_BATCHES and max(c.ndim, r.ndim, np.ndim(b) - 1) > 1:
+        raise unsupported(routine, "batches before SciPy 1.17")
+    return c, r
+
+
 @serves(scipy.linalg.solve_toeplitz)
 def solve_toeplitz(c_or_cr: Any, b: Any) -> Any:
-    c, r = map(asarray, c_or_cr if isinstance(c_or_cr, tuple) else (c_or_cr, np.conj(asarray(c_or_cr))))
-    b = asarray(b)
-    if not c.shape[-1:] == r.shape[-1:] == b.shape[-2:][:1] != ():
-        raise ShapeError(
-            f"solve_toeplitz cannot solve a system of {described(c)} and {described(r)} for {described(b)}."
-        )
+    (c, r), b = c_or_cr if isinstance(c_or_cr, tuple) else (c_or_cr, None), asarray(b)
+    c, r = _column_and_row(scipy.linalg.solve_toeplitz, c, r, b)
+    if not c.shape[-1:] == r.shape[-1:] == b.shape[-2:][:1]:
+        raise ShapeError(f"solve_toeplitz cannot solve {described(c)} and {described(r)} for {described(b)}.")
     c, r = np.broadcast_arrays(c, r)
     line = np.concatenate([r[..., :0:-1], c], axis=-1).astype(np.promote_types(working_dtype("solve", c, r), float))
     return solved_in_one_batch("solve_toeplitz", lambda a, b: toeplitz_solve(a[..., 0, :], b), line[..., None, :], b)
+
+
+@serves(scipy.linalg.toeplitz)
+def toeplitz(c: Any, r: Any) -> Any:
+    return linalg.toeplitz(*_column_and_row(scipy.linalg.toeplitz, c, r))
+
+
+@serves(scipy.linalg.circulant)
+def circulant(c: Any) -> Any:
+    c = np.atleast_1d(asarray(c))
+    return linalg.toeplitz(c, np.roll(c[..., ::-1], 1, axis=-1))
+
+
+@serves(scipy.linalg.hankel)
+def hankel(c: Any, r: Any) -> Any:
+    c = asarray(c)
+    r = np.zeros_like(c) if r is None else asarray(r)
+    if (c.ndim, r.ndim) != (1, 1):  # SciPy flattens them, and is about to take them as batches
+        raise unsupported(scipy.linalg.hankel, "arguments that are not vectors")
+    return np.concatenate([c, r[1:]])[np.arange(len(c))[:, None] + np.arange(len(r))]

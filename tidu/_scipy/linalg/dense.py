@@ -15,7 +15,9 @@ from tidu._tracing.surface.linalg_operands import matrices
 from tidu_rules.primitives.matrices import adjoint_of, depth_below_diagonal, transposed
 from tidu_rules.primitives.matrix_functions import frechet_derivative
 
-for _name in ("det", "inv", "lu", "lu_factor", "lu_solve", "norm", "solve_triangular", "svd", "svdvals", "toeplitz"):
+_CLEARS_THE_OTHER_TRIANGLE = np.lib.NumpyVersion(scipy.__version__) >= "1.18.0"  # `cho_factor`, that is
+
+for _name in ("det", "inv", "lu", "lu_factor", "lu_solve", "norm", "solve_triangular", "svd", "svdvals"):
     serves(getattr(scipy.linalg, _name))(getattr(linalg, _name))
 serves(scipy.linalg.block_diag)(lambda arrs: linalg.block_diag(*arrs))
 serves(scipy.linalg.cholesky)(lambda a, lower: linalg.cholesky(np.atleast_2d(asarray(a)), lower))
@@ -30,8 +32,9 @@ def solve(a: Any, b: Any, lower: bool, assume_a: str | None, transposed: bool) -
 
 @serves(scipy.linalg.cho_factor)
 def cho_factor(a: Any, lower: bool) -> tuple[Any, bool]:
-    """The other triangle keeps the entries of `a`."""
     a = matrices("cho_factor", np.atleast_2d(asarray(a)), square=True)
+    if _CLEARS_THE_OTHER_TRIANGLE:
+        return linalg.cho_factor(a, lower)
     depth = depth_below_diagonal(*a.shape[-2:])
     return np.where(depth >= 0 if lower else depth <= 0, linalg.cholesky(a, lower), a), lower
 
@@ -48,21 +51,6 @@ def qr(a: Any, mode: str) -> Any:
     if mode == "raw":
         raise unsupported(scipy.linalg.qr, 'mode="raw"')
     return linalg.qr(a, mode="full" if mode == "qr" else mode)
-
-
-@serves(scipy.linalg.circulant)
-def circulant(c: Any) -> Any:
-    c = np.atleast_1d(asarray(c))
-    return linalg.toeplitz(c, np.roll(c[..., ::-1], 1, axis=-1))
-
-
-@serves(scipy.linalg.hankel)
-def hankel(c: Any, r: Any) -> Any:
-    c = asarray(c)
-    r = np.zeros_like(c) if r is None else asarray(r)
-    if (c.ndim, r.ndim) != (1, 1):  # SciPy flattens them, and is about to take them as batches
-        raise unsupported(scipy.linalg.hankel, "arguments that are not vectors")
-    return np.concatenate([c, r[1:]])[np.arange(len(c))[:, None] + np.arange(len(r))]
 
 
 def _real_if_it_can_be(function: Callable[[Any], Any], a: Any) -> Any:
