@@ -102,6 +102,11 @@ def vectorized(original: Any, /, *arguments: Any, **keywords: Any) -> Any:
     return outputs if isinstance(results[0], tuple) else outputs[0]
 
 
+@substitute(np.lib.stride_tricks.as_strided)
+def strided(*arguments: Any, **options: Any) -> Any:
+    raise TraceError("as_strided needs the memory of an array. For a traced one, use sliding_window_view or indexing.")
+
+
 def _has_numbers(data: Any) -> bool:
     plain = np.asarray(data)
     return plain.dtype.kind in "biufc" and plain.size > 0

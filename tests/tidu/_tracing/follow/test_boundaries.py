@@ -216,3 +216,8 @@ def read_by_scipy():
 def test_a_plain_array_may_be_handed_to_other_code(make):
     assert [outcome(make, dialect) for dialect in DIALECTS] == 2 * [outcome(make)]
     assert_differentiates(lambda x: make() @ x**2)
+
+
+def test_as_strided_refuses_a_traced_array():
+    with pytest.raises(tidu.TraceError, match="sliding_window_view"):
+        tidu.grad(lambda x: np.lib.stride_tricks.as_strided(x, (2,), (0,)).sum())(X)
