@@ -8,6 +8,8 @@ from typing import Any
 from scipy.optimize import OptimizeResult
 
 from tidu._scipy.serving import unsupported
+from tidu._tracing.array.operands import as_value
+from tidu._tracing.record.boundary import as_argument
 
 NO_MESSAGE = "The message is not known while compiled code is traced. See `status`."
 
@@ -16,12 +18,12 @@ class Result(OptimizeResult):
     """Its `derived` fields are computed each time that they are read. Those that it lacks are refused."""
 
     def __init__(self, routine: Any, fields: Mapping[str, Any], **derived: Callable[[], Any]) -> None:
-        dict.__init__(self, fields)  # type: ignore[arg-type]
+        self.update(fields)
         vars(self).update(_routine=routine, _derived=derived)
 
     def __missing__(self, name: str) -> Any:
         if name in self._derived:
-            return self._derived[name]()
+            return as_argument(as_value(self._derived[name]()), locked="a solver's result computes it anew. Copy it")
         if name.startswith("_"):
             raise KeyError(name)
         raise unsupported(self._routine, f"`{name}` in its result")
@@ -29,7 +31,7 @@ class Result(OptimizeResult):
     def __contains__(self, name: object) -> bool:
         return dict.__contains__(self, name) or name in self._derived
 
-    def get(self, name: str, default: Any = None) -> Any:  # type: ignore[override]
+    def get(self, name: str, default: Any = None) -> Any:
         return self[name]
 
     def _traced_parts(self) -> list[Any]:

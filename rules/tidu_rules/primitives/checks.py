@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -68,3 +69,12 @@ checked_slope.def_transpose(lambda _, cts, inputs, **params: [checked_slope(cts[
 @checked_slope.def_lowering
 def _(slope: Any, fails: Any, *, failure: Failure) -> Any:
     return checked(np.broadcast_arrays(slope, fails)[0], fails & (slope != 0), failure=failure)
+
+
+def unless(fails: Any, slope: Any, causes: Sequence[Any], failure: Failure) -> Any:
+    """The tangent `slope`, whose use raises where it `fails`.
+
+    There it may be zero although the true one is not. So any of the tangents that are its `causes` raises too.
+    """
+    any_cause = sum(np.sum(cause.real + cause.imag if cause.dtype.kind == "c" else cause) for cause in causes)
+    return checked_slope(np.where(fails, any_cause, slope), fails, failure=failure)

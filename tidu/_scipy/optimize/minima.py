@@ -15,6 +15,7 @@ from tidu._scipy.results import Result
 from tidu._scipy.serving import serves, unsupported
 from tidu._tracing.array.traced_array import asarray
 from tidu._transforms.reverse import grad
+from tidu_rules.primitive import conform
 from tidu_rules.types import ArrayType
 
 # SciPy warns that these cannot heed bounds, or constraints, and goes on without them.
@@ -73,7 +74,7 @@ def _limits(bounds: Any, type: ArrayType) -> Limits:
         sides: Iterable[Any] = bounds.lb, bounds.ub
     else:
         sides = [[end if pair[side] is None else pair[side] for pair in bounds] for side, end in enumerate(Limits())]
-    return Limits(*[np.broadcast_to(asarray(side).astype(float), type.shape) for side in sides])
+    return Limits(*[conform(asarray(side), type) for side in sides])
 
 
 def _constraints(given: Any, type: ArrayType) -> tuple[list[Any], Constraints | None]:

@@ -38,7 +38,7 @@ def minimum(
     found: Found, objective: Callable[[Any], Any], bounds: Limits | None, constraints: Constraints | None = None
 ) -> Any:
     """`found.x`, with its derivatives."""
-    x, multipliers, is_active = found.x, [], None
+    x, multipliers = found.x, []
     if constraints is not None:
         is_active, multiplier = _active_constraints(x, objective, bounds or Limits(), constraints)
         multipliers = [multiplier]
@@ -50,7 +50,9 @@ def minimum(
 
         return grad(lagrangian)(x)
 
-    is_held = bounds and _held_at_bounds(x, lambda x: stop_gradient(slopes(x, *multipliers)), stop_gradient(bounds))
+    is_held: Any = bounds and _held_at_bounds(
+        x, lambda x: stop_gradient(slopes(x, *multipliers)), stop_gradient(bounds)
+    )
 
     def equations(x: Any, *multipliers: Any) -> list[Any]:
         stationary = slopes(x, *multipliers)

@@ -28,7 +28,7 @@ from tidu_rules.errors import Error
 from tidu_rules.operation import ArrayGraph
 from tidu_rules.partitions import presence, present, spread
 from tidu_rules.primitive import Primitive
-from tidu_rules.primitives.checks import Failure, checked_slope
+from tidu_rules.primitives.checks import Failure, unless
 from tidu_rules.primitives.conversion import make_complex, stop_gradient
 from tidu_rules.sizes import same
 from tidu_rules.types import ArrayType
@@ -115,13 +115,11 @@ def _root_tangents(
     equations = trace("custom_root", on_vectors, map(type_of, operands)).graph
     residuals, drift = jvp_graph(equations, *operands, *tangents, None)
     solve = solver_at(equations, operands, solver)
-    is_far = np.abs(TracedArray(constant(solve(constant(residuals))))) > TracedArray(slack)
+    is_far: Any = np.abs(TracedArray(constant(solve(constant(residuals))))) > TracedArray(slack)
     if not is_diagonal(equations):
         is_far = np.any(is_far)
-    # Away from a root the drift may be zero although the true root moves, so there any tangent at all must raise.
-    any_tangent = sum(np.sum(TracedArray(as_vector([tangent]))) for tangent in present(tangents))
-    slopes = np.where(is_far, any_tangent, 0 if drift is None else -TracedArray(solve(drift)))
-    return from_vector(broadcast(as_value(checked_slope(slopes, is_far, failure=failure)), residuals.shape), types)
+    slopes = unless(is_far, 0 if drift is None else -TracedArray(solve(drift)), as_arrays(present(tangents)), failure)
+    return from_vector(broadcast(as_value(slopes), residuals.shape), types)
 
 
 def real_entries(type: ArrayType) -> Any:

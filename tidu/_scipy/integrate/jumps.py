@@ -1,0 +1,65 @@
+"""Finds a jump that moves with what is being differentiated, in an integrand or the rate of an ODE.
+
+Moving it changes the integral, but no slope of the integrand shows that. So the derivative has to be refused.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tidu._transforms.control.loops import while_loop
+from tidu_rules.operation import ArrayGraph
+from tidu_rules.subgraphs import nodes_within
+
+NUDGE = 1e-8  # relative to the parameters
+# In the first few halvings curvature may hide a jump. No kink, whose second difference halves, survives the next.
+_TRIAL_HALVINGS, _HALVINGS_OF_A_JUMP, _MOST_HALVINGS = 3, 12, 50
+_STEP_FUNCTIONS = {np.floor, np.ceil, np.rint, np.trunc, np.sign, np.copysign, np.heaviside, np.arctan2}
+_STEP_FUNCTIONS |= {np.remainder, np.fmod, np.floor_divide}
+
+
+def may_jump(graph: ArrayGraph) -> bool:
+    """Whether it compares or rounds anything."""
+    nodes = [inner for node in graph.nodes for inner in (node, *nodes_within(node.operation)) if inner.inputs]
+    steps = (getattr(node.operation.primitive, "ufunc", None) in _STEP_FUNCTIONS for node in nodes)
+    return any(steps) or not all(type.inexact for node in nodes for type in node.types)
+
+
+def direction(x: Any, seed: int) -> Any:
+    """A change of about the size of `x`, and irregular, so that it is no symmetry of the problem."""
+    size = np.abs(x)
+    return (np.where(size > 1e-6, size, 1) * np.random.default_rng(seed).uniform(0.5, 1, x.shape)).astype(x.dtype)
+
+
+def has_moving_jump(along: Callable[[Any, Any], Any], loop: Callable[..., Any] = while_loop) -> Any:
+    """`along(fraction, nudge)` gives a vector for a point of a segment, with the parameters moved by `nudge`.
+
+    Its entries are in such units that a jump of 1 matters. Halving a segment quarters the second difference of a smooth
+    function, and leaves that of a jump as it is.
+    """
+
+    def bend(left: Any, middle: Any, right: Any) -> Any:
+        return np.max(np.abs(left - 2 * middle + right))
+
+    def halved(state: Any) -> Any:
+        count, start, _, (left, middle, right) = state
+        width = 0.5 ** (count + 1)
+        halves = (left, along(start + width / 2, 0.0), middle), (middle, along(start + 1.5 * width, 0.0), right)
+        is_right = bend(*halves[1]) > bend(*halves[0])
+        half = tuple(np.where(is_right, second, first) for first, second in zip(*halves))
+        return count + 1, start + is_right * width, bend(left, middle, right), half
+
+    def goes_on(state: Any) -> Any:
+        count, _, before, values = state
+        least = np.where(count < _TRIAL_HALVINGS, 1, np.maximum(1, 0.7 * before))
+        return (count == 0) | (count < _MOST_HALVINGS) & (bend(*values) > least)
+
+    first = 0.0, 0.0, 0.0, tuple(along(fraction, 0.0) for fraction in (0.0, 0.5, 1.0))
+    count, start, _, (left, _, right) = loop(goes_on, halved, first)
+    # Opposite nudges put the middle on opposite sides. If it is the jump itself, as for sign(0), that ended the search.
+    middle, jump = start + 0.5 ** (count + 1), np.max(np.abs(right - left))
+    change = np.max(np.abs(along(middle, NUDGE) - along(middle, -NUDGE)))
+    return (count >= _HALVINGS_OF_A_JUMP) & (jump / 2 < change) & (change < 2.5 * jump)
