@@ -21,8 +21,8 @@ def slide(x: Any, taps: Any, used: Any = None) -> Any:
 
     Taps that are not `used` add nothing, even where they meet a NaN.
     """
-    x, taps, axis = asarray(x), asarray(taps), int(np.argmax(taps.shape[::-1]))
-    axis = x.ndim - 1 - axis
+    x, taps = asarray(x), asarray(taps)
+    axis = x.ndim - 1 - int(np.argmax(taps.shape[::-1]))  # the last of the longest
     used = np.ones(taps.shape, bool) if used is None else used
     counts = [n - m + 1 for n, m in zip(x.shape, taps.shape)]
     terms = []
@@ -46,7 +46,7 @@ def _runs(used: Any, axis: int) -> list[tuple[Any, int]]:
     for (*row, start), (*_, stop) in zip(edges[::2], edges[1::2]):
         first, length = np.array([*row[:axis], start, *row[axis:]]), int(stop - start)
         runs += [(first, length)] if length > _MOST_SHIFTED_COPIES else [(first + i * step, 1) for i in range(length)]
-    return runs
+    return [(first.tolist(), length) for first, length in runs]
 
 
 def slide_along(x: Any, taps: Any, axis: int) -> Any:

@@ -93,7 +93,7 @@ def test_output_is_an_array_to_write_to_or_a_dtype():
         return out, x
 
     agrees(written)
-    same_values(lambda x: (ndimage.sobel(x), ndimage.zoom(x, 2, float)), X.astype(np.float32), tolerance=1e-6)
+    same_values(lambda x: (ndimage.sobel(x), ndimage.zoom(x, 2, np.float64)), X.astype(np.float32), tolerance=1e-6)
 
 
 def test_whole_numbers_are_scipys_to_the_last_unit():

@@ -137,3 +137,12 @@ def test_sections_of_odd_order_need_a_padding_length_under_jit():
 def test_an_unsupported_extension_is_named():
     with pytest.raises(tidu.TraceError, match="upfirdn does not support mode='line'"):
         tidu.grad(lambda x: signal.resample_poly(x, 3, 2, padtype="line").sum())(X)
+
+
+def test_one_plan_filters_signals_of_every_length():
+    def filtered(x):
+        return signal.sosfilt(SOS, signal.lfilter(X, [1, -0.5], x))
+
+    compiled = tidu.jit(filtered, shapes=["n"])
+    for x in (X, wave(X)):
+        np.testing.assert_allclose(compiled(x), filtered(x))

@@ -77,7 +77,7 @@ def _folded(position: Any, n: int, mode: str) -> Any:
 
 def _stencil(position: Any, n: int, order: int, mode: str) -> tuple[tuple[Any, Any], Any]:
     """The coefficients that count at each position along an axis, with their weights, and where `cval` does instead."""
-    ends_at_pixels, outside = mode in ("constant", "wrap"), np.isnan(position) & (mode not in _MARGINS)
+    ends_at_pixels, outside = mode in ("constant", "wrap"), ~np.isfinite(position) & (mode not in _MARGINS)
     if mode == "constant":
         outside = outside | (position < 0) | (position > n - 1)
     position = np.where(outside, 0, position)

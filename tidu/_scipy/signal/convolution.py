@@ -11,6 +11,7 @@ from tidu._scipy.serving import follow, serves, unsupported
 from tidu._scipy.stencils import pad_along, segments, slide
 from tidu._tracing.array.traced_array import asarray
 from tidu_rules.errors import ShapeError
+from tidu_rules.sizes import same
 
 _BOUNDARIES = {"fill": "constant", "pad": "constant", "wrap": "wrap", "circular": "wrap"}
 _BOUNDARIES |= {"symm": "symmetric", "symmetric": "symmetric"}
@@ -22,7 +23,7 @@ _EXTENSIONS: dict[str, dict[str, Any]] = {
 
 def _operands(in1: Any, in2: Any, mode: str) -> tuple[Any, Any]:
     a, b = asarray(in1), asarray(in2)
-    if a.ndim != b.ndim or 0 in (*a.shape, *b.shape):
+    if a.ndim != b.ndim or same(a.size, 0) or same(b.size, 0):
         raise ShapeError(f"a convolution takes arrays with as many axes, none empty, and not {a.shape} and {b.shape}.")
     if mode not in ("full", "same", "valid"):
         raise ShapeError(f"mode must be 'full', 'same' or 'valid', not {mode!r}.")

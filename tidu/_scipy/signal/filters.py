@@ -15,6 +15,7 @@ from tidu._tracing.follow.calls import followed
 from tidu._tracing.follow.reach import is_dynamic
 from tidu._tracing.follow.scalars import is_unknown, require
 from tidu_rules.errors import ShapeError, TraceError
+from tidu_rules.sizes import same
 
 _NEGLIGIBLE_COEFFICIENT = 1e-14  # what `normalize` takes for zero in a numerator
 
@@ -38,7 +39,7 @@ def _filtered(b: Any, a: Any, x: Any, state: Any) -> tuple[Any, Any]:
     The state of the transposed direct form is what past samples have still to add to the next results.
     """
     n, order = x.shape[-1], max(b.size, a.size) - 1
-    terms = slide_along(pad_along(x, b.size - 1, 0), b[::-1], -1) if n else x
+    terms = x if same(n, 0) else slide_along(pad_along(x, b.size - 1, 0), b[::-1], -1)
     if state is None:
         return divided(terms, a), None
     pending = pad_along(state, 0, n)
@@ -132,6 +133,7 @@ def iirfilter(N: int, Wn: Any, rp: Any, rs: Any, btype: str, analog: bool, ftype
 
 @serves(signal.medfilt2d)
 def medfilt2d(input: Any, kernel_size: Any) -> Any:
-    if np.ndim(input) != 2 or np.any(np.asarray(kernel_size or 3) % 2 == 0):
+    sizes = 3 if kernel_size is None else kernel_size
+    if np.ndim(input) != 2 or np.any(np.asarray(sizes) % 2 == 0):
         raise ShapeError(f"medfilt2d takes a matrix and odd sizes, not shape {np.shape(input)} and {kernel_size}.")
-    return followed(ndimage.median_filter)(input, kernel_size or 3, mode="constant")
+    return followed(ndimage.median_filter)(input, sizes, mode="constant")
