@@ -10,6 +10,7 @@ import numpy as np
 from tidu._scipy.stencils import blend
 from tidu._tracing.array.traced_array import asarray
 from tidu._tracing.follow.calls import followed
+from tidu._tracing.follow.reach import reaches_traced
 from tidu._tracing.follow.scalars import require
 from tidu._tracing.surface.creation import new_array
 from tidu_rules.errors import ShapeError
@@ -18,7 +19,8 @@ from tidu_rules.primitives.banded import banded_solve
 
 def read(thing: Any, *names: str) -> list[Any]:
     """Attributes, which some releases of SciPy compute by properties that convert them."""
-    return [followed(getattr)(thing, name) for name in names]
+    get = followed(getattr) if reaches_traced([thing]) else getattr
+    return [get(thing, name) for name in names]
 
 
 def real(x: Any) -> Any:
