@@ -20,44 +20,36 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import scipy.optimize
+from scipy.integrate import solve_ivp
 
 import tidu
 
 NAMES = ["hare births", "predation", "lynx deaths", "lynx growth", "hares at first", "lynxes at first"]
 TRUTH = np.array([0.55, 0.028, 0.8, 0.024, 33.0, 6.0])
-YEARS, STEPS_A_YEAR, NOISE = 20, 20, 0.15
-times = np.arange(1, YEARS * STEPS_A_YEAR + 1) / STEPS_A_YEAR
-counted = slice(STEPS_A_YEAR // 2 - 1, None, STEPS_A_YEAR // 2)  # twice a year
+YEARS, POINTS_A_YEAR, NOISE = 20, 20, 0.15
+times = np.arange(1, YEARS * POINTS_A_YEAR + 1) / POINTS_A_YEAR
+counted = slice(POINTS_A_YEAR // 2 - 1, None, POINTS_A_YEAR // 2)  # twice a year
 
 # %% [markdown]
 # ## The model
 #
-# A Runge–Kutta step in plain NumPy, repeated by `scan`, which compiles to one native loop. We work with logarithms of
-# the parameters and of the populations, which keeps both positive.
+# It is written for SciPy alone. Under a transform, `solve_ivp` becomes a compiled integrator that takes the same steps.
+# We work with logarithms of the parameters, which keeps them positive.
 
 
 # %%
+def lotka_volterra(t, populations, births, predation, deaths, growth):
+    hares, lynxes = populations
+    return [(births - predation * lynxes) * hares, (growth * hares - deaths) * lynxes]
+
+
 def log_populations(log_parameters):
-    births, predation, deaths, growth = np.exp(log_parameters[:4])
-    h = 1 / STEPS_A_YEAR
-
-    def slope(state):
-        hares, lynxes = np.exp(state)
-        return np.stack([births - predation * lynxes, growth * hares - deaths])
-
-    def step(state, _):
-        k1 = slope(state)
-        k2 = slope(state + h / 2 * k1)
-        k3 = slope(state + h / 2 * k2)
-        k4 = slope(state + h * k3)
-        state = state + h / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
-        return state, state
-
-    return tidu.scan(step, log_parameters[4:], length=len(times))[1]
+    *rates, hares, lynxes = np.exp(log_parameters)
+    solution = solve_ivp(lotka_volterra, (0, YEARS), [hares, lynxes], t_eval=times, args=rates, rtol=1e-9, atol=1e-9)
+    return np.log(solution.y.T)
 
 
-simulate = tidu.jit(log_populations)
-clean = simulate(np.log(TRUTH))[counted]
+clean = log_populations(np.log(TRUTH))[counted]
 observed = clean + NOISE * np.random.default_rng(0).normal(size=clean.shape)
 
 
@@ -104,7 +96,7 @@ np.testing.assert_array_less(np.abs(fit.x - np.log(TRUTH)), 4 * relative_errors)
 # %%
 jacobian = tidu.jit(tidu.jacfwd(log_populations))(fit.x)
 spread = 2 * np.sqrt(np.einsum("tsi,ij,tsj->ts", jacobian, covariance, jacobian))
-curves = simulate(fit.x)
+curves = log_populations(fit.x)
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.5), width_ratios=[2, 1], layout="constrained")
 for name, curve, band, counts in zip(["hares", "lynxes"], curves.T, spread.T, observed.T):

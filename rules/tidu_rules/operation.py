@@ -27,8 +27,9 @@ class Operation:
     def __init__(self, primitive: Primitive, params: Mapping[str, Any]) -> None:
         self.primitive, self.params, self.name = primitive, params, primitive.name
         values = [v for value in params.values() for v in (value if type(value) is tuple else (value,))]
-        self.graphs: list[ArrayGraph] = [value for value in values if isinstance(value, Graph)]  # such as a loop's body
-        self.effectful = primitive.effectful or any(graph.effectful for graph in self.graphs)
+        graphs = [value for value in values if isinstance(value, Graph)]
+        self.graphs: list[ArrayGraph] = [] if primitive._hides_graphs else graphs  # such as a loop's body
+        self.effectful = primitive.effectful or any(graph.effectful for graph in graphs)
         # Neither an effect nor a symbolic size can be computed ahead of time, even from constants.
         self.staged = self.effectful or _is_symbolic(tuple(params.values()))
         self.kernel = primitive._kernel(params)

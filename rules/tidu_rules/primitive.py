@@ -41,6 +41,8 @@ class Primitive:
     # A built-in's functions are trusted and read no closures, so what they give is cached and not checked.
     _built_in = False
     _facts = Facts()
+    # Whether its `impl` runs the graphs among its parameters as they were recorded, so that no pass may look into them.
+    _hides_graphs = False
 
     def __init__(self, name: str, impl: Callable[..., Any], infer: Callable[..., Any], effectful: bool = False) -> None:
         if not (isinstance(name, str) and callable(impl) and callable(infer)):

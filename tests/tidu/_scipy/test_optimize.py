@@ -69,6 +69,7 @@ MINIMUM_CALLS = [
     lambda x: optimize.least_squares(lambda p: decay(T, *p) - x, [1, 1], loss="soft_l1", f_scale=x[0], **TIGHT).x,
     lambda x: optimize.leastsq(lambda p: decay(T, *p) - x * (2 - T), [1, 1], xtol=1e-15, ftol=1e-15)[0],
     lambda x: optimize.curve_fit(decay, T, x + 1 - T, sigma=1 + x, method="trf", jac="3-point", **TIGHT),
+    lambda x: optimize.nnls(np.vander(T + x, 3), x - T / 2),
 ]
 FORMULA_CALLS = [lambda x: (optimize.rosen(x), optimize.rosen_der(x), optimize.rosen_hess(x))]
 

@@ -44,6 +44,18 @@ def test_the_derivative_has_an_error_control_of_its_own(scale):
     assert_allclose(slope, scale * 1e3 * (np.arctan(700) + np.arctan(300)), rtol=1e-9)
 
 
+def test_an_integrand_may_hold_a_loop():
+    def doubled(s, a):
+        return tidu.while_loop(lambda pair: pair[0] < 3, lambda pair: (pair[0] + 1, pair[1] * a), (0, s))[1]
+
+    assert_allclose(tidu.jit(tidu.grad(lambda a: integrate.quad(doubled, 0, 1, (a,))[0]))(2.0), 6)
+
+
+def test_a_jump_of_the_outer_variable_is_found_inside_the_inner_integral():
+    with pytest.raises(tidu.Error, match="jump that moves"):
+        tidu.grad(lambda a: integrate.dblquad(lambda s, t: s if t < a else 0.0, 0, 1, 0, 1)[0])(0.5)
+
+
 def test_a_derivative_may_cancel_to_zero():
     assert abs(tidu.grad(lambda a: integrate.quad(lambda s: np.exp(-((s - a) ** 2)), -3, 3)[0])(0.0)) < 1e-14
 

@@ -22,10 +22,11 @@ _STEP_FUNCTIONS |= {np.remainder, np.fmod, np.floor_divide}
 
 
 def may_jump(graph: ArrayGraph) -> bool:
-    """Whether it compares or rounds anything."""
+    """Whether it compares or rounds anything, or runs code that cannot be read."""
     nodes = [inner for node in graph.nodes for inner in (node, *nodes_within(node.operation)) if inner.inputs]
     steps = (getattr(node.operation.primitive, "ufunc", None) in _STEP_FUNCTIONS for node in nodes)
-    return any(steps) or not all(type.inexact for node in nodes for type in node.types)
+    is_smooth = (node.operation.primitive._built_in and all(type.inexact for type in node.types) for node in nodes)
+    return any(steps) or not all(is_smooth)
 
 
 def direction(x: Any, seed: int) -> Any:

@@ -207,6 +207,7 @@ def _in_python(goes_on: Callable[[Any], Any], step: Callable[[Any], Any], state:
 
 
 _jumps = Primitive("moving_jumps", _find_jumps, lambda *_, **params: FLAG)
+_integral._hides_graphs = _jumps._hides_graphs = True
 
 
 def _quadrature(

@@ -105,6 +105,16 @@ def _curve_fit(routine: Any, f: Any, xdata: Any, jac: Any, **arguments: Any) -> 
     return p, covariance + (exact - stop_gradient(exact))
 
 
+@serves(optimize.nnls)
+def _nnls(routine: Any, A: Any, b: Any, maxiter: Any) -> Any:
+    A, b = asarray(A), asarray(b).reshape(-1)
+    found = run(
+        routine, {"A": A, "b": b, "maxiter": maxiter}, ArrayType(A.shape[1:], float), lambda pair: {"x": pair[0]}
+    )
+    x = minimum(found, _cost(lambda x: A @ x - b), Limits(lower=0.0))
+    return x, np.linalg.norm(A @ x - b)
+
+
 def _positional(function: Any) -> list[inspect.Parameter]:
     return [each for each in inspect.signature(function).parameters.values() if each.kind < each.VAR_POSITIONAL]
 

@@ -127,6 +127,7 @@ def _implicit_solve(*operands: Any, product: ArrayGraph, solver: LinearSolver | 
 
 # From `(*constants, b)` to the `x` for which `product(*constants, x)` is `b`. Without a `solver`, `b` may be a batch.
 implicit_solve = Primitive("implicit_solve", _implicit_solve, lambda *types, product, solver: types[-1])
+implicit_solve._hides_graphs = True
 
 
 @implicit_solve.def_jvp
