@@ -38,6 +38,7 @@ class Facts:
     may_fail: bool = True  # whether some values of its operands make it raise
     harmless: bool = False  # it neither fails nor makes a NaN of finite numbers, so it may run on data not meant for it
     calls_blas: bool = True  # whether its `impl` might, if it is not fusible
+    holds_data: bool = False  # its parameters keep large data alive, so no cache may keep an operation
 
     @cached_property
     def fusible(self) -> bool:

@@ -212,4 +212,5 @@ def _read_among(graph: ArrayGraph, count: int) -> tuple[int, ...]:
 def is_reusable(operation: Operation) -> bool:
     """Whether the derivative of `operation` depends on nothing but its parameters and the operands' types."""
     holds_graphs = operation.graphs or isinstance(operation.primitive, GraphPrimitive)
-    return operation.primitive._built_in and not operation.staged and not holds_graphs
+    is_bare = not (operation.staged or holds_graphs or operation.primitive._facts.holds_data)
+    return operation.primitive._built_in and is_bare

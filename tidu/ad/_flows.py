@@ -148,7 +148,12 @@ def joined(graph: ArrayGraph, linear: LinearMap, nodes: Iterable[ArrayNode]) -> 
         return derived(restated[id]) if id in restated else theirs[id]
 
     def derived(id: LocalValueId) -> LocalValueId:
-        return ours[id] if id in ours else original(homes[linear.graph.externals[id]])
+        # It does not call `original`: two closures in a cycle would keep the graphs until the next collection.
+        while id not in ours:
+            if (home := homes[linear.graph.externals[id]]) not in restated:
+                return theirs[home]
+            id = restated[home]
+        return ours[id]
 
     def emit(node: ArrayNode, role: OperationRole, rename: Callable[[LocalValueId], LocalValueId]) -> Any:
         key = node.operation, tuple(map(rename, node.inputs))
