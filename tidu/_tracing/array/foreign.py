@@ -29,7 +29,15 @@ def _overrides_numpy(kind: type) -> bool:
     by_position = (pandas.Index, pandas.api.extensions.ExtensionArray) if pandas else ()
     if issubclass(kind, (Storage, Size, *by_position)):
         return False
-    return hasattr(kind, "__array_ufunc__") or hasattr(kind, "__array_function__")
+    return hasattr(kind, "__array_ufunc__") or hasattr(kind, "__array_function__") or takes_operators(kind)
+
+
+def takes_operators(kind: type) -> bool:
+    """Whether an array leaves `array + other` to the other's reflected method, as it does for a sparse matrix."""
+    if hasattr(kind, "__array_ufunc__"):
+        return kind.__array_ufunc__ is None
+    priority = getattr(kind, "__array_priority__", 0)
+    return isinstance(priority, int | float) and priority > 0
 
 
 def foreign_among(items: Iterable[Any]) -> list[Any]:

@@ -11,7 +11,7 @@ import numpy as np
 from tidu._tracing.array import dispatch, operands
 from tidu._tracing.array.attributes import attribute, with_numpy_attributes
 from tidu._tracing.array.conversions import Conversions
-from tidu._tracing.array.foreign import foreign_among, is_foreign
+from tidu._tracing.array.foreign import foreign_among, is_foreign, takes_operators
 from tidu._tracing.array.integer_ranges import Range, on_staged_integers
 from tidu._tracing.array.python_numbers import NUMBER_OF_KIND, PYTHON_TYPES
 from tidu._tracing.array.subscripts import Subscripts
@@ -90,7 +90,7 @@ def _operators(ufunc: np.ufunc, compute: Callable[..., Any] = elementwise) -> tu
         if is_foreign(other):
             if type(other) in PYTHON_TYPES:
                 return plain(self, other.item())
-            return NotImplemented if getattr(other, "__array_ufunc__", True) is None else _mixed(ufunc, self, other)
+            return NotImplemented if takes_operators(type(other)) else _mixed(ufunc, self, other)
         if self._python_bool:
             return _with_python_bool(ufunc, compute, self, other)
         return on_python_scalar(self, other) if self._weak else compute(ufunc, self, other)
@@ -108,6 +108,8 @@ def _operators(ufunc: np.ufunc, compute: Callable[..., Any] = elementwise) -> tu
     def in_place(self: TracedArray, other: Any) -> Any:
         if not (self._value.ndim or self._zero_d):
             return plain(self, other)
+        if is_foreign(other) and not hasattr(other, "__array_ufunc__") and takes_operators(type(other)):
+            return NotImplemented
         self._require_writable()
         if is_foreign(other):
             return ufunc(self, other, out=self)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tidu._tracing.array.foreign import takes_operators
 from tidu._tracing.array.traced_array import TracedArray, asarray
 from tidu._tracing.follow.calls import call, special_method
 from tidu._tracing.follow.reach import NUMBERS, is_dynamic, with_shadows
@@ -158,7 +159,8 @@ def _in_place(name: str) -> Callable[[Followed, Any], Any]:
             result = getattr(operator, method)(*operands(shadow := shadow_of(a), b))
             return a if result is shadow else result  # adding a Series in place gives a Series
         own = special_method(type(a), method)
-        if own is not None and not can_be_followed(own):
+        gives_way = isinstance(a, np.ndarray) and takes_operators(type(b))
+        if own is not None and not can_be_followed(own) and not gives_way:
             if isinstance(a, list | dict | set | deque):
                 changing(a)
                 reading(b)
