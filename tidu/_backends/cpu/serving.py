@@ -17,7 +17,16 @@ from tidu_rules.built_in import Elementwise, combiner
 from tidu_rules.facts import Structure, facts_of
 from tidu_rules.operation import ArrayGraph, ArrayNode
 from tidu_rules.primitive import Primitive
-from tidu_rules.primitives import conversion, convolution, gathers, products, reductions, sequences, sources
+from tidu_rules.primitives import (
+    conversion,
+    convolution,
+    gathers,
+    products,
+    reductions,
+    sequences,
+    sources,
+    sparse_products,
+)
 
 
 class _Entry(NamedTuple):
@@ -38,6 +47,8 @@ _ROUTINES: Mapping[Primitive, _Entry] = {
     sequences.recurrence: _Entry("recurrence", "recurrence"),
     sequences.argsort: _Entry("sorting", "argsort", is_bit_identical=True),
     sequences.searchsorted: _Entry("sorting", "searchsorted", is_bit_identical=True),
+    sparse_products.sparse_product: _Entry("sparse", "sparse_product"),
+    sparse_products.sampled_product: _Entry("sparse", "sampled_product"),
 }
 _NO_KERNEL = "there is no native kernel for it"
 
