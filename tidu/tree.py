@@ -5,7 +5,10 @@ from __future__ import annotations
 import builtins
 import dataclasses
 import math
+import sys
+import threading
 from collections.abc import Callable, Iterable, Sequence
+from importlib import import_module
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,6 +23,9 @@ __all__ = ["flatten", "leaves", "map", "ravel", "register_dataclass", "structure
 _NAMESPACE = "tidu"
 _Class = TypeVar("_Class", bound=type)
 _IsLeaf = Callable[[Any], bool] | None
+# Those still to be registered: SciPy is slow to import, so that waits until the program has done it.
+_SPARSE_CLASSES = [f"{format}_{kind}" for format in ("csr", "csc", "coo", "dia", "bsr") for kind in ("array", "matrix")]
+_REGISTERING = threading.Lock()
 
 
 def flatten(tree: Any, is_leaf: _IsLeaf = None) -> tuple[list[Any], Any]:
@@ -28,7 +34,25 @@ def flatten(tree: Any, is_leaf: _IsLeaf = None) -> tuple[list[Any], Any]:
     >>> flatten({"b": 2, "a": (1, None)})[0]
     [1, 2]
     """
+    if _SPARSE_CLASSES and "scipy.sparse" in sys.modules:
+        _register_sparse_classes()
     return optree.tree_flatten(tree, is_leaf, namespace=_NAMESPACE)
+
+
+def _register(kind: type, take_apart: Callable[[Any], Any], put_together: Callable[[Any, Any], Any]) -> None:
+    optree.register_pytree_node(kind, take_apart, put_together, namespace=_NAMESPACE)
+
+
+def _register_sparse_classes() -> None:
+    """A sparse matrix is a node with its data for a leaf. What takes it apart is loaded only when one is met."""
+
+    def take_apart(matrix: Any) -> Any:
+        return import_module("tidu._scipy.sparse.trees").take_apart(matrix)
+
+    with _REGISTERING:
+        while _SPARSE_CLASSES and (kind := getattr(sys.modules["scipy.sparse"], _SPARSE_CLASSES[-1], None)):
+            _register(kind, take_apart, lambda form, data: form.holding(*data))
+            _SPARSE_CLASSES.pop()
 
 
 def unflatten(treedef: Any, leaves: Iterable[Any]) -> Any:
@@ -121,7 +145,7 @@ def register_dataclass(
     def put_together(static: Any, children: Any) -> Any:
         return nodetype(**dict(zip(data_fields, children)), **dict(zip(meta_fields, static.values)))
 
-    optree.register_pytree_node(nodetype, take_apart, put_together, namespace=_NAMESPACE)
+    _register(nodetype, take_apart, put_together)
     return nodetype
 
 

@@ -74,7 +74,11 @@ def _(x: Any) -> Any:
     return python_scalar(as_scalar(x, "bool", "biufc") != 0, bool) if is_unknown(x) and np.size(x) == 1 else bool(x)
 
 
-@substitute_if(lambda arguments: len(arguments) == 1 and type(arguments[0]) is TracedArray, type)
+def _stands_in(x: Any) -> bool:
+    return type(x) is TracedArray or hasattr(type(x), "_traced_parts")
+
+
+@substitute_if(lambda arguments: len(arguments) == 1 and _stands_in(arguments[0]), type)
 def _(x: Any) -> type:
     return x.__class__
 

@@ -96,6 +96,8 @@ def _entries(leaf: Any, role: str) -> Any:
         return found._entries
     if type(found) is TracedArray or issubclass(type(leaf), Uncounted):
         return found
+    if hasattr(leaf, "tocsr"):
+        raise TraceError(f"{role} cannot hold a {type(leaf).__name__}. Convert it with .tocsr() or .toarray().")
     raise TraceError(
         f"{role} holds a {type(leaf).__name__}, and tidu would ignore what makes that special. Take a plain array from "
         "it, such as the magnitude of a quantity."
