@@ -42,7 +42,7 @@ def serves(
     def register(function: Function) -> Function:
         named = inspect.signature(function).parameters
         takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in named.values())
-        for original in originals:
+        for original in map(_for_numpy, originals):
             signature = inspect.signature(original)
             heeded = signature.parameters if takes_all else named
             replacement = partial(function, routine=original) if "routine" in named else function
@@ -53,6 +53,12 @@ def serves(
         return function
 
     return register
+
+
+def _for_numpy(routine: Any) -> Any:
+    """Under `SCIPY_ARRAY_API=1` a public routine may only pick a library. SciPy's own code calls the one inside."""
+    file = getattr(getattr(routine, "__code__", None), "co_filename", "")
+    return getattr(routine, "__wrapped__", routine) if file.endswith("_support_alternative_backends.py") else routine
 
 
 def _by_keyword(function: Any, served: Served, signature: inspect.Signature, heeded: Collection[str]) -> Any:
@@ -85,7 +91,7 @@ def refuse(*originals: Any, because: str) -> None:
 
         return serve
 
-    for original in originals:
+    for original in map(_for_numpy, originals):
         _register(original, refusal(original), reaches_traced)
 
 
@@ -96,7 +102,7 @@ def _register(original: Any, replacement: Callable[..., Any], when: Callable[[Se
 
 def follow(original: Any, /, *arguments: Any, **keywords: Any) -> Any:
     """Calls SciPy's own Python, converted. What that calls is served as usual."""
-    return followed_without_substitute(original, *arguments, **keywords)()
+    return followed_without_substitute(_for_numpy(original), *arguments, **keywords)()
 
 
 def unsupported(routine: Any, what: str) -> TraceError:

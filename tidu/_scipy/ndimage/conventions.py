@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from tidu import tree
+from tidu._scipy.callbacks import called_back
 from tidu._scipy.serving import serves
 from tidu._tracing.array.traced_array import TracedArray, asarray
 from tidu._tracing.follow.shadows import shadow_of
 from tidu_rules.errors import ShapeError
-from tidu_rules.primitive import Primitive
 from tidu_rules.types import ArrayType
 
 # What `np.pad` calls each mode.
@@ -61,8 +59,9 @@ def serves_with_output(original: Any) -> Callable[[Callable[..., Any]], Callable
             dtype = input.dtype if output is None else output.dtype if is_array else np.dtype(output)
             if result.dtype.kind == "c" and dtype.kind != "c" and not is_array:
                 dtype = np.promote_types(dtype, np.complex64)
-            if dtype.kind not in "fc":
-                result = _by_scipy(original, ArrayType(result.shape, dtype), {"input": input, **options})
+            if dtype.kind not in "fc":  # which whole number a sum is cut down to depends on its last bit
+                given, types = {"input": input, **options}, [ArrayType(result.shape, dtype)]
+                (result,) = called_back(original, given, lambda plain: [original(**plain, output=dtype)], types)
             if not is_array:
                 return result.astype(dtype)
             if output.shape != result.shape or not np.can_cast(result.dtype, dtype, "same_kind"):
@@ -76,17 +75,3 @@ def serves_with_output(original: Any) -> Callable[[Callable[..., Any]], Callable
         return function
 
     return register
-
-
-def _by_scipy(original: Any, type: ArrayType, arguments: dict[str, Any]) -> Any:
-    """Whole numbers have no derivative, and which of them a sum is cut down to depends on its last bit."""
-    leaves, structure = tree.flatten(arguments)
-    traced = [i for i, leaf in enumerate(leaves) if isinstance(leaf, TracedArray | np.ndarray)]
-    operands, routine = [leaves[i] for i in traced], functools.partial(original, output=type.dtype)
-    fixed = [None if i in traced else leaf for i, leaf in enumerate(leaves)]
-
-    def run(*arrays: Any) -> Any:
-        given = dict(zip(traced, arrays))
-        return routine(**tree.unflatten(structure, [given.get(i, leaf) for i, leaf in enumerate(fixed)]))
-
-    return Primitive(original.__name__, run, lambda *types: type)(*operands)
