@@ -91,6 +91,22 @@ def test_the_derivative_is_accurate_at_an_equilibrium(method):
     assert_allclose(slopes(np.zeros(2)), scipy.linalg.expm(2 * matrix)[0], atol=1e-5)
 
 
+def test_a_large_system_is_explicit_until_it_is_stiff():
+    """An explicit method alone would take a billion steps."""
+    matrix = np.eye(20, k=1) + np.eye(20, k=-1) - 2 * np.eye(20)
+    values, vectors = np.linalg.eigh(matrix)
+
+    def solved(rate):
+        return integrate.odeint(lambda y, t: rate * (matrix @ y) + 1, np.zeros(20), [0, 1], atol=1e-20)[1, 3]
+
+    def exact(rate):
+        return vectors[3] @ (np.expm1(rate * values) / (rate * values) * vectors.sum(axis=0))
+
+    compiled = tidu.jit(tidu.value_and_grad(solved))
+    for rate in (0.1, 1e9):
+        assert_allclose(compiled(rate), tidu.value_and_grad(exact)(rate), rtol=1e-5)
+
+
 @WRAPS
 def test_a_terminal_event_moves_the_end(wrap):
     def flight(p):

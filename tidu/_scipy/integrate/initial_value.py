@@ -12,7 +12,7 @@ from scipy import integrate
 
 from tidu._scipy.callbacks import SCALAR, Recorded, recorded, traced
 from tidu._scipy.integrate.events import MOST_OCCURRENCES, Event, Log
-from tidu._scipy.integrate.methods import METHODS, STIFF
+from tidu._scipy.integrate.methods import METHODS, Rosenbrock
 from tidu._scipy.integrate.reached import Reached
 from tidu._scipy.integrate.stepping import Problem
 from tidu._scipy.integrate.systems import Solution, System, solved, steps_of
@@ -124,7 +124,7 @@ def _solve_ivp(
         "t_events": None,
         "y_events": None,
         "nfev": 2 + system.method.evaluations * attempts,
-        **dict.fromkeys(["njev", "nlu"], attempts * (system.method is STIFF)),
+        **dict.fromkeys(["njev", "nlu"], attempts * isinstance(system.method, Rosenbrock)),
     }
     if events is not None:
         logs, rows = solution.occurrences, map(states.unpacked, solution.y_events)
@@ -221,7 +221,7 @@ def _odeint(
     rtol, atol = (_ODEINT_TOLERANCE if tolerance is None else tolerance for tolerance in (rtol, atol))
     problem = states.problem(times[0], y0, times[-1], rtol, atol, np.where(asarray(hmax) > 0, hmax, np.inf), abs(h0))
     rate = states.rate(func if tfirst else lambda t, y, *rest: followed(func)(y, t, *rest), args)
-    solution, _, y = _at_times(System(STIFF, rate), problem, times)
+    solution, _, y = _at_times(System(METHODS["LSODA"], rate), problem, times)
     has_failed, message = asarray(solution.status) < 0, f"odeint failed. {_MESSAGES[-1]}"
     if _known(has_failed) is None:  # compiled code issues no warnings
         return require(y, has_failed, Error(message))

@@ -4,16 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.polynomial import Polynomial
 from scipy import integrate
 
+from tidu._transforms.control.branches import cond
+from tidu._transforms.control.checkpoint import checkpoint
 from tidu._transforms.forward import jvp
 from tidu._transforms.jacobians import jacfwd
+from tidu._transforms.reverse import stop_gradient
 
 Rate: TypeAlias = Callable[[Any, Any], Any]  # from the time and the state to the state's rate of change
+
+_SMALL_SYSTEM = 16  # unknowns, whose matrix costs little beside the rest of a step
+# RK45 is stable up to a step of 3.3 times the fastest rate's time, and so few powers may find only half of that rate.
+_STABLE_STEP, _POWERS = 1.5, 4
 
 
 class Step(NamedTuple):
@@ -117,6 +125,11 @@ class Rosenbrock:
     order, evaluations, degree = 4, 9, 4
 
     def step(self, rate: Rate, t: Any, y: Any, first: Any, h: Any) -> Step:
+        """The gradient of a large system makes each step's matrix again, rather than keep them all."""
+        step = partial(self._step, rate)
+        return (checkpoint(step) if y.size > _SMALL_SYSTEM else step)(t, y, first, h)
+
+    def _step(self, rate: Rate, t: Any, y: Any, first: Any, h: Any) -> Step:
         # An infinite slope, as of a square root at 0, is left out. The error estimate then keeps the step short.
         jacobian, drift = (
             np.where(np.isfinite(slopes), slopes, 0)
@@ -140,6 +153,28 @@ class Rosenbrock:
 
     def error(self, errors: Sequence[Any], scale: Any) -> Any:
         return np.sqrt(np.maximum(*[mean_square(error / scale) for error in errors]))
+
+
+class Switching(Rosenbrock):
+    """Like LSODA, it spares a large system the matrix for a step that is short enough for an explicit method."""
+
+    def step(self, rate: Rate, t: Any, y: Any, first: Any, h: Any) -> Step:
+        def explicit() -> Step:
+            step = METHODS["RK45"].step(rate, t, y, first, h)
+            return step._replace(errors=2 * step.errors)
+
+        stiff = partial(super().step, rate, t, y, first, h)
+        if y.size <= _SMALL_SYSTEM:
+            return stiff()
+        return cond(stop_gradient(np.abs(h) * _fastest_rate(rate, t, y)) < _STABLE_STEP, explicit, stiff)
+
+
+def _fastest_rate(rate: Rate, t: Any, y: Any) -> Any:
+    """About the size of the Jacobian's largest eigenvalue, by a few powers of it."""
+    vector: Any = np.random.default_rng(0).normal(size=y.size)
+    for _ in range(_POWERS):
+        vector = jvp(partial(rate, t), (y,), (vector / (np.linalg.norm(vector) + np.finfo(float).tiny),))[1]
+    return np.linalg.norm(vector)
 
 
 _GAMMA = 0.21193756319429014
@@ -176,8 +211,8 @@ _BULGES = (
 # fmt: on
 _POLYNOMIAL_WEIGHTS = _by_power([(*_SIXTH, 1, 1, 1), *_BULGES], [(1, 0), (1, 1), (2, 1), (3, 1)])
 
-STIFF = Rosenbrock()
 METHODS: dict[str, Method] = {
     **{name: _from_scipy(getattr(integrate, name)) for name in ("RK23", "RK45", "DOP853")},
-    **dict.fromkeys(("Radau", "BDF", "LSODA"), STIFF),
+    **dict.fromkeys(("Radau", "BDF"), Rosenbrock()),
+    "LSODA": Switching(),
 }
