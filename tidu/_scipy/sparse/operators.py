@@ -33,6 +33,11 @@ for _name in f"{_KEEPING_ZERO} {_ROUNDING}".split():
     method(_name, function=getattr(np, _name))(_elementwise)
 
 
+@method("__round__")
+def _(A: TracedSparse, ndigits: int = 0) -> Any:
+    return _elementwise(A, function=lambda data: np.round(data, ndigits))
+
+
 @method("__neg__")
 def _(A: TracedSparse) -> Any:
     return A._with_data(operator.neg)
