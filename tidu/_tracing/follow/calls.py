@@ -21,7 +21,7 @@ from types import (
     ModuleType,
     WrapperDescriptorType,
 )
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -33,6 +33,7 @@ from tidu._tracing.follow import numpy_calls
 from tidu._tracing.follow.reach import is_dynamic, reaches_shadowed, reaches_traced, with_shadows
 from tidu._tracing.follow.side_effects import (
     HARMLESS_MANAGERS,
+    STATELESS,
     assigning,
     changing,
     is_fresh,
@@ -180,7 +181,7 @@ def _outside(function: Any, module: str | None, arguments: Arguments, keywords: 
     if package != "numpy" or is_random:
         arguments, keywords = _for_compiled_code(arguments), {k: _for_compiled_code(x) for k, x in keywords.items()}
     run = partial(function, *arguments, **keywords)
-    if not is_watching() or (package == "numpy" and not is_random and name[:1] != "_"):
+    if not is_watching() or function is cast or (package == "numpy" and not is_random and name[:1] != "_"):
         return run
     if is_random and (name in ("seed", "default_rng") or isinstance(function, type)):
         return partial(seeding, function, *arguments, **keywords)
@@ -188,7 +189,9 @@ def _outside(function: Any, module: str | None, arguments: Arguments, keywords: 
     reading(given)
     receiver = (*arguments, None)[0] if given[0] is None else given[0]
     is_method = "." in getattr(function, "__qualname__", ".") and not is_fresh(receiver)
-    may_write = any(map(callable, given[1:])) or any(key.startswith(("out", "overwrite")) for key in keywords)
+    is_method = is_method and type(receiver) not in STATELESS
+    calls_back = any(callable(x) and type(x) not in STATELESS for x in given[1:])
+    may_write = calls_back or any(key.startswith(("out", "overwrite")) for key in keywords)
     if package not in _PURE_PACKAGES or may_write or name == "shuffle" or (is_method and not is_random):
         require_pure(name)
     return partial(without_side_effects, run, given, module or "")
@@ -293,7 +296,7 @@ def _construct(kind: Any, arguments: Arguments, keywords: Keywords) -> Any:
     instance = new(kind) if new is object.__new__ else new(kind, *arguments, **keywords)
     if not issubclass(type(instance), kind):
         return instance
-    if new is object.__new__:
+    if new is object.__new__ or isinstance(instance, BaseException):
         note_made(instance)
     initialise = special_method(type(instance), "__init__")
     if type(initialise) is not FunctionType:

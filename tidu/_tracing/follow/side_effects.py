@@ -28,6 +28,8 @@ from tidu_rules.values import memory_of
 
 _IMMUTABLE = NUMBERS | {TracedArray, str, bytes, type(None), range, slice}
 HARMLESS_MANAGERS = np.errstate, warnings.catch_warnings, contextlib.nullcontext, contextlib.suppress
+# Classes of a library whose methods change nothing, apart from the state of a random generator.
+STATELESS: set[type] = set()
 _OUTSIDE = -1
 _UNSEEDED = -2  # the age of a generator that was made from the system's entropy
 # Their solvers start from random vectors, which the results do not depend on.
