@@ -175,6 +175,27 @@ def test_a_density_alone_gives_probabilities_quantiles_and_entropy():
     np.testing.assert_allclose(got, tidu.jacrev(lambda x: methods(stats.expon, x, scale=1 / x[0]))(X), rtol=1e-7)
 
 
+def test_a_hook_may_close_over_a_traced_value():
+    def f(x):
+        class Closed(stats.rv_continuous):
+            def _pdf(self, t):
+                return x[0] * np.exp(-x[0] * t)
+
+        return Closed(a=0).pdf(0.5) + Closed(a=0).cdf(x[1])
+
+    wanted = tidu.grad(lambda x: x[0] * np.exp(-x[0] / 2) - np.exp(-x[0] * x[1]))(X)
+    np.testing.assert_allclose(tidu.grad(f)(X), wanted, rtol=1e-8)
+
+
+def test_a_result_may_be_written_to():
+    def f(x):
+        y = stats.levy.cdf(x)
+        y[0] = 1
+        return y.sum()
+
+    np.testing.assert_allclose(tidu.grad(f)(X), [0, *stats.levy.pdf(X[1:])])
+
+
 def test_a_mass_keeps_its_slope_at_the_end_of_a_parameters_range():
     np.testing.assert_allclose(tidu.jacrev(lambda p: stats.binom.pmf([0, 1, 2], 3, p))(0.0), [-3, 3, 0])
     np.testing.assert_allclose(tidu.jacrev(lambda mu: stats.poisson.pmf([0, 1, 2], mu))(0.0), [-1, 1, 0])

@@ -21,7 +21,7 @@ from scipy.stats._distn_infrastructure import rv_continuous_frozen, rv_discrete_
 from tidu._scipy.serving import follow
 from tidu._tracing.array.traced_array import asarray
 from tidu._tracing.follow.calls import followed
-from tidu._tracing.follow.reach import is_dynamic, with_shadows
+from tidu._tracing.follow.reach import is_dynamic, reaches_traced, with_shadows
 from tidu._tracing.follow.side_effects import STATELESS
 from tidu._tracing.follow.substitutes import substitute
 from tidu_rules.errors import TraceError
@@ -47,6 +47,12 @@ _FORMULAS: dict[tuple[type, str], Callable[..., Any]] = {}
 def as_array(data: Any) -> Any:
     """Like `np.asarray`, after which a Python number no longer takes the precision of what it meets."""
     return with_shadows(followed(np.asarray)(data))
+
+
+def is_traced(objects: Sequence[Any]) -> bool:
+    """`reaches_traced`, also through the hooks of a user's distribution, which may close over traced values."""
+    users = [x for x in objects if isinstance(x, stats.rv_continuous | stats.rv_discrete) and type(x) not in STATELESS]
+    return reaches_traced([*objects, *(hook for x in users for hook in vars(type(x)).values())])
 
 
 def choose(condition: Any, value: Any, otherwise: Callable[[], Any]) -> Any:
@@ -78,7 +84,7 @@ def call_where(is_used: Any, distribution: Any, hook: str, *operands: Any) -> An
     if not is_dynamic(is_used) and not np.any(is_used):
         return np.zeros(is_used.shape)
     values = as_array(call(distribution, hook, *as_vectors(is_used.ravel(), operands)))
-    return np.broadcast_to(values.ravel(), is_used.size).reshape(is_used.shape)
+    return np.broadcast_to(values.ravel(), is_used.size).reshape(is_used.shape).copy()
 
 
 def as_vectors(is_used: Any, operands: Sequence[Any]) -> list[Any]:

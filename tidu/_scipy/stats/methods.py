@@ -12,9 +12,9 @@ from scipy import stats
 from scipy.stats._distn_infrastructure import rv_frozen
 
 from tidu._scipy.serving import refuse, serves
-from tidu._scipy.stats.hooks import ELEMENTWISE, as_array, call, call_where, choose
+from tidu._scipy.stats.hooks import ELEMENTWISE, as_array, call, call_where, choose, is_traced
 from tidu._tracing.follow.calls import followed
-from tidu._tracing.follow.reach import is_dynamic, reaches_traced
+from tidu._tracing.follow.reach import is_dynamic
 from tidu._transforms.reverse import stop_gradient
 
 # What each method gives below the support, and above it.
@@ -127,7 +127,7 @@ def discrete_probability(member: Member, name: str, k: Any) -> Any:
 
 def quantile(member: Member, name: str, q: Any) -> Any:
     q, family = as_array(q), member.family
-    if not reaches_traced((q, member.shapes, family)):
+    if not is_traced((q, *member.shapes, family)):
         value = getattr(family, name)(q, *member.shapes)
     else:
         low = member.low - 1 if isinstance(family, stats.rv_discrete) else member.low
@@ -144,7 +144,7 @@ def _serve(base: type, names: str, function: Callable[[Member, str, Any], Any]) 
             return function(Member.of(self, args, kwds), name, *point.values())
 
     for name in names.split():
-        serves(getattr(base, name))(functools.partial(serve, name))
+        serves(getattr(base, name), when=is_traced)(functools.partial(serve, name))
 
 
 _serve(stats.rv_continuous, "pdf logpdf", density)

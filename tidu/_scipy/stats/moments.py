@@ -10,13 +10,13 @@ import numpy as np
 from scipy import stats
 
 from tidu._scipy.serving import follow, serves
-from tidu._scipy.stats.hooks import as_array, call, call_where, define, refuse_at
+from tidu._scipy.stats.hooks import as_array, call, call_where, define, is_traced, refuse_at
 from tidu._scipy.stats.methods import Member
-from tidu._tracing.follow.reach import is_dynamic, reaches_traced
+from tidu._tracing.follow.reach import is_dynamic
 
 
 def _is_standard_form_known(member: Member) -> bool:
-    return not reaches_traced((member.shapes, member.family))
+    return not is_traced((*member.shapes, member.family))
 
 
 def _standard_moments(member: Member, letters: str) -> list[Any]:

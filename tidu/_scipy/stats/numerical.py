@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from scipy import integrate, stats
 
-from tidu._scipy.stats.hooks import call, default, define
+from tidu._scipy.stats.hooks import call, default, define, is_traced
 from tidu._tracing.array.traced_array import asarray
-from tidu._tracing.follow.reach import is_dynamic, reaches_traced
+from tidu._tracing.follow.reach import is_dynamic
 from tidu._transforms.forward import jvp
 from tidu._transforms.reverse import stop_gradient
 from tidu_rules.built_in import Elementwise, sample
@@ -36,7 +36,7 @@ distribution_method.def_jvp(lambda builder, primals, outputs, tangents, *, metho
 
 def constant(family: Any, name: str, *operands: Any) -> Any:
     """For a function that is constant between its jumps, as a discrete quantile is."""
-    if reaches_traced([family]):
+    if is_traced([family]):
         return NotImplemented
     return distribution_method(*(asarray(stop_gradient(x)) for x in operands), method=getattr(family, name))
 
@@ -45,7 +45,7 @@ def _with_tangent(family: Any, name: str, operands: Sequence[Any], tangent: Call
     """SciPy's value. `tangent(value, operands, tangents)` gets `None` for each operand that cannot vary."""
     from tidu._transforms.custom.jvp import custom_jvp  # slow to import, and no density needs it
 
-    if reaches_traced([family]):
+    if is_traced([family]):
         return NotImplemented
     varies = [is_dynamic(x) and x.dtype.kind == "f" for x in operands]
     function = custom_jvp(lambda *operands: constant(family, name, *operands))
