@@ -62,7 +62,10 @@ WHOLE = among(*range(-5, 6))
 MODERATE = either(WHOLE, spread(-1, 1.7, (-1, 1)), lambda rng: WHOLE(rng) + spread(-3, -1, (-1, 1))(rng))
 ORDER = Fixed(among(-2.5, -1, 0, 0.3, 0.5, 1, 2, 5, 20, 100))
 SHAPE = either(among(0.5, 1, 2, 30), spread(-3, 2.5))
-COUNT, TRIALS = Fixed(among(0, 1, 2, 5)), Fixed(among(6, 7, 40))
+COUNT, TRIALS = Fixed(lambda rng: rng.choice([0, 1, 2, 5])), Fixed(lambda rng: rng.choice([6, 7, 40]))
+DEGREE = Fixed(lambda rng: rng.choice([0, 1, 2, 3, 10, 51]))
+ANY_ORDER = either(among(0.5, 1, 2, -1), spread(-4, 2, (-1, 1)))
+ANGLE = either(spread(-9, 0, (-1, 1)), spread(-1, 1.5, (-1, 1)))
 LIKELY = spread(-6, -0.1)
 PARAMETER = Fixed(among(-2, -0.5, 0.3, 1, 2.5, 10))
 DENOMINATOR = Fixed(among(-0.5, 0.3, 1, 2.5, 10))
@@ -80,7 +83,9 @@ def inverse(function, start):
 
 
 def _with_inverse(function, its_inverse, exact, *domains):
-    return (function, exact, *domains), (its_inverse, inverse(exact, its_inverse), *domains[:-1], LIKELY)
+    """With a smaller shape a quantile may be so near to 0 that its square is."""
+    parameters = [spread(-1, 2.5) if domain is SHAPE else domain for domain in domains[:-1]]
+    return (function, exact, *domains), (its_inverse, inverse(exact, its_inverse), *parameters, LIKELY)
 
 
 def _gammainc(a, x):
@@ -142,6 +147,32 @@ def _dawsn(x):
     return mp.sqrt(mp.pi) / 2 * mp.exp(-x * x) * mp.erfi(x)
 
 
+def _spherical(function):
+    return lambda n, x: mp.sqrt(mp.pi / (2 * x)) * function(n + 0.5, x)
+
+
+def _voigt(x, sigma, gamma):
+    return mp.re(_erfcx((gamma - 1j * x) / (sigma * mp.sqrt(2)))) / (sigma * mp.sqrt(2 * mp.pi))
+
+
+def _chndtr(x, df, nc):
+    """A Poisson mixture. Each gamma distribution is the one above it and one more term."""
+    last = 400
+    cumulative, total = _gammainc(df / 2 + last, x / 2), 0
+    term = mp.exp((df / 2 + last) * mp.log(x / 2) - x / 2 - mp.loggamma(df / 2 + last + 1))
+    for k in range(last, 0, -1):
+        term *= (df / 2 + k) / (x / 2)
+        cumulative += term
+        total = total * nc / (2 * k) + cumulative
+    return total * mp.exp(-nc / 2)
+
+
+def _lpmv(m, v, x):
+    order = abs(m)
+    lowered = (1 - x * x) ** (order / 2) * mp.hyp2f1(order - v, order + v + 1, order + 1, (1 - x) / 2)
+    return lowered / (2**order * mp.factorial(order)) * (1 if m < 0 else (-1) ** m * mp.rf(v - m + 1, 2 * m))
+
+
 def _of_order(v, function):
     return lambda x: function(v, x)
 
@@ -192,9 +223,11 @@ ROWS = [
     (special.gamma, mp.gamma, real(2.2)),
     (special.rgamma, mp.rgamma, real(2.2)),
     (special.gammaln, lambda x: mp.log(abs(mp.gamma(x))), either(positive(), real(4))),
-    (special.loggamma, mp.loggamma, positive()),
+    *[(special.loggamma, mp.loggamma, x) for x in (positive(), plane(8))],
+    (special.psi, mp.digamma, plane(4)),
     (special.psi, mp.digamma, either(positive(), real(4))),
-    (special.zeta, mp.zeta, Fixed(among(1.5, 2, 7)), positive()),
+    (special.zeta, mp.zeta, spread(-2, 1.5, around=1.0), positive(6)),
+    (special.zetac, lambda s: mp.zeta(s) - 1, real(1.5)),
     *[(special.betaln, lambda a, b: mp.log(abs(mp.beta(a, b))), x, x) for x in (positive(), MODERATE)],
     *[(special.beta, mp.beta, x, x) for x in (spread(-3, 18), MODERATE)],
     *[(special.poch, mp.rf, *pair) for pair in ((positive(), real(2)), (MODERATE, MODERATE))],
@@ -231,12 +264,25 @@ ROWS = [
     (special.powm1, mp.powm1, positive(), real(1)),
     (special.jv, mp.besselj, ORDER, positive(6)),
     (special.yv, _y, ORDER, positive(6)),
-    (special.iv, _i, ORDER, positive(2.8)),
-    (special.kv, _k, ORDER, positive(2.8)),
+    (special.iv, _i, ANY_ORDER, positive(2.8)),
+    (special.kv, _k, ANY_ORDER, positive(2.8)),
     (special.hankel1, _off_integers(mp.hankel1), ORDER, plane(1.5)),
     (special.hankel2, _off_integers(mp.hankel2), ORDER, plane(1.5)),
-    (special.ive, _scaled_i, ORDER, positive(9)),
-    *[(special.kve, _scaled_k, ORDER, x) for x in (positive(9), plane(8))],
+    (special.jve, mp.besselj, ORDER, positive(6)),
+    (special.yve, _y, ORDER, positive(6)),
+    (special.yn, _y, COUNT, positive(6)),
+    (special.kn, _k, COUNT, positive(2.8)),
+    (special.hankel1e, lambda v, z: _off_integers(mp.hankel1)(v, z) * mp.exp(-1j * z), ORDER, plane(1.5)),
+    (special.hankel2e, lambda v, z: _off_integers(mp.hankel2)(v, z) * mp.exp(1j * z), ORDER, plane(1.5)),
+    (special.spherical_jn, _spherical(mp.besselj), COUNT, positive(6)),
+    (special.spherical_yn, _spherical(mp.bessely), COUNT, positive(6)),
+    (special.spherical_in, _spherical(mp.besseli), COUNT, positive(2.8)),
+    (special.spherical_kn, _spherical(mp.besselk), COUNT, positive(2.8)),
+    (special.struve, mp.struveh, ORDER, positive(3)),
+    (special.modstruve, mp.struvel, ORDER, positive(2.8)),
+    (special.ive, _scaled_i, ANY_ORDER, positive(9)),
+    (special.kve, _scaled_k, ANY_ORDER, positive(9)),
+    (special.kve, _scaled_k, ORDER, plane(8)),
     *[(getattr(special, f"j{v}"), _of_order(v, mp.besselj), real(6)) for v in (0, 1)],
     *[(getattr(special, f"y{v}"), _of_order(v, _y), positive(6)) for v in (0, 1)],
     *[(getattr(special, f"i{v}"), _of_order(v, mp.besseli), real(2.8)) for v in (0, 1)],
@@ -252,6 +298,30 @@ ROWS = [
     (special.ellipk, mp.ellipk, BELOW_ONE),
     (special.ellipe, mp.ellipe, BELOW_ONE),
     (special.lambertw, mp.lambertw, plane(18)),
+    (special.wrightomega, lambda x: mp.lambertw(mp.exp(x)), real(2.5)),
+    (special.expn, mp.expint, COUNT, positive(2.5)),
+    (special.hyperu, mp.hyperu, PARAMETER, Fixed(among(-0.5, 0.3, 2.5)), either(spread(-9, 0), spread(2.5, 6))),
+    (special.spence, lambda z: mp.re(mp.polylog(2, 1 - z)), either(spread(-1.5, 18), spread(-15, -1, (-1, 1), 1.0))),
+    (special.ellipkm1, lambda p: mp.ellipk(1 - p), positive()),
+    (special.ellipkinc, mp.ellipf, ANGLE, BELOW_ONE),
+    (special.ellipeinc, mp.ellipe, ANGLE, BELOW_ONE),
+    (special.elliprf, mp.elliprf, positive(), positive(), positive()),
+    (special.agm, mp.agm, positive(), positive()),
+    (special.voigt_profile, _voigt, real(3), positive(3), positive(3)),
+    (special.chndtr, _chndtr, positive(2), Fixed(among(0.5, 1, 2, 7)), positive(2)),
+    (special.sindg, lambda x: mp.sinpi(x / 180), real(4)),
+    (special.cosdg, lambda x: mp.cospi(x / 180), real(4)),
+    (special.tandg, lambda x: mp.tan(mp.radians(x)), real(4)),
+    (special.cotdg, lambda x: mp.cot(mp.radians(x)), real(4)),
+    (special.eval_legendre, mp.legendre, DEGREE, UNIT),
+    (special.eval_chebyt, mp.chebyt, DEGREE, UNIT),
+    (special.eval_chebyu, mp.chebyu, DEGREE, UNIT),
+    (special.eval_hermite, mp.hermite, DEGREE, real(2)),
+    (special.eval_hermitenorm, lambda n, x: mp.hermite(n, x / mp.sqrt(2)) / mp.sqrt(2) ** n, DEGREE, real(2)),
+    (special.eval_genlaguerre, mp.laguerre, DEGREE, DENOMINATOR, real(2)),
+    (special.eval_gegenbauer, mp.gegenbauer, DEGREE, Fixed(among(0.3, 1, 2.5)), UNIT),
+    (special.eval_jacobi, mp.jacobi, DEGREE, DENOMINATOR, DENOMINATOR, UNIT),
+    (special.lpmv, _lpmv, Fixed(among(-2, 0, 1, 2)), Fixed(among(2, 3, 4.5, 40)), UNIT),
 ]
 
 
@@ -312,7 +382,7 @@ def faults(row, columns):
     varied = [i for i, domain in enumerate(domains) if not isinstance(domain, Fixed)]
     points = {}
     for at, value in enumerate(function(*columns)):
-        point = [mp.mpmathify(column[at]) for column in columns]
+        point = [mp.mpmathify(column[at].item()) for column in columns]
         try:
             if np.isfinite(value) and abs(value - exact(*point)) <= RTOL / 100 * abs(value):
                 points[at] = point

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import scipy.special
+from scipy.special import _ufuncs
 
 from tidu import special
 from tidu._scipy.serving import follow, serves
 from tidu._tracing.array.traced_array import asarray
 from tidu._tracing.follow.reach import reaches_traced
 from tidu._tracing.follow.substitutes import SUBSTITUTES, Substitute
+from tidu_rules.errors import TraceError
+from tidu_rules.primitives.special.polynomials import associated_legendre, spherical_legendre
 
 for _name in ("logsumexp", "softmax", "log_softmax", "polygamma"):
     serves(getattr(scipy.special, _name))(getattr(special, _name))
@@ -41,6 +45,62 @@ def diric(x: Any, n: Any) -> Any:
     rest = turns - whole
     value = (1 - 2 * (whole * (n - 1) % 2)) * np.sinc(np.rint(n) * rest) / np.sinc(rest)
     return np.where((n > 0) & (n == np.floor(n)), value, np.nan)
+
+
+def _spherical_bessel(name: str, parity: int | None) -> None:
+    """`parity` is that of order 0. The function that has none is continued through the complex plane."""
+
+    @serves(getattr(scipy.special, name))
+    def function(n: Any, z: Any, derivative: Any) -> Any:
+        ufunc = getattr(_ufuncs, f"_{name}_d" if derivative else f"_{name}")
+        n, z = asarray(n).astype("long"), asarray(z)
+        if z.dtype.kind == "c":
+            return ufunc(n, z)
+        is_left = z < 0
+        if parity is None:
+            left = np.real(ufunc(n, np.where(is_left, z, -1) + 0j))
+            return np.where(is_left, left, ufunc(n, np.where(is_left, 1, z)))[()]
+        sign = np.where(is_left, parity * (1 - 2 * ((n + bool(derivative)) % 2)), 1)
+        return sign * ufunc(n, np.where(is_left, -z, z))
+
+
+_spherical_bessel("spherical_jn", 1)
+_spherical_bessel("spherical_yn", -1)
+_spherical_bessel("spherical_in", 1)
+_spherical_bessel("spherical_kn", None)
+
+
+def _harmonic(n: Any, m: Any, theta: Any, phi: Any) -> Any:
+    return spherical_legendre(n, m, theta) * np.exp(1j * m.astype(phi.dtype) * phi)
+
+
+# Each of SciPy's Legendre functions, with its count of degrees and orders. One ending in `_all` is a table of those.
+_LEGENDRE: dict[str, tuple[int, Callable[..., Any]]] = {
+    "legendre_p": (1, lambda n, x: _ufuncs.eval_legendre(n, x).astype(x.dtype)),
+    "assoc_legendre_p": (2, associated_legendre),
+    "sph_legendre_p": (2, spherical_legendre),
+    "sph_harm_y": (2, _harmonic),
+}
+_LEGENDRE_NAMES = {getattr(scipy.special, name + end): name + end for name in _LEGENDRE for end in ("", "_all")}
+_LEGENDRE_DEFAULTS = {"diff_n": 0, "norm": False, "branch_cut": 2}
+
+
+@serves(type(scipy.special.sph_harm_y).__call__)
+def _legendre(self: Any, args: Any, kwargs: Any) -> Any:
+    name = _LEGENDRE_NAMES[self]
+    count, function = _LEGENDRE[name.removesuffix("_all")]
+    for keyword, value in kwargs.items():
+        if keyword not in _LEGENDRE_DEFAULTS or not np.array_equal(value, _LEGENDRE_DEFAULTS[keyword]):
+            raise TraceError(f"scipy.special.{name} does not support the argument `{keyword}` on traced arrays.")
+    indices, points = [asarray(x) for x in args[:count]], [asarray(x) for x in args[count:]]
+    dtype = np.result_type(*[np.promote_types(x.dtype, np.float32) for x in points])
+    if dtype.kind == "c" or any(x.dtype.kind not in "iub" for x in indices):
+        raise TraceError(f"scipy.special.{name} needs integer degrees and orders, and real points if it is traced.")
+    if name.endswith("_all"):
+        ranges = [np.arange(args[0] + 1), *[np.r_[0 : m + 1, -m:0] for m in args[1:count]]]
+        indices = [x.reshape(x.shape + (1,) * max(p.ndim for p in points)) for x in np.ix_(*ranges)]
+    result = function(*[x.astype(np.int64) for x in indices], *[x.astype(dtype) for x in points])
+    return result if function is _harmonic else result[None]  # the others have an axis of derivatives
 
 
 # Under `SCIPY_ARRAY_API=1` most public names are wrappers, which only choose among array libraries.

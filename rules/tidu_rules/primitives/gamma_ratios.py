@@ -15,8 +15,8 @@ from scipy.special import _ufuncs as special
 from tidu_rules.built_in import Elementwise, composite, in_double_precision, sample, where_rarely
 
 _SHORT_STEP = 0.01  # a longer step, relative to its start, loses no more than three digits to the subtraction
-_SERIES_FROM = 12
-_BERNOULLI = {1: 1 / 2, 2: 1 / 6, 4: -1 / 30, 6: 1 / 42, 8: -1 / 30, 10: 5 / 66, 12: -691 / 2730}
+SERIES_FROM = 12
+BERNOULLI = {1: 1 / 2, 2: 1 / 6, 4: -1 / 30, 6: 1 / 42, 8: -1 / 30, 10: 5 / 66, 12: -691 / 2730}
 
 
 def polygamma(order: int, x: Any) -> Any:
@@ -34,13 +34,13 @@ def _falls(x: Any, step: Any, count: int) -> list[Any]:
 
 
 def _short_rise(x: Any, step: Any, order: int) -> Any:
-    """By the recurrence up to `_SERIES_FROM`, and then the asymptotic series, term by term."""
-    far = x + _SERIES_FROM
-    falls = _falls(far, step, max(_BERNOULLI) + order)
+    """By the recurrence up to `SERIES_FROM`, and then the asymptotic series, term by term."""
+    far = x + SERIES_FROM
+    falls = _falls(far, step, max(BERNOULLI) + order)
     total = math.factorial(order - 1) * falls[order] if order else np.log1p(step / far)
-    for k, number in _BERNOULLI.items():
+    for k, number in BERNOULLI.items():
         total = total + number * math.factorial(k + order - 1) / math.factorial(k) * falls[k + order]
-    for k in reversed(range(_SERIES_FROM)):
+    for k in reversed(range(SERIES_FROM)):
         total = total + math.factorial(order) * _falls(x + k, step, order + 1)[-1]
     return (-1) ** order * total
 

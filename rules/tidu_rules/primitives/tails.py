@@ -89,17 +89,21 @@ def _is_far(x: Any, v: Any) -> Any:
     return np.abs(x) > np.maximum(_HANKEL_FROM, v * v / 4)
 
 
-def _hankel_series(x: Any, v: Any, *, order: int, kind: str) -> Any:
-    """The derivative of `ive` or `kve` where `x` is far out, and 0 elsewhere."""
+def _hankel_series(x: Any, v: Any, *, order: int, in_v: int, kind: str) -> Any:
+    """A derivative of `ive` or `kve` where `x` is far out, and 0 elsewhere."""
     far = _is_far(x, v)
 
     def series() -> Any:
         large = np.where(far, x, _HANKEL_FROM)
-        inverse, total = 1 / large, 0
+        inverse, totals = 1 / large, [0] * (in_v + 1)  # the sum, and its derivatives in v
         step = -np.abs(inverse) if kind == "i" else inverse
         for k in reversed(range(_HANKEL_TERMS)):
-            weight = math.prod(-(k + 0.5 + j) for j in range(order))
-            total = weight + total * step * ((4 * v * v - (2 * k + 1) ** 2) / (8 * k + 8))
+            factors = [c / (k + 1) for c in ((v * v - (k + 0.5) ** 2) / 2, v, 1)[: in_v + 1]]
+            for n in reversed(range(in_v + 1)):
+                terms = [math.comb(n, j) * totals[n - j] * factor for j, factor in enumerate(factors[: n + 1])]
+                totals[n] = step * sum(terms[1:], terms[0])
+            totals[0] = totals[0] + math.prod(-(k + 0.5 + j) for j in range(order))
+        total = totals[-1]
         if kind == "k":
             return total * inverse**order * math.sqrt(math.pi / 2) / np.sqrt(large)
         parity = np.where(large < 0, 1 - 2 * (v % 2), 1)
@@ -111,12 +115,12 @@ def _hankel_series(x: Any, v: Any, *, order: int, kind: str) -> Any:
 hankel_series: Elementwise = composite(
     "hankel_series",
     _hankel_series,
-    sample((5,), np.int64(2), low=31, high=60, kinds="f", order=1, kind="i"),
-    lambda x, v, *, order, kind: hankel_series(x, v, order=order + 1, kind=kind),
-    None,
+    sample((5,), np.int64(2), low=31, high=60, kinds="f", order=1, in_v=0, kind="i"),
+    lambda x, v, *, order, in_v, kind: hankel_series(x, v, order=order + 1, in_v=in_v, kind=kind),
+    lambda x, v, *, order, in_v, kind: hankel_series(x, v, order=order, in_v=in_v + 1, kind=kind),
 )
 
 
-def scaled_bessel_slope(kind: str, v: Any, x: Any, near: Any) -> Any:
-    """The slope of `ive` or `kve`, given what the recurrence in the order makes it."""
-    return np.where(_is_far(x, v), hankel_series(x, v, order=1, kind=kind), near)
+def scaled_bessel_slope(kind: str, v: Any, x: Any, near: Any, *, in_v: int = 0) -> Any:
+    """The slope of `ive` or `kve` in `x`, or else in `v`, given what it is where `x` is not far out."""
+    return np.where(_is_far(x, v), hankel_series(x, v, order=1 - in_v, in_v=in_v, kind=kind), near)

@@ -4,7 +4,17 @@ These modules take the ufuncs from `scipy.special._ufuncs`. Under `SCIPY_ARRAY_A
 functions round them, which convert their arguments.
 """
 
-from tidu_rules.primitives.special import bessel, distributions, gamma, hypergeometric, logarithms, normal
-from tidu_rules.primitives.special.defining import PRIMITIVES
+from tidu_rules.primitives.special import (  # noqa: F401  (they fill the tables)
+    bessel,
+    degrees,
+    distributions,
+    elliptic,
+    gamma,
+    hypergeometric,
+    logarithms,
+    normal,
+    polynomials,
+)
+from tidu_rules.primitives.special.defining import PRIMITIVES, WITH_SEVERAL_RESULTS
 
-__all__ = ["PRIMITIVES", "bessel", "distributions", "gamma", "hypergeometric", "logarithms", "normal"]
+__all__ = ["PRIMITIVES", "WITH_SEVERAL_RESULTS"]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,24 +14,44 @@ from tidu_rules.built_in import Sample
 from tidu_rules.errors import MissingRuleError
 from tidu_rules.primitives.special.defining import (
     ANYWHERE,
+    COMPLEX,
     POSITIVE,
+    TWO_POSITIVE,
     define,
+    define_several,
     with_parameters,
 )
+from tidu_rules.primitives.special.orders import iv_order_slope, ive_order_slope, kv_order_slope, kve_order_slope
 from tidu_rules.primitives.tails import scaled_bessel_slope
 
 
-def _bessel(ufunc: np.ufunc, below: float, above: float) -> None:
-    """Defines a function whose slope is the sum of these multiples of its neighbours in order."""
-    define(ufunc, with_parameters(1), "its order", lambda v, x: below * ufunc(v - 1, x) + above * ufunc(v + 1, x))
+def _neighbours(ufunc: np.ufunc, below: float, above: float) -> Callable[..., Any]:
+    """A slope that is the sum of these multiples of a function's neighbours in order."""
+    return lambda v, x: below * ufunc(v - 1, x) + above * ufunc(v + 1, x)
 
 
-_bessel(special.jv, 0.5, -0.5)
-_bessel(special.yv, 0.5, -0.5)
-_bessel(special.hankel1, 0.5, -0.5)
-_bessel(special.hankel2, 0.5, -0.5)
-_bessel(special.iv, 0.5, 0.5)
-_bessel(special.kv, -0.5, -0.5)
+def _of_real_numbers(name: str, slope: Callable[..., Any]) -> Callable[..., Any]:
+    def checked(v: Any, x: Any) -> Any:
+        if x.dtype.kind == "c":
+            raise MissingRuleError(
+                f"{name} has no complex derivative, since its scale is not analytic. Use {name[:2]}."
+            )
+        return slope(v, x)
+
+    return checked
+
+
+_FIXED_ORDER = with_parameters(1)
+
+for _ufunc in (special.jv, special.yv, special.hankel1, special.hankel2):
+    define(_ufunc, _FIXED_ORDER, "its order", _neighbours(_ufunc, 0.5, -0.5))
+for _ufunc in (special.jve, special.yve):
+    define(_ufunc, _FIXED_ORDER, "its order", _of_real_numbers(_ufunc.__name__, _neighbours(_ufunc, 0.5, -0.5)))
+define(special.iv, TWO_POSITIVE, iv_order_slope, _neighbours(special.iv, 0.5, 0.5))
+define(special.kv, TWO_POSITIVE, kv_order_slope, _neighbours(special.kv, -0.5, -0.5))
+# These two drop the fraction of their order.
+define(special.yn, _FIXED_ORDER, None, lambda n, x: _neighbours(special.yn, 0.5, -0.5)(np.trunc(n), x))
+define(special.kn, _FIXED_ORDER, None, lambda n, x: _neighbours(special.kn, -0.5, -0.5)(np.trunc(n), x))
 define(special.j0, ANYWHERE, lambda x: -special.j1(x))
 define(special.j1, ANYWHERE, lambda x: (special.j0(x) - special.jv(2.0, x)) / 2)
 define(special.y0, POSITIVE, lambda x: -special.y1(x))
@@ -45,8 +67,6 @@ def _scaled(ufunc: np.ufunc, inputs: Sample, kind: str, v: float, near: Callable
 
 
 def _ive_slope(v: Any, x: Any) -> Any:
-    if x.dtype.kind == "c":
-        raise MissingRuleError("ive has no complex derivative, since its scale is exp(-abs(z.real)). Use iv.")
     near = (special.ive(v - 1, x) + special.ive(v + 1, x)) / 2 - np.sign(x) * special.ive(v, x)
     return scaled_bessel_slope("i", v, x, near)
 
@@ -61,5 +81,50 @@ _scaled(
 )
 _scaled(special.k0e, POSITIVE, "k", 0.0, lambda x: special.k0e(x) - special.k1e(x))
 _scaled(special.k1e, POSITIVE, "k", 1.0, lambda x: special.k1e(x) * (1 - 1 / x) - special.k0e(x))
-define(special.ive, with_parameters(1), "its order", _ive_slope)
-define(special.kve, with_parameters(1), "its order", _kve_slope)
+define(special.ive, TWO_POSITIVE, ive_order_slope, _of_real_numbers("ive", _ive_slope))
+define(special.kve, TWO_POSITIVE, kve_order_slope, _kve_slope)
+
+
+def _scaled_hankel(ufunc: np.ufunc, turn: complex) -> None:
+    define(ufunc, _FIXED_ORDER, "its order", lambda v, x: _neighbours(ufunc, 0.5, -0.5)(v, x) + turn * ufunc(v, x))
+
+
+_scaled_hankel(special.hankel1e, -1j)
+_scaled_hankel(special.hankel2e, 1j)
+
+# The signs of the neighbours below and above, in the slope of each spherical function.
+SPHERICAL = {
+    special._spherical_jn: (1, -1),
+    special._spherical_yn: (1, -1),
+    special._spherical_in: (1, 1),
+    special._spherical_kn: (-1, -1),
+}
+
+
+def spherical_slope(ufunc: np.ufunc, n: Any, x: Any) -> Any:
+    below, above = SPHERICAL[ufunc]
+    lower = np.where(n == 0, 0, ufunc(np.where(n == 0, 0, n - 1), x))
+    return (below * n * lower + above * (n + 1) * ufunc(n + 1, x)) / (2 * n + 1)
+
+
+for _ufunc in SPHERICAL:
+    define(_ufunc, _FIXED_ORDER, None, functools.partial(spherical_slope, _ufunc))
+
+define_several(special.airy, COMPLEX, lambda x, ai, aip, bi, bip: (aip, x * ai, bip, x * bi))
+
+
+def _struve(ufunc: np.ufunc, sign: int) -> None:
+    def slope(v: Any, x: Any) -> Any:
+        """Near 0 the recurrence must not divide by `x`, nor reach an order that has a pole there."""
+        is_near = np.abs(x) < 1
+        factor, v = np.where(v == -1, sign, 1), np.where(v == -1, 1, v)  # these two differ by a constant
+        near, far = np.where(is_near, x, 0.5), np.where(is_near, 1, x)
+        rest = sign * ufunc(v + 1, near) + (near / 2) ** v * special.rgamma(v + 1.5) / math.sqrt(math.pi)
+        below = ufunc(np.where(is_near & (v == 0), 1, v - 1), x)
+        return factor * np.where(is_near, np.where(v == 0, rest, (below + rest) / 2), below - v * ufunc(v, far) / far)
+
+    define(ufunc, _FIXED_ORDER, "its order", slope)
+
+
+_struve(special.struve, -1)
+_struve(special.modstruve, 1)

@@ -8,14 +8,17 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy.special import _ufuncs as special
 
-from tidu_rules.built_in import Elementwise, Sample, SpecialFunction, sample
+from tidu_rules.built_in import BuiltIn, Elementwise, Sample, SpecialFunction, sample
 from tidu_rules.errors import MissingRuleError
+from tidu_rules.primitive import conform
 from tidu_rules.primitives.transcendental import erf
+from tidu_rules.types import ArrayType
 
 # The slope in one operand: a function of all of them, `None` for zero, or the operand's name if tidu lacks it.
 Partial: TypeAlias = Callable[..., Any] | str | None
 
 PRIMITIVES: dict[np.ufunc, Elementwise] = {special.erf: erf}
+WITH_SEVERAL_RESULTS: dict[np.ufunc, BuiltIn] = {}
 _PARTIALS: dict[np.ufunc, tuple[Partial, ...]] = {}
 
 ANYWHERE, POSITIVE = sample((5,), kinds="f"), sample((5,), low=0.3, kinds="f")
@@ -50,10 +53,35 @@ def slope_from(ufunc: np.ufunc, partial: Partial) -> Callable[..., Any] | None:
     return refuse
 
 
+def primitive_of(ufunc: np.ufunc, *samples: Sample) -> Any:
+    """One without derivatives. If it has several results, its operands must have one shape."""
+
+    def dtypes(*operands: Any) -> Any:
+        return ufunc.resolve_dtypes((*operands, *[None] * ufunc.nout))[ufunc.nin :]
+
+    def infer(*types: ArrayType) -> tuple[ArrayType, ...]:
+        return tuple(ArrayType(types[0].shape, dtype) for dtype in dtypes(*[type.dtype for type in types]))
+
+    if ufunc.nout == 1:
+        return SpecialFunction(ufunc.__name__, *samples, impl=ufunc, dtype=lambda *operands: dtypes(*operands)[0])
+    primitive = BuiltIn(ufunc.__name__, ufunc, infer, samples, may_fail=False, calls_blas=False)
+    primitive.def_leading_batch(primitive)
+    return primitive
+
+
+def define_several(ufunc: np.ufunc, inputs: Sample, *partials: Callable[..., tuple[Any, ...]]) -> None:
+    """For a ufunc with several results. A partial takes the operands and the results, and gives the slope of each."""
+    primitive = WITH_SEVERAL_RESULTS[ufunc] = primitive_of(ufunc, inputs)
+
+    @primitive.def_jvp
+    def _(builder: Any, primals: Any, outputs: Any, tangents: Any) -> list[Any]:
+        active = [(partial, t) for partial, t in zip(partials, tangents) if t is not None]
+        terms = [[t * slope for slope in partial(*primals, *outputs)] for partial, t in active]
+        return [conform(sum(parts[1:], parts[0]), y) for parts, y in zip(zip(*terms), outputs)]
+
+
 def define(ufunc: np.ufunc, inputs: Sample, *partials: Partial) -> None:
-    primitive = PRIMITIVES[ufunc] = SpecialFunction(
-        ufunc.__name__, inputs, impl=ufunc, dtype=lambda *dtypes: ufunc.resolve_dtypes((*dtypes, None))[-1]
-    )
+    primitive = PRIMITIVES[ufunc] = primitive_of(ufunc, inputs)
     primitive.def_derivative(*[slope_from(ufunc, partial) for partial in partials])
     _PARTIALS[ufunc] = partials
 
@@ -68,7 +96,7 @@ def define_complement(ufunc: np.ufunc, other: np.ufunc) -> None:
 
 
 def define_inverse(ufunc: np.ufunc, given: str, forward: np.ufunc, needed: str, inputs: Sample | None = None) -> None:
-    """Defines the solution of `forward = p` for one operand, by the implicit function theorem.
+    """Defines the point at which a distribution function, `forward`, is `p`, by the inverse function rule.
 
     `given` and `needed` have a letter for each operand of the two functions. The unknown is the one that is not given.
     """
@@ -79,7 +107,10 @@ def define_inverse(ufunc: np.ufunc, given: str, forward: np.ufunc, needed: str, 
         def slope(*operands: Any) -> Any:
             known = {**dict(zip(given, operands)), unknown: ufunc(*operands)}
             point = [known[letter] for letter in needed]
-            return (1 if name == "p" else -slopes[name](*point)) / slopes[unknown](*point)
+            if name == "p":
+                return 1 / slopes[unknown](*point)
+            is_end = (known["p"] == 0) | (known["p"] == 1)  # of the support, which stays where it is
+            return np.where(is_end, 0, -slopes[name](*point) / np.where(is_end, 1, slopes[unknown](*point)))
 
         return slope if name == "p" or callable(slopes[name]) else slopes[name]
 

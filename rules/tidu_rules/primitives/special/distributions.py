@@ -42,17 +42,30 @@ define(
 define_complement(special.chdtrc, special.chdtr)
 define_inverse(special.chdtri, "vp", special.chdtrc, "vx")
 
+
+def _noncentral_density(x: Any, df: Any, nc: Any) -> Any:
+    """The series in `x * nc` holds at 0, and the scaled Bessel function does not overflow."""
+    is_small = x * nc < 4 * (df + 25)
+    series = gamma_density(df / 2, x / 2) * np.exp(-nc / 2) * special.hyp0f1(df / 2, np.where(is_small, x * nc, 0) / 4)
+    s, t = (np.sqrt(np.where(is_small, 1, each)) for each in (x, nc))
+    bessel = special.ive(df / 2 - 1, s * t) * np.exp((df / 2 - 1) * np.log(s / t) - np.square(s - t) / 2)
+    return np.where(x == np.inf, 0, np.where(is_small, series, bessel) / 2)
+
+
+_FIXED_DEGREES = sample((2,), np.int64(3), (2,), low=0.2, high=0.8, kinds="f")
+define(special.chndtr, _FIXED_DEGREES, _noncentral_density, "df", lambda x, df, nc: -_noncentral_density(x, df + 2, nc))
+
 define(
     special.gdtr,
     fractions(3),
-    lambda a, b, x: np.where((x == 0) | (x == np.inf), 0, x * gamma_density(b, a * x)),
+    lambda a, b, x: np.where(((x == 0) & (b < 1)) | (x == np.inf), 0, x * gamma_density(b, a * x)),
     lambda a, b, x: _gamma_slope(b, a * x),
     lambda a, b, x: a * gamma_density(b, a * x),
 )
 define_complement(special.gdtrc, special.gdtr)
 define_inverse(special.gdtrix, "abp", special.gdtr, "abx")
 
-define(special.pdtr, _ONE_COUNT, None, lambda k, m: -gamma_density(np.floor(k) + 1.0, m))
+define(special.pdtr, _ONE_COUNT, None, lambda k, m: np.where(k == np.inf, 0, -gamma_density(np.floor(k) + 1.0, m)))
 define_complement(special.pdtrc, special.pdtr)
 define_inverse(special.pdtri, "kp", special.pdtr, "km", _ONE_COUNT)
 

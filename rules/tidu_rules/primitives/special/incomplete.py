@@ -8,7 +8,6 @@ normalising constant, and it keeps its digits however small the tail is.
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -18,7 +17,13 @@ from scipy.special import _ufuncs as special
 
 from tidu_rules.built_in import Elementwise, in_double_precision, sample, where_rarely
 from tidu_rules.primitives.gamma_ratios import polygamma, psi_rise
-from tidu_rules.primitives.special.quadrature import HALF_LINE_NODES, HALF_LINE_WEIGHTS, by_quadrature, mean
+from tidu_rules.primitives.special.quadrature import (
+    HALF_LINE_NODES,
+    HALF_LINE_WEIGHTS,
+    by_quadrature,
+    mean,
+    relative_derivative,
+)
 
 # Beyond this shape `a log(x) - x - gammaln(a)` loses three digits, and two terms of Stirling's series lose none.
 _STIRLING_FROM = 1000.0
@@ -64,23 +69,13 @@ def log_beta_density(a: Any, b: Any, log_x: Any, log_y: Any) -> Any:
 @in_double_precision
 def beta_density(a: Any, b: Any, x: Any) -> Any:
     logarithm = log_beta_density(a, b, np.log(np.where(x == 0, 1, x)), np.log1p(np.where(x == 1, 0, -x)))
-    return _power_at_zero(x, a) * _power_at_zero(1 - x, b) * np.exp(logarithm)
-
-
-def _relative(wrt: str, of_logarithm: Callable[[str], Any]) -> Any:
-    """A derivative of a function over the function, from derivatives of its logarithm. `wrt` has a letter for each."""
-    if not wrt:
-        return 1
-    terms = []
-    for sides in itertools.product((True, False), repeat=len(wrt) - 1):
-        inner, outer = ("".join(x for x, side in zip(wrt[1:], sides) if side is keep) for keep in (True, False))
-        terms.append(of_logarithm(wrt[0] + inner) * _relative(outer, of_logarithm))
-    return sum(terms[1:], terms[0])
+    overflows = ((x == 0) | (x == 1)) & (logarithm > 700)  # only for shapes so large that the power is flat
+    return _power_at_zero(x, a) * _power_at_zero(1 - x, b) * np.exp(np.where(overflows, 0, logarithm))
 
 
 def _from_factor(name: str, value: Any, wrt: str, of_logarithm: Callable[[str], Any]) -> Any:
-    """What a factor that is one of the variables adds to `_relative`. Within the logarithm its poles would cancel."""
-    return wrt.count(name) / value * _relative(wrt.replace(name, "", 1), of_logarithm) if name in wrt else 0
+    """What a factor that is one of the variables adds to the result. Within the logarithm its poles would cancel."""
+    return wrt.count(name) / value * relative_derivative(wrt.replace(name, "", 1), of_logarithm) if name in wrt else 0
 
 
 def _gamma_logarithms(a: Any, log_t: Any) -> Callable[[str], Any]:
@@ -101,14 +96,14 @@ def _gammainc_derivative(a: Any, x: Any, *, wrt: str) -> Any:
     exponent = (a + np.where(is_lower, 1, -1)) * log_ratio - x * np.where(is_lower, np.expm1(-step), step)
     weights = HALF_LINE_WEIGHTS * np.exp(exponent)
     inside, at_end = _gamma_logarithms(a, np.log(x) + log_ratio), _gamma_logarithms(a, np.log(x))
-    values = _relative(wrt, inside) + np.where(is_lower, 0, _from_factor("a", a, wrt, inside))
-    return tail * mean(values, weights, _relative(wrt, at_end), np.where(is_lower, 1 / (x * width), 0))
+    values = relative_derivative(wrt, inside) + np.where(is_lower, 0, _from_factor("a", a, wrt, inside))
+    return tail * mean(values, weights, relative_derivative(wrt, at_end), np.where(is_lower, 1 / (x * width), 0))
 
 
 @in_double_precision
 def _gamma_density_derivative(a: Any, x: Any, *, wrt: str) -> Any:
     logarithms = _gamma_logarithms(a, np.log(np.where((x == np.inf) | ((x == 0) & (a > 1)), 1, x)))
-    return gamma_density(a, x) * (_relative(wrt, logarithms) + _from_factor("a", a, wrt, logarithms))
+    return gamma_density(a, x) * (relative_derivative(wrt, logarithms) + _from_factor("a", a, wrt, logarithms))
 
 
 gammainc_derivative: Elementwise = by_quadrature(
@@ -159,7 +154,7 @@ def _betainc_derivative(a: Any, b: Any, odds: Any, *, wrt: str) -> Any:
         log_t, log_rest = np.where(is_lower, log_near, log_far), np.where(is_lower, log_far, log_near)
         logarithms = _beta_logarithms(a, b, log_t, log_rest, is_term=is_term)
         factors = _from_factor("b", b, wrt, logarithms), _from_factor("a", a, wrt, logarithms)
-        return _relative(wrt, logarithms) + np.where(is_lower, *factors)
+        return relative_derivative(wrt, logarithms) + np.where(is_lower, *factors)
 
     log_near, log_far = _logarithms_of_shares(odds)
     inside, at_end = values(log_near - step, log_far + rise, False), values(log_near, log_far, True)
@@ -167,8 +162,10 @@ def _betainc_derivative(a: Any, b: Any, odds: Any, *, wrt: str) -> Any:
 
 
 def _lower_beta_tail(a: Any, b: Any, odds: Any) -> Any:
-    """A share near 1 has lost digits to rounding, so there the other is used."""
-    return np.where(odds > 1, special.betaincc(b, a, 1 / (1 + odds)), special.betainc(a, b, odds / (1 + odds)))
+    """A share very near 1 has lost digits to rounding, so there the other is used, although `betaincc` is slow."""
+    is_near_one = odds > 100
+    complement = special.betaincc(b, a, np.where(is_near_one, 1 / (1 + odds), 0))
+    return np.where(is_near_one, complement, special.betainc(a, b, odds / (1 + odds)))
 
 
 @in_double_precision
@@ -178,7 +175,7 @@ def _odds_density_derivative(a: Any, b: Any, odds: Any, *, wrt: str) -> Any:
     logarithms = _beta_logarithms(a, b, log_x, log_y, is_term=True)
 
     def with_factor_b(wrt: str) -> Any:
-        return _relative(wrt, logarithms) + _from_factor("b", b, wrt, logarithms)
+        return relative_derivative(wrt, logarithms) + _from_factor("b", b, wrt, logarithms)
 
     relative = with_factor_b(wrt) + (wrt.count("a") / a * with_factor_b(wrt.replace("a", "", 1)) if "a" in wrt else 0)
     return np.where(is_edge, 0, np.exp(log_beta_density(a, b, log_x, log_y) + 2 * log_y) * relative)

@@ -14,7 +14,6 @@ from tidu_rules.primitives.special.defining import (
     POSITIVE,
     TWO_POSITIVE,
     define,
-    define_inverse,
 )
 
 
@@ -79,8 +78,21 @@ define(
 )
 define(special.boxcox, TWO_POSITIVE, lambda x, p: x ** (p - 1), lambda x, p: boxcox_bend(np.log(x), p, order=1))
 define(special.boxcox1p, TWO_POSITIVE, _boxcox1p_slope, lambda x, p: boxcox_bend(np.log1p(x), p, order=1))
-define_inverse(special.inv_boxcox, "pl", special.boxcox, "xl")
-define_inverse(special.inv_boxcox1p, "pl", special.boxcox1p, "xl")
 define(
     special.powm1, TWO_POSITIVE, lambda x, y: y * x ** np.where(y == 0, 0, y - 1), lambda x, y: special.xlogy(x**y, x)
 )
+
+
+def _inverse_slope(y: Any, power: Any) -> Any:
+    return special.inv_boxcox(y, power) / (1 + power * y)
+
+
+def _inverse_slope_in_power(y: Any, power: Any) -> Any:
+    x = special.inv_boxcox(y, power)
+    is_near_one = np.abs(x - 1) < 0.5
+    near = np.log1p(np.where(is_near_one, special.inv_boxcox1p(y, power), 0))
+    return -_inverse_slope(y, power) * boxcox_bend(np.where(is_near_one, near, np.log(x)), power, order=1)
+
+
+define(special.inv_boxcox, TWO_POSITIVE, _inverse_slope, _inverse_slope_in_power)
+define(special.inv_boxcox1p, TWO_POSITIVE, _inverse_slope, _inverse_slope_in_power)

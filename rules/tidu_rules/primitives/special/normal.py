@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 from scipy.special import _ufuncs as special
 
-from tidu_rules.built_in import Elementwise, composite, sample
+from tidu_rules.built_in import Elementwise, composite, in_double_precision, sample
 from tidu_rules.primitives.special.defining import (
     ANYWHERE,
     COMPLEX,
     FRACTION,
+    TWO_POSITIVE,
     define,
+    define_several,
+    fractions,
 )
 from tidu_rules.primitives.tails import dawsn_derivative, erfcx_derivative
 from tidu_rules.primitives.transcendental import ERF_SLOPE_AT_ZERO
@@ -45,3 +48,41 @@ def _log_ndtr_curvature(x: Any) -> Any:
 
 
 log_ndtr_slope: Elementwise = composite("log_ndtr_slope", _log_ndtr_slope, ANYWHERE, _log_ndtr_curvature)
+
+define(
+    special.owens_t,
+    TWO_POSITIVE,
+    lambda h, a: (
+        np.exp(-0.5 * np.square(h))
+        * special.erf(np.where((h == 0) & np.isinf(a), 0, a) * h * math.sqrt(0.5))
+        / (-2 * _ROOT_TWO_PI)
+    ),
+    lambda h, a: np.exp(-0.5 * (np.square(h) + np.square(a * h))) / (2 * np.pi * (1 + np.square(a))),
+)
+define_several(special.fresnel, COMPLEX, lambda x, s, c: (np.sin(np.pi / 2 * x * x), np.cos(np.pi / 2 * x * x)))
+
+
+@in_double_precision
+def _voigt_derivative(x: Any, sigma: Any, gamma: Any, *, in_x: int, in_gamma: int) -> Any:
+    """The profile is the real part of a function of `gamma - i x`. Where `sigma` is negligible that is a pole."""
+    order, point = in_x + in_gamma, gamma - 1j * x
+    is_cauchy = np.abs(sigma) <= 1e-9 * np.abs(point)
+    scale = math.sqrt(0.5) / np.where(is_cauchy, 1, sigma)
+    smooth = erfcx_derivative(point * scale, order=order) * scale ** (order + 1) / math.sqrt(math.pi)
+    pole = -math.factorial(order) / np.pi * (-1 / np.where(is_cauchy, point, 1)) ** (order + 1)
+    return np.real((-1j) ** in_x * np.where(is_cauchy, pole, smooth))
+
+
+# The slope in `sigma` comes from the heat equation.
+_VOIGT_PARTIALS = (
+    lambda *point, in_x=0, in_gamma=0: voigt_derivative(*point, in_x=in_x + 1, in_gamma=in_gamma),
+    lambda *point, in_x=0, in_gamma=0: point[1] * voigt_derivative(*point, in_x=in_x + 2, in_gamma=in_gamma),
+    lambda *point, in_x=0, in_gamma=0: voigt_derivative(*point, in_x=in_x, in_gamma=in_gamma + 1),
+)
+voigt_derivative: Elementwise = composite(
+    "voigt_derivative",
+    _voigt_derivative,
+    sample((2,), (2,), (2,), low=0.3, kinds="f", in_x=1, in_gamma=0),
+    *_VOIGT_PARTIALS,
+)
+define(special.voigt_profile, fractions(3), *_VOIGT_PARTIALS)

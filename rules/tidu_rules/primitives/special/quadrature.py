@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -25,6 +26,17 @@ def total(values: Any) -> Any:
 
 def mean(values: Any, weights: Any, one_more: Any = 0, its_weight: Any = 0) -> Any:
     return (total(values * weights) + one_more * its_weight) / (total(weights) + its_weight)
+
+
+def relative_derivative(wrt: str, of_logarithm: Callable[[str], Any]) -> Any:
+    """A derivative of a function over the function, from derivatives of its logarithm. `wrt` has a letter for each."""
+    if not wrt:
+        return 1
+    terms = []
+    for sides in itertools.product((True, False), repeat=len(wrt) - 1):
+        inner, outer = ("".join(x for x, side in zip(wrt[1:], sides) if side is keep) for keep in (True, False))
+        terms.append(of_logarithm(wrt[0] + inner) * relative_derivative(outer, of_logarithm))
+    return sum(terms[1:], terms[0])
 
 
 def by_quadrature(

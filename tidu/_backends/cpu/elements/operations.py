@@ -162,14 +162,15 @@ def _emitter(primitive: Elementwise, dtypes: tuple[DType, ...], result: DType) -
             return (lambda c, real, imag: Complex(real, imag)) if is_loop else None
     if primitive in COMPARISONS and set(dtypes) == {np.dtype(np.int64), np.dtype(np.uint64)} and result.kind == "b":
         return partial(compare_mixed_signs, primitive)
+    if isinstance(primitive, SpecialFunction):
+        is_real = result.kind == "f" and dtypes[-1] == result and set(dtypes) <= {result, np.dtype(np.int64)}
+        symbol = scipy_symbol(primitive.name, "".join(dtype.kind for dtype in dtypes)) if is_real else None
+        return partial(call_scipy, symbol, result) if symbol else None
     if any(dtype != first for dtype in dtypes):
         return None
     emitter = _BY_KIND[first.kind].get(primitive)
     if primitive.ufunc:
         return emitter if emitter and _is_loop(primitive.ufunc, dtypes, result) else None
-    if isinstance(primitive, SpecialFunction) and first.kind == "f":
-        symbol = scipy_symbol(primitive.name, len(dtypes))
-        emitter = partial(call_scipy, symbol) if symbol else None
     return emitter if result == first else None
 
 
