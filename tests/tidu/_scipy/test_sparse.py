@@ -217,6 +217,16 @@ def test_a_write_to_an_argument_reaches_the_caller_or_is_refused():
         tidu.jit(lambda A, x: A.setdiag(x, -1))(A, V)
 
 
+def test_code_that_is_not_followed_is_refused_a_matrix_whose_data_was_written_to():
+    def call(x):
+        A = P.copy()
+        A.data[:6] = x
+        return tidu.as_is(lambda A: A.sum())(A)
+
+    with pytest.raises(tidu.TraceError, match="would not see the traced values"):
+        tidu.grad(call)(X)
+
+
 def test_a_loop_of_products_and_a_branch_are_compiled():
     def call(x):
         A, u = traced(x), x[:4]

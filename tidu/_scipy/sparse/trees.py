@@ -16,7 +16,6 @@ from tidu._scipy.sparse.writes import TRACED_CLASSES
 from tidu._tracing.array.storage import ARGUMENT
 from tidu._tracing.array.traced_array import TracedArray
 from tidu_rules.errors import ShapeError
-from tidu_rules.values import current
 
 
 class _Form:
@@ -38,7 +37,7 @@ class _Form:
         """A matrix that gets its own data back is itself, so that what a function does to it is not lost."""
         if (matrix := self._matrix()) is not None:
             pattern, own = _parts(matrix)
-            if current(own) is current(data) and pattern == self._pattern:
+            if own is data and pattern == self._pattern:
                 return matrix
         if type(data) in (np.ndarray, TracedArray) and data.shape != self._pattern.layout:
             raise ShapeError(

@@ -59,6 +59,7 @@ _CALLING_BACK: dict[Any, int] = {
     **dict.fromkeys([map, filter, functools.reduce, itertools.starmap, itertools.takewhile, itertools.dropwhile], 0),
     **dict.fromkeys([itertools.accumulate, itertools.groupby], 1),
 }
+_MISNAMED = {"SuperLU": "scipy.sparse.linalg"}  # compiled classes that claim to be builtins, with their modules
 _ITERATING = {iter, zip, enumerate}
 # Their functions change nothing but what they are told to, apart from the state of a random generator.
 _PURE_PACKAGES = {"numpy", "scipy", "random", "_random", "copy", "dataclasses", "fractions", "statistics"}
@@ -167,7 +168,8 @@ def as_it_is(function: Any, arguments: Arguments, keywords: Keywords) -> Prepare
     name = f"{getattr(function, '__name__', function)}, which is not followed,"
     require_pure(name)
     if (scope := SCOPE.get()) is not None and scope.shadows:
-        if reaches_shadowed((function, *(x for x in tree.leaves((arguments, keywords)) if type(x) is not np.ndarray))):
+        objects = [x for x in tree.leaves((arguments, keywords), _is_sparse) if type(x) is not np.ndarray]
+        if reaches_shadowed((function, *objects)):
             raise TraceError(f"{name} would not see the traced values in a plain array. Pass it as an argument.")
         arguments, keywords = _deeply_current(arguments), _deeply_current(keywords)
     run = partial(function, *arguments, **keywords)
@@ -197,8 +199,13 @@ def _outside(function: Any, module: str | None, arguments: Arguments, keywords: 
     return partial(without_side_effects, run, given, module or "")
 
 
+def _is_sparse(x: Any) -> bool:
+    """A sparse matrix is a node of a tree, but a callee may change it, and so must not get a copy."""
+    return hasattr(type(x), "tocsr")
+
+
 def _deeply_current(data: Any) -> Any:
-    leaves, structure = tree.flatten(data)
+    leaves, structure = tree.flatten(data, _is_sparse)
     shadows = list(map(current, leaves))
     return data if all(new is old for new, old in zip(shadows, leaves)) else tree.unflatten(structure, shadows)
 
@@ -236,10 +243,12 @@ def _builtin(function: Any, arguments: Arguments, keywords: Keywords) -> Prepare
     if type(function) is MethodWrapperType and function.__name__ in ("__setattr__", "__delattr__") and arguments:
         assigning(owner, arguments[0])
         return partial(function, *arguments)
-    is_bound = owner is not None and not isinstance(owner, ModuleType)
-    return _compiled(
-        function, type(owner).__module__ if is_bound else getattr(function, "__module__", None), arguments, keywords
-    )
+    if owner is None or isinstance(owner, ModuleType):
+        return _compiled(function, getattr(function, "__module__", None), arguments, keywords)
+    registers_substitutes(module := _MISNAMED.get(type(owner).__name__, type(owner).__module__))
+    key = id(getattr(type(owner), function.__name__, None))
+    served = _substituted(key, (owner, *arguments), keywords) if key in SUBSTITUTES else None
+    return served or _compiled(function, module, arguments, keywords)
 
 
 def _descriptor(function: Any, arguments: Arguments, keywords: Keywords) -> Prepared:
