@@ -44,6 +44,14 @@ def log1p(c: Context, x: Value) -> Value:
     return _mend_edges(c, total, c.multiply_add(_negated_exponent(c, field), -LOG_2, logarithm))
 
 
+def xlogy(c: Context, x: Value, y: Value) -> Value:
+    return c.f.select(x.eq(0.0) & y.eq(y), 0.0, x * log(c, y))
+
+
+def xlog1py(c: Context, x: Value, y: Value) -> Value:
+    return c.f.select(x.eq(0.0) & y.eq(y), 0.0, x * log1p(c, y))
+
+
 def logaddexp(c: Context, a: Value, b: Value) -> Value:
     gap = c.f.select(a.eq(b), 0.0, a - b)  # equal infinities have no difference
     decay = exp_of_nonpositive(c, -c.absolute(gap))

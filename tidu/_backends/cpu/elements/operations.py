@@ -46,6 +46,9 @@ _VECTOR: dict[Elementwise, Emitter] = {
     arithmetic.hypot: angles.hypot,
 }
 
+# Most log-densities hold one of these. They go by name, since importing their primitives would import SciPy.
+_SPECIAL: dict[str, Emitter] = {"xlogy": logarithms.xlogy, "xlog1py": logarithms.xlog1py}
+
 _LIBM: dict[Elementwise, Emitter] = {
     arithmetic.cbrt: partial(call_libm, "cbrt"),
     transcendental.tan: partial(call_libm, "tan"),
@@ -73,8 +76,8 @@ _BY_KIND = {
 
 # The greatest error of each inexact operation, in units in the last place of the true result. For a complex result
 # the unit is that of its modulus. logaddexp cancels and rounds the gap d between its operands, as NumPy's does, so its
-# unit is that of the largest of the result, the greater operand and d exp(-d). Functions that are not listed call
-# SciPy's own double-precision code, and have its error.
+# unit is that of the largest of the result, the greater operand and d exp(-d). `xlogy` and `xlog1py` have the error
+# of their logarithm. Other functions that are not listed call SciPy's own double-precision code, and have its error.
 ULPS: Mapping[Elementwise, int] = MappingProxyType(
     {
         **dict.fromkeys([*_VECTOR, *_LIBM], 4),
@@ -163,6 +166,8 @@ def _emitter(primitive: Elementwise, dtypes: tuple[DType, ...], result: DType) -
     if primitive in COMPARISONS and set(dtypes) == {np.dtype(np.int64), np.dtype(np.uint64)} and result.kind == "b":
         return partial(compare_mixed_signs, primitive)
     if isinstance(primitive, SpecialFunction):
+        if primitive.name in _SPECIAL and result.kind == "f" and dtypes == (result, result):
+            return _SPECIAL[primitive.name]
         is_real = result.kind == "f" and dtypes[-1] == result and set(dtypes) <= {result, np.dtype(np.int64)}
         symbol = scipy_symbol(primitive.name, "".join(dtype.kind for dtype in dtypes)) if is_real else None
         return partial(call_scipy, symbol, result) if symbol else None
