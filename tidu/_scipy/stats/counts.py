@@ -9,13 +9,14 @@ from scipy import special, stats
 
 from tidu._scipy.stats.hooks import call, define
 from tidu._scipy.stats.numerical import constant, found_by, logarithm
+from tidu._tracing.array.traced_array import asarray
 
 
 def _beta_pdf(x: Any, a: Any, b: Any) -> Any:
-    """At either end a plain power keeps the slopes, which the logarithm would make 0 times infinity."""
-    power = np.where(x == 0, x ** (a - 1), 1) * np.where(x == 1, (1 - x) ** (b - 1), 1)
-    exponent = (a - 1) * np.log(np.where(x == 0, 1, x)) + (b - 1) * np.log1p(np.where(x == 1, 0, -x))
-    return power * np.exp(exponent - special.betaln(a, b))
+    # Slow to import, and the commonest densities do without it.
+    from tidu_rules.primitives.special.incomplete import beta_density
+
+    return beta_density(*(asarray(operand).astype(float) for operand in (a, b, x)))
 
 
 def _betaprime_ppf(q: Any, a: Any, b: Any) -> Any:
