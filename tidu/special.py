@@ -98,9 +98,11 @@ def polygamma(n: _Any, x: _Any) -> _Any:
     """
     if not _holds_traced((n, x)):
         return _scipy().polygamma(n, x)
+    from tidu_rules.primitives.special.gamma import polygamma_sign
+
     n, x = _asarray(n), _asarray(x)
     higher = _np.where(n == 0, 1, n)
-    derivative = (-1.0) ** (higher + 1) * _ufuncs().gamma(higher + 1.0) * _ufuncs()._zeta(higher + 1, x)
+    derivative = polygamma_sign(higher + 0.0) * _ufuncs().gamma(higher + 1.0) * _ufuncs()._zeta(higher + 1, x)
     return _np.where(n == 0, _ufuncs().psi(x), derivative)
 
 

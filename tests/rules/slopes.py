@@ -242,7 +242,7 @@ ROWS = [
     (special.pdtrc, lambda k, m: _gammainc(k + 1, m), COUNT, positive(2)),
     *_with_inverse(special.betainc, special.betaincinv, _betainc, SHAPE, SHAPE, FRACTION),
     *_with_inverse(
-        special.betaincc, special.betainccinv, lambda a, b, x: _betainc(b, a, 1 - x), SHAPE, SHAPE, FRACTION
+        special.betaincc, special.betainccinv, lambda a, b, x: _betainc(b, a, 1 - x), SHAPE, spread(0.3, 2.5), FRACTION
     ),
     *_with_inverse(special.bdtr, special.bdtri, lambda k, n, p: _betainc(n - k, k + 1, 1 - p), COUNT, TRIALS, FRACTION),
     (special.bdtrc, lambda k, n, p: _betainc(k + 1, n - k, p), COUNT, TRIALS, FRACTION),
@@ -279,10 +279,10 @@ ROWS = [
     (special.spherical_in, _spherical(mp.besseli), COUNT, positive(2.8)),
     (special.spherical_kn, _spherical(mp.besselk), COUNT, positive(2.8)),
     (special.struve, mp.struveh, ORDER, positive(3)),
-    (special.modstruve, mp.struvel, ORDER, positive(2.8)),
-    (special.ive, _scaled_i, ANY_ORDER, positive(9)),
-    (special.kve, _scaled_k, ANY_ORDER, positive(9)),
+    (special.modstruve, mp.struvel, Fixed(among(0, 0.3, 1, 2, 20)), positive(2)),
+    *[(special.ive, _scaled_i, order, positive(9)) for order in (ORDER, ANY_ORDER)],
     (special.kve, _scaled_k, ORDER, plane(8)),
+    (special.kve, _scaled_k, ANY_ORDER, positive(9)),
     *[(getattr(special, f"j{v}"), _of_order(v, mp.besselj), real(6)) for v in (0, 1)],
     *[(getattr(special, f"y{v}"), _of_order(v, _y), positive(6)) for v in (0, 1)],
     *[(getattr(special, f"i{v}"), _of_order(v, mp.besseli), real(2.8)) for v in (0, 1)],

@@ -32,6 +32,16 @@ HARD = {
     special.k0e: [[1e12]],
     special.k1e: [[1e12]],
     special.ellipk: [[-1e14], [-1.1]],
+    special.ellipe: [[1 - 2e-15]],
+    special.ellipkm1: [[1e-30]],
+    special.ellipkinc: [[np.pi / 2, 0.5], [1.0, 0.0], [-8.0, 1e-12]],
+    special.gammainc: [[1e-9, 0.7], [1e-9, 1e-30], [900.0, 500.0], [2e4, 2.01e4]],
+    special.gammaincc: [[1e-9, 1.1], [0.3, 200.0], [2e3, 2.5e3]],
+    special.betainc: [[1e-3, 1e-3, 0.4], [1e7, 2.5, 1 - 1e-6], [0.3, 1e7, 1e-8], [600.0, 900.0, 0.25]],
+    special.stdtr: [[4.0, 0.009], [4.0, 0.011], [0.01, -1e5], [50.0, -30.0], [2e5, -5.0]],
+    special.kv: [[1e-3, 1e-100], [0.5, 1e-30], [300.0, 100.0], [-2.0, 600.0]],
+    special.iv: [[-1.0, 2.0], [-2.3, 0.5], [1e-3, 1e-30], [60.0, 500.0]],
+    special.voigt_profile: [[1e3, 1.0, 1e-3], [1.0, 1e-12, 2.0], [0.5, 1.0, 1e-12]],
 }
 EVERY_HARD_FUNCTION = pytest.mark.parametrize("function", HARD, ids=lambda function: function.__name__)
 
@@ -44,8 +54,8 @@ def test_derivatives_agree_with_mpmath_at_random_points(row):
 
 
 def test_the_sweep_has_every_smooth_special_function():
-    left_out = {ufunc.__name__ for ufunc in PRIMITIVES} - {row[0].__name__ for row in ROWS}
-    assert left_out == {"gammasgn", "huber", "_zeta", "_riemann_zeta", "_lambertw"}  # the last three have other names
+    left_out = {ufunc.__name__.lstrip("_") for ufunc in PRIMITIVES} - {row[0].__name__ for row in ROWS}
+    assert left_out == {"gammasgn", "huber", "riemann_zeta", "owens_t"}  # the last two have the slopes of others
 
 
 @EVERY_HARD_FUNCTION

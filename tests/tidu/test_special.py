@@ -72,7 +72,8 @@ def test_numpys_surface_does_not_import_scipy():
 @table(
     lambda v: special.jv(v, 1.0),
     lambda a: special.hyp1f1(a, 1.5, 1.0),
-    lambda x: special.zeta(x),
+    lambda v: special.kv(v, 1j).real,
+    lambda n: special.eval_legendre(n, 0.5),
     lambda n: special.polygamma(n, 1.0),
 )
 def test_a_derivative_without_a_closed_form_is_refused(call):

@@ -71,12 +71,12 @@ _spherical_bessel("spherical_kn", None)
 
 
 def _harmonic(n: Any, m: Any, theta: Any, phi: Any) -> Any:
-    return spherical_legendre(n, m, theta) * np.exp(1j * m.astype(phi.dtype) * phi)
+    return spherical_legendre(n, m, theta) * np.exp(1j * m * phi)
 
 
 # Each of SciPy's Legendre functions, with its count of degrees and orders. One ending in `_all` is a table of those.
 _LEGENDRE: dict[str, tuple[int, Callable[..., Any]]] = {
-    "legendre_p": (1, lambda n, x: _ufuncs.eval_legendre(n, x).astype(x.dtype)),
+    "legendre_p": (1, _ufuncs.eval_legendre),
     "assoc_legendre_p": (2, associated_legendre),
     "sph_legendre_p": (2, spherical_legendre),
     "sph_harm_y": (2, _harmonic),
@@ -93,13 +93,13 @@ def _legendre(self: Any, args: Any, kwargs: Any) -> Any:
         if keyword not in _LEGENDRE_DEFAULTS or not np.array_equal(value, _LEGENDRE_DEFAULTS[keyword]):
             raise TraceError(f"scipy.special.{name} does not support the argument `{keyword}` on traced arrays.")
     indices, points = [asarray(x) for x in args[:count]], [asarray(x) for x in args[count:]]
-    dtype = np.result_type(*[np.promote_types(x.dtype, np.float32) for x in points])
-    if dtype.kind == "c" or any(x.dtype.kind not in "iub" for x in indices):
+    if any(x.dtype.kind not in "iub" for x in indices) or any(x.dtype.kind == "c" for x in points):
         raise TraceError(f"scipy.special.{name} needs integer degrees and orders, and real points if it is traced.")
+    dtype = self(*[np.zeros((), x.dtype)[()] for x in (*indices, *points)]).dtype
     if name.endswith("_all"):
         ranges = [np.arange(args[0] + 1), *[np.r_[0 : m + 1, -m:0] for m in args[1:count]]]
         indices = [x.reshape(x.shape + (1,) * max(p.ndim for p in points)) for x in np.ix_(*ranges)]
-    result = function(*[x.astype(np.int64) for x in indices], *[x.astype(dtype) for x in points])
+    result = function(*[x.astype(np.int64) for x in indices], *[x.astype(float) for x in points]).astype(dtype)
     return result if function is _harmonic else result[None]  # the others have an axis of derivatives
 
 

@@ -60,6 +60,16 @@ def _trigamma(x: Any) -> Any:
     return complex_polygamma(x, order=1) if x.dtype.kind == "c" else special._zeta(2.0, x)
 
 
+def _no_slope_in_order(n: Any) -> Any:
+    raise no_slope("polygamma", "n")
+
+
+# It is real only at whole orders.
+polygamma_sign = composite(
+    "polygamma_sign", lambda n: (-np.ones_like(n)) ** (n + 1), sample(np.arange(3)), _no_slope_in_order
+)
+
+
 def _rgamma_slope(x: Any) -> Any:
     """By reflection on the left, where the zeros of 1 / gamma meet the poles of psi."""
     reflects = np.real(x) < 0.5

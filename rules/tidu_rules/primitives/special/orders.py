@@ -107,7 +107,7 @@ def ive_order_slope(v: Any, x: Any, name: str = "ive") -> Any:
     rest = factor * (np.cos(angle) * special.kve(w, at) + np.sin(angle) / np.pi * kve_derivative(w, at, order=1))
     slope = ive_derivative(np.where(reflects, -v, v), x, order=1)
     slope = scaled_bessel_slope("i", v, x, np.where(reflects, -slope - rest, slope), in_v=1)
-    return np.where(x < 0, np.nan, slope)  # there only the whole orders are real
+    return slope * np.where(x < 0, np.nan, 1)  # there only the whole orders are real
 
 
 def iv_order_slope(v: Any, x: Any) -> Any:

@@ -85,7 +85,7 @@ define(special.lpmv, _TWO, "its order", "its degree", _lpmv_slope)
 
 
 def _spherical_legendre(n: Any, m: Any, theta: Any) -> Any:
-    return scipy.special.sph_legendre_p(n, m, theta)[0]
+    return scipy.special.sph_legendre_p(n, m, theta)[0].astype(theta.dtype)
 
 
 def _spherical_legendre_slope(n: Any, m: Any, theta: Any) -> Any:
@@ -109,7 +109,7 @@ spherical_legendre.def_derivative(None, None, _spherical_legendre_slope)
 associated_legendre = Elementwise(
     "assoc_legendre_p",
     sample(np.int64(3), np.int64(1), (5,), low=-0.9, high=0.9, kinds="f"),
-    impl=lambda n, m, x: scipy.special.assoc_legendre_p(n, m, x)[0],
+    impl=lambda n, m, x: scipy.special.assoc_legendre_p(n, m, x)[0].astype(x.dtype),
     dtype=lambda n, m, x: x,
 )
 associated_legendre.def_derivative(None, None, lambda n, m, x: np.where(n < 0, 0, _lpmv_slope(m.astype(float), n, x)))
