@@ -175,6 +175,10 @@ def test_a_density_alone_gives_probabilities_quantiles_and_entropy():
     np.testing.assert_allclose(got, tidu.jacrev(lambda x: methods(stats.expon, x, scale=1 / x[0]))(X), rtol=1e-7)
 
 
+def test_an_expectation_over_an_infinite_support():
+    np.testing.assert_allclose(tidu.grad(lambda x: stats.norm(*x).expect(np.square))(X[:2]), 2 * X[:2], rtol=1e-7)
+
+
 def test_a_hook_may_close_over_a_traced_value():
     def f(x):
         class Closed(stats.rv_continuous):

@@ -97,6 +97,15 @@ def _support(self: Any, args: Any, kwargs: Any) -> Any:
         return member.finished(member.placed(member.low)), member.finished(member.placed(member.high))
 
 
+@serves(stats.rv_continuous.expect)
+def _expect(self: Any, func: Any, args: Any, loc: Any, scale: Any, lb: Any, ub: Any, **options: Any) -> Any:
+    """SciPy's own bounds are multiples of `scale`, which have infinite slopes if they are infinite."""
+    low, high = _support(self, args, {"loc": loc, "scale": scale})
+    bounds = low if lb is None else lb, high if ub is None else ub
+    arguments = self, func, args, loc, scale, *bounds, options["conditional"]
+    return follow(stats.rv_continuous.expect, *arguments, **options["kwds"])
+
+
 def _pareto_stats(b: Any, moments: str = "mv") -> tuple[Any, ...]:
     return (
         np.where(b > 1, b / (b - 1), np.inf),
