@@ -76,7 +76,7 @@ def inverse(function, start):
 
     def solve(*operands):
         *rest, y = operands
-        x = mp.mpf(start(*map(float, operands)))
+        x = mp.mpf(start(*[int(x) if mp.isint(x) else float(x) for x in operands]))
         return mp.findroot(lambda x: function(*rest, x) / y - 1, (x, x * (1 - mp.mpf(2) ** -60)), verify=False)
 
     return solve

@@ -104,7 +104,7 @@ def _legendre(self: Any, args: Any, kwargs: Any) -> Any:
 
 
 # Under `SCIPY_ARRAY_API=1` most public names are wrappers, which only choose among array libraries.
-for _function in map(vars(scipy.special).get, scipy.special.__all__):
+for _function in [getattr(scipy.special, name) for name in scipy.special.__all__]:
     if getattr(_function, "__module__", None) == "scipy.special" and hasattr(_function, "__wrapped__"):
         _unwrapped = functools.partial(follow, _function.__wrapped__)
         SUBSTITUTES.setdefault(id(_function), Substitute(_function, _unwrapped, reaches_traced))

@@ -95,7 +95,8 @@ def _hankel_series(x: Any, v: Any, *, order: int, in_v: int, kind: str) -> Any:
 
     def series() -> Any:
         large = np.where(far, x, _HANKEL_FROM)
-        inverse, totals = 1 / large, [0] * (in_v + 1)  # the sum, and its derivatives in v
+        inverse = 1 / large
+        totals: list[Any] = [0] * (in_v + 1)  # the sum, and its derivatives in v
         step = -np.abs(inverse) if kind == "i" else inverse
         for k in reversed(range(_HANKEL_TERMS)):
             factors = [c / (k + 1) for c in ((v * v - (k + 0.5) ** 2) / 2, v, 1)[: in_v + 1]]

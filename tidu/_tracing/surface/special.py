@@ -11,10 +11,8 @@ from scipy.special import _ufuncs as special
 
 from tidu._tracing.array.traced_array import elementwise
 from tidu._tracing.surface.ufuncs import in_loop_dtypes
-from tidu_rules.errors import MissingRuleError
 from tidu_rules.primitives.special import PRIMITIVES, WITH_SEVERAL_RESULTS
 from tidu_rules.primitives.special.bessel import SPHERICAL, spherical_slope
-from tidu_rules.primitives.special.defining import primitive_of
 
 
 def _shifted_jacobi(n: Any, p: Any, q: Any, x: Any) -> Any:
@@ -42,30 +40,10 @@ _COMPOSED: dict[np.ufunc, Callable[..., Any]] = {
 }
 
 
-@functools.cache
-def _served(ufunc: np.ufunc) -> Callable[..., Any]:
+def find(ufunc: np.ufunc) -> Callable[..., Any] | None:
+    """What a ufunc of SciPy's does on traced arrays, if tidu has it."""
     if ufunc in PRIMITIVES or ufunc is special.expit:
         return functools.partial(elementwise, ufunc)
-    if ufunc in _COMPOSED:
-        return lambda *operands: _COMPOSED[ufunc](*in_loop_dtypes(ufunc, operands))
-    primitive = WITH_SEVERAL_RESULTS.get(ufunc) or _without_derivative(ufunc)
-    return lambda *operands: primitive(*np.broadcast_arrays(*in_loop_dtypes(ufunc, operands)))
-
-
-def find(ufunc: np.ufunc) -> Callable[..., Any] | None:
-    """What a ufunc does on traced arrays, if it is one of SciPy's."""
-    return _served(ufunc) if getattr(special, ufunc.__name__, None) is ufunc else None
-
-
-def _without_derivative(ufunc: np.ufunc) -> Any:
-    """Any other still serves under `jit` and `vmap`, and where no derivative flows through it."""
-    primitive = primitive_of(ufunc)
-
-    @primitive.def_jvp
-    def _(*arguments: Any) -> Any:
-        raise MissingRuleError(
-            f"tidu has no derivative of scipy.special.{ufunc.__name__}. Give it a rule with "
-            "tidu.substitute(function)(replacement), where the replacement is a tidu.Primitive or a tidu.custom_jvp."
-        )
-
-    return primitive
+    if ufunc in WITH_SEVERAL_RESULTS:
+        return lambda *operands: WITH_SEVERAL_RESULTS[ufunc](*np.broadcast_arrays(*in_loop_dtypes(ufunc, operands)))
+    return (lambda *operands: _COMPOSED[ufunc](*in_loop_dtypes(ufunc, operands))) if ufunc in _COMPOSED else None

@@ -42,6 +42,7 @@ def _of_real_numbers(name: str, slope: Callable[..., Any]) -> Callable[..., Any]
 
 
 _FIXED_ORDER = with_parameters(1)
+_ufunc: np.ufunc
 
 for _ufunc in (special.jv, special.yv, special.hankel1, special.hankel2):
     define(_ufunc, _FIXED_ORDER, "its order", _neighbours(_ufunc, 0.5, -0.5))

@@ -43,47 +43,40 @@ def no_slope(name: str, operand: str) -> MissingRuleError:
     )
 
 
-def slope_from(ufunc: np.ufunc, partial: Partial) -> Callable[..., Any] | None:
-    if not isinstance(partial, str):
-        return partial
-
-    def refuse(*operands: Any) -> Any:
-        raise no_slope(ufunc.__name__, partial)
-
-    return refuse
+def _result_dtypes(ufunc: np.ufunc, *dtypes: np.dtype[Any]) -> tuple[np.dtype[Any], ...]:
+    return ufunc.resolve_dtypes((*dtypes, *[None] * ufunc.nout))[ufunc.nin :]
 
 
-def primitive_of(ufunc: np.ufunc, *samples: Sample) -> Any:
-    """One without derivatives. If it has several results, its operands must have one shape."""
+def define(ufunc: np.ufunc, inputs: Sample, *partials: Partial) -> None:
+    def missing(operand: str) -> Callable[..., Any]:
+        def refuse(*operands: Any) -> Any:
+            raise no_slope(ufunc.__name__, operand)
 
-    def dtypes(*operands: Any) -> Any:
-        return ufunc.resolve_dtypes((*operands, *[None] * ufunc.nout))[ufunc.nin :]
+        return refuse
 
-    def infer(*types: ArrayType) -> tuple[ArrayType, ...]:
-        return tuple(ArrayType(types[0].shape, dtype) for dtype in dtypes(*[type.dtype for type in types]))
-
-    if ufunc.nout == 1:
-        return SpecialFunction(ufunc.__name__, *samples, impl=ufunc, dtype=lambda *operands: dtypes(*operands)[0])
-    primitive = BuiltIn(ufunc.__name__, ufunc, infer, samples, may_fail=False, calls_blas=False)
-    primitive.def_leading_batch(primitive)
-    return primitive
+    primitive = SpecialFunction(
+        ufunc.__name__, inputs, impl=ufunc, dtype=lambda *given: _result_dtypes(ufunc, *given)[0]
+    )
+    primitive.def_derivative(*[missing(partial) if isinstance(partial, str) else partial for partial in partials])
+    PRIMITIVES[ufunc], _PARTIALS[ufunc] = primitive, partials
 
 
 def define_several(ufunc: np.ufunc, inputs: Sample, *partials: Callable[..., tuple[Any, ...]]) -> None:
-    """For a ufunc with several results. A partial takes the operands and the results, and gives the slope of each."""
-    primitive = WITH_SEVERAL_RESULTS[ufunc] = primitive_of(ufunc, inputs)
+    """For several results, on operands of one shape. A partial takes the results too, and gives a slope of each."""
 
-    @primitive.def_jvp
-    def _(builder: Any, primals: Any, outputs: Any, tangents: Any) -> list[Any]:
+    def infer(*types: ArrayType) -> tuple[ArrayType, ...]:
+        dtypes = _result_dtypes(ufunc, *[type.dtype for type in types])
+        return tuple(ArrayType(types[0].shape, dtype) for dtype in dtypes)
+
+    def jvp(builder: Any, primals: Any, outputs: Any, tangents: Any) -> list[Any]:
         active = [(partial, t) for partial, t in zip(partials, tangents) if t is not None]
         terms = [[t * slope for slope in partial(*primals, *outputs)] for partial, t in active]
         return [conform(sum(parts[1:], parts[0]), y) for parts, y in zip(zip(*terms), outputs)]
 
-
-def define(ufunc: np.ufunc, inputs: Sample, *partials: Partial) -> None:
-    primitive = PRIMITIVES[ufunc] = primitive_of(ufunc, inputs)
-    primitive.def_derivative(*[slope_from(ufunc, partial) for partial in partials])
-    _PARTIALS[ufunc] = partials
+    primitive = BuiltIn(ufunc.__name__, ufunc, infer, [inputs], may_fail=False, calls_blas=False)
+    primitive.def_jvp(jvp)
+    primitive.def_leading_batch(primitive)
+    WITH_SEVERAL_RESULTS[ufunc] = primitive
 
 
 def define_complement(ufunc: np.ufunc, other: np.ufunc) -> None:

@@ -108,14 +108,18 @@ def _f_density(m: Any, n: Any, x: Any) -> Any:
     return m / n * np.where(x == 0, at_zero, np.where(x == np.inf, 0, inside))
 
 
-def _f_slope(m: Any, n: Any, x: Any, wrt: str) -> Any:
+def _f_slope(m: Any, n: Any, x: Any, *, wrt: str) -> Any:
     """Each number of degrees of freedom is twice a shape, and scales the odds too."""
     stretch = np.where((x == 0) | (x == np.inf), 0, x * _f_density(m, n, x))
     return betainc_derivative(m / 2, n / 2, m * x / n, wrt=wrt) / 2 + stretch / (m if wrt == "a" else -n)
 
 
 define(
-    special.fdtr, fractions(3), lambda *point: _f_slope(*point, "a"), lambda *point: _f_slope(*point, "b"), _f_density
+    special.fdtr,
+    fractions(3),
+    lambda *point: _f_slope(*point, wrt="a"),
+    lambda *point: _f_slope(*point, wrt="b"),
+    _f_density,
 )
 define_complement(special.fdtrc, special.fdtr)
 define_inverse(special.fdtri, "mnp", special.fdtr, "mnx")
