@@ -2,30 +2,22 @@
 
 from __future__ import annotations
 
-import builtins
 import dataclasses
 import math
-import sys
-import threading
 from collections.abc import Callable, Iterable, Sequence
-from importlib import import_module
 from typing import Any, TypeVar
 
 import numpy as np
-import optree
 
+from tidu import _trees
+from tidu._trees import IsLeaf as _IsLeaf
 from tidu_rules.errors import ShapeError
 from tidu_rules.operation import exact_key
 from tidu_rules.values import Handle
 
 __all__ = ["flatten", "leaves", "map", "ravel", "register_dataclass", "structure", "unflatten"]
 
-_NAMESPACE = "tidu"
 _Class = TypeVar("_Class", bound=type)
-_IsLeaf = Callable[[Any], bool] | None
-# Those still to be registered: SciPy is slow to import, so that waits until the program has done it.
-_SPARSE_CLASSES = [f"{format}_{kind}" for format in ("csr", "csc", "coo", "dia", "bsr") for kind in ("array", "matrix")]
-_REGISTERING = threading.Lock()
 
 
 def flatten(tree: Any, is_leaf: _IsLeaf = None) -> tuple[list[Any], Any]:
@@ -34,25 +26,7 @@ def flatten(tree: Any, is_leaf: _IsLeaf = None) -> tuple[list[Any], Any]:
     >>> flatten({"b": 2, "a": (1, None)})[0]
     [1, 2]
     """
-    if _SPARSE_CLASSES and "scipy.sparse" in sys.modules:
-        _register_sparse_classes()
-    return optree.tree_flatten(tree, is_leaf, namespace=_NAMESPACE)
-
-
-def _register(kind: type, take_apart: Callable[[Any], Any], put_together: Callable[[Any, Any], Any]) -> None:
-    optree.register_pytree_node(kind, take_apart, put_together, namespace=_NAMESPACE)
-
-
-def _register_sparse_classes() -> None:
-    """A sparse matrix is a node with its data for a leaf. What takes it apart is loaded only when one is met."""
-
-    def take_apart(matrix: Any) -> Any:
-        return import_module("tidu._scipy.sparse.trees").take_apart(matrix)
-
-    with _REGISTERING:
-        while _SPARSE_CLASSES and (kind := getattr(sys.modules["scipy.sparse"], _SPARSE_CLASSES[-1], None)):
-            _register(kind, take_apart, lambda form, data: form.holding(*data))
-            _SPARSE_CLASSES.pop()
+    return _trees.flatten(tree, is_leaf, _trees.PUBLIC)
 
 
 def unflatten(treedef: Any, leaves: Iterable[Any]) -> Any:
@@ -88,12 +62,7 @@ def map(f: Callable[..., Any], tree: Any, *rest: Any, is_leaf: _IsLeaf = None) -
     >>> map(lambda p, g: p - g, {"w": 3}, {"w": 1})
     {'w': 2}
     """
-    first, treedef = flatten(tree, is_leaf)
-    try:
-        others = [treedef.flatten_up_to(other) for other in rest]
-    except ValueError as error:
-        raise ShapeError(f"the trees differ in structure: {error}") from None
-    return treedef.unflatten(builtins.map(f, first, *others))
+    return _trees.map(f, tree, *rest, is_leaf=is_leaf, namespace=_trees.PUBLIC)
 
 
 class _StaticFields:
@@ -145,7 +114,8 @@ def register_dataclass(
     def put_together(static: Any, children: Any) -> Any:
         return nodetype(**dict(zip(data_fields, children)), **dict(zip(meta_fields, static.values)))
 
-    _register(nodetype, take_apart, put_together)
+    for namespace in (_trees.PUBLIC, _trees.INTERNAL):
+        _trees.register(nodetype, take_apart, put_together, namespace)
     return nodetype
 
 

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+import scipy.sparse
 from numpy.testing import assert_array_equal
 
 import tidu
@@ -49,3 +50,10 @@ def test_ravel_restores_shapes_and_dtypes_and_can_be_differentiated_and_pickled(
     assert_array_equal(tidu.grad(lambda v: unravel(v)["b"] ** 2)(vector), [0, 0, 0, 0, 10])
     with pytest.raises(tidu.ShapeError, match="5 entries"):
         unravel(vector[1:])
+
+
+def test_a_sparse_matrix_is_a_leaf_although_transforms_look_inside_it():
+    matrix = scipy.sparse.csr_array(np.eye(2))
+    assert tidu.jit(lambda a: a @ np.ones(2))(matrix).shape == (2,)
+    assert tree.leaves({"a": matrix})[0] is matrix
+    assert tree.map(lambda a: a.shape, [matrix]) == [(2, 2)]

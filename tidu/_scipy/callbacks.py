@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from tidu import tree
+from tidu import _trees as tree
 from tidu._scipy.serving import public_name, unsupported
 from tidu._tracing.array.operands import as_value, as_values, cast
 from tidu._tracing.array.traced_array import TracedArray, as_arrays

@@ -10,9 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tidu._tracing.follow.calls import followed_without_substitute
-from tidu._tracing.follow.reach import reaches_traced
+from tidu._tracing.follow.reach import reaches_traced, with_shadows
+from tidu._tracing.follow.scalars import failure_for, is_unknown
 from tidu._tracing.follow.substitutes import SUBSTITUTES, Function, Substitute, key_of
 from tidu_rules.errors import TraceError, as_python_would
+from tidu_rules.primitives.checks import check
+from tidu_rules.scope import current_source
 
 # These allow SciPy to save work, and change no result.
 _HINTS = ("overwrite_", "check_finite", "workers")
@@ -39,7 +42,7 @@ def serves(
     A function that serves several originals may ask for the `routine`, and take all other parameters as `**arguments`.
     """
 
-    def register(function: Function) -> Function:
+    def decorate(function: Function) -> Function:
         named = inspect.signature(function).parameters
         takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in named.values())
         for original in map(_for_numpy, originals):
@@ -49,10 +52,10 @@ def serves(
             unheeded = [name for name in signature.parameters if name not in heeded and name not in hints]
             served = Served(original, tuple(name for name in unheeded if not name.startswith(_HINTS)))
             SERVED.append(served)
-            _register(original, _by_keyword(replacement, served, signature, heeded), when)
+            register(original, _by_keyword(replacement, served, signature, heeded), when)
         return function
 
-    return register
+    return decorate
 
 
 def _for_numpy(routine: Any) -> Any:
@@ -92,17 +95,27 @@ def refuse(*originals: Any, because: str) -> None:
         return serve
 
     for original in map(_for_numpy, originals):
-        _register(original, refusal(original), reaches_traced)
+        register(original, refusal(original))
 
 
-def _register(original: Any, replacement: Callable[..., Any], when: Callable[[Sequence[Any]], bool]) -> None:
+def register(
+    original: Any, replacement: Callable[..., Any], when: Callable[[Sequence[Any]], bool] = reaches_traced
+) -> None:
     """A user's substitute stands, although it was registered before SciPy's were needed."""
     SUBSTITUTES.setdefault(key_of(original), Substitute(original, replacement, when))
 
 
 def follow(original: Any, /, *arguments: Any, **keywords: Any) -> Any:
     """Calls SciPy's own Python, converted. What that calls is served as usual."""
-    return followed_without_substitute(_for_numpy(original), *arguments, **keywords)()
+    return with_shadows(followed_without_substitute(_for_numpy(original), *arguments, **keywords)())
+
+
+def raise_if(fails: Any, error: Exception) -> None:
+    """Raises if any entry is true: now if that is known, and otherwise when the compiled code runs."""
+    if is_unknown(fails):
+        check(fails, failure=failure_for(error, current_source()))
+    elif np.any(fails):
+        raise error
 
 
 def unsupported(routine: Any, what: str) -> TraceError:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tidu import tree
+from tidu import _trees as tree
 from tidu._tracing.array.labelled import Labelled
 from tidu._tracing.array.storage import ARGUMENT
 from tidu._tracing.array.traced_array import TracedArray

@@ -8,7 +8,7 @@ from typing import Any, ParamSpec
 
 import numpy as np
 
-from tidu import tree
+from tidu import _trees as tree
 from tidu._tracing.record.boundary import as_argument, as_result, kind_of, kind_of_slice, value_of
 from tidu._tracing.record.edits import Watch
 from tidu._transforms.around_jit import Keeps, transformed_whole

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tidu import tree
+from tidu import _trees as tree
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.follow.runs import run_followed
 from tidu._tracing.record.boundary import Function, flatten_values, kinds_in, transformed, unflatten_results

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tidu import tree
+from tidu import _trees as tree
 from tidu._tracing.array.operands import or_zeros
 from tidu._tracing.record.boundary import require_callable, unflatten_results
 from tidu._transforms.arguments import differentiated_call, with_respect_to_all

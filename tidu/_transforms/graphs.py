@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, ParamSpec
 
-from tidu import tree
+from tidu import _trees as tree
 from tidu._tracing.record.boundary import as_argument, flatten_values, kind_of, transformed, value_of
 from tidu._tracing.record.recorder import record
 from tidu._transforms.staging.entry import run_staged, with_loops_staged

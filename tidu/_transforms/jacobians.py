@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, ParamSpec
 
-from tidu import tree
+from tidu import _trees as tree
 from tidu._tracing.array import operands
 from tidu._tracing.array.operands import or_zeros
 from tidu._tracing.array.traced_array import TracedArray

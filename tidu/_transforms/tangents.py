@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tidu import tree
+from tidu import _trees as tree
 from tidu._tracing.array import operands
 from tidu._tracing.record.boundary import kind_of, value_of
 from tidu_rules.errors import ShapeError, TraceError

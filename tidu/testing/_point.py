@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tidu import tree
+from tidu import _trees as tree
 from tidu._tracing.array.operands import or_zeros
 from tidu._tracing.follow.runs import run_followed
 from tidu._tracing.record.boundary import as_argument, flatten_values

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tidu import tree
+from tidu import _trees as tree
 from tidu_rules.errors import Error
 from tidu_rules.source import Source
 

@@ -113,7 +113,7 @@ def test_a_terminal_event_moves_the_end(wrap):
         apex = event(lambda t, y, g: y[1])
         found = integrate.solve_ivp(falling, (0, np.inf), [0, p[0]], "RK23", events=[apex, GROUND], args=(p[1],))
         (top,), speed = found.y_events[0][0, :1], found.y[1][-1]
-        return np.array([found.t[-1], found.t_events[1][0], top, speed, found.status, found.t_events[0].size])
+        return np.array([found.t[-1], found.t_events[1][0], top, speed, found.status, len(found.t_events[0])])
 
     def exact(p):
         return np.array([2 * p[0] / p[1], 2 * p[0] / p[1], p[0] ** 2 / (2 * p[1]), -p[0], 1, 1])

@@ -44,6 +44,10 @@ def test_the_derivative_has_an_error_control_of_its_own(scale):
     assert_allclose(slope, scale * 1e3 * (np.arctan(700) + np.arctan(300)), rtol=1e-9)
 
 
+def test_an_infinite_limit_has_no_slope_whatever_it_was_computed_from():
+    assert_allclose(tidu.jacfwd(lambda a: integrate.quad(lambda s: np.exp(-a * s), 0, a * np.inf)[0])(2.0), -0.25)
+
+
 def test_an_integrand_may_hold_a_loop():
     def doubled(s, a):
         return tidu.while_loop(lambda pair: pair[0] < 3, lambda pair: (pair[0] + 1, pair[1] * a), (0, s))[1]

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import tidu
 from tidu._scipy import serving
@@ -45,3 +46,8 @@ def test_a_refused_routine_still_takes_plain_values():
     assert tidu.grad(lambda x: routine(2.0) * x)(1.0) == 2
     with pytest.raises(tidu.TraceError, match="routine does not work on traced arrays: it iterates"):
         tidu.grad(routine)(1.0)
+
+
+def test_a_refusal_from_inside_scipy_names_the_routine_that_was_called():
+    with pytest.raises(tidu.TraceError, match=r"^scipy\.ndimage\.fourier_uniform cannot be followed"):
+        tidu.grad(lambda x: ndimage.fourier_uniform(x, 3).sum())(np.ones(4))

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tidu import tree
+from tidu import _trees as tree
 from tidu._compiler.jit.signature import SplitArguments, parameters_of
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.sizes import Dim, Size, names_in, substitute

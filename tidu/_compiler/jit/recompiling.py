@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tidu import tree
+from tidu import _trees as tree
 from tidu._compiler.jit.signature import Signature
 
 

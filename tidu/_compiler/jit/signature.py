@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tidu import tree
+from tidu import _trees as tree
 from tidu._backends.binding import is_on_device
 from tidu._backends.templates import Kind as LeafKind
 from tidu._backends.templates import Leaf, Static

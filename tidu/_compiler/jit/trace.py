@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tidu import tree
+from tidu import _trees as tree
 from tidu._backends.binding import is_on_device
 from tidu._compiler.jit.collector import without_garbage_collection
 from tidu._compiler.jit.signature import Signature, SplitArguments

@@ -139,7 +139,7 @@ def _(builder: Any, primals: Any, outputs: Any, tangents: Any, *, integrand: Arr
             if rule.options.get("weight"):
                 raise unsupported(rule.routine, "the derivative in a limit, with `weight`,")
             height = function(_just_inside(limit, other))
-            terms.append(np.where(np.isfinite(limit), height, 0) * (sign * move))
+            terms.append(np.where(np.isfinite(limit), height * (sign * move), 0))
     if present(moves):
 
         def slope(s: Any) -> list[Any]:

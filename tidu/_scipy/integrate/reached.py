@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tidu._tracing.follow.scalars import require
+from tidu._tracing.follow.scalars import python_scalar, require
 from tidu_rules.errors import TraceError
 
 
@@ -54,10 +54,13 @@ class Reached:
         return self._refuse() if self.count is None else self.count * (self.padded.size // self.padded.shape[self.axis])
 
     def __iter__(self) -> Iterator[Reached]:
-        return map(self.__getitem__, range(len(self)))
+        return map(self.__getitem__, range(len(self.padded))) if self.axis else self._refuse()
 
-    def __len__(self) -> int:
-        return len(self.padded) if self.axis else self._refuse()
+    def __len__(self) -> Any:
+        """Followed code gets a traced count, and Python's own `len` refuses that."""
+        if self.axis:
+            return len(self.padded)
+        return self._refuse() if self.count is None else python_scalar(self.count, int)
 
     def _traced_parts(self) -> list[Any]:
         return [self.padded]
@@ -65,7 +68,7 @@ class Reached:
     def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise TraceError(
             "the number of times in this result of solve_ivp is not known under jit or vmap. Read one time, as in "
-            "y[:, -1] or t_events[0][0], or count them with .size. For many, use dense_output, or t_eval without a "
+            "y[:, -1] or t_events[0][0], or count them. For many, use dense_output, or t_eval without a "
             "terminal event."
         )
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tidu import tree
+from tidu import _trees as tree
 from tidu._scipy.callbacks import Recorded
 from tidu._scipy.integrate.jumps import has_moving_jump, may_jump
 from tidu._scipy.integrate.methods import Method, Step, mean_square, value_at

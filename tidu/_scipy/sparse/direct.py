@@ -13,9 +13,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg
 
-from tidu._scipy.serving import public_name, serves
+from tidu._scipy.serving import public_name, raise_if, serves
 from tidu._scipy.sparse.arithmetic import joined, times_dense
-from tidu._scipy.sparse.entries import Entries, canonical, converted, dense, in_sorted_rows, moved, refuse_if
+from tidu._scipy.sparse.entries import Entries, canonical, converted, dense, in_sorted_rows, moved
 from tidu._scipy.sparse.matrices import dense_array
 from tidu._scipy.sparse.patterns import Pattern
 from tidu._scipy.sparse.systems import linear_solve
@@ -205,10 +205,8 @@ def _(A: Any, b: Any, lower: bool, unit_diagonal: bool) -> Any:
     b = dense_array(b)
     a = in_sorted_rows(_square(linalg.spsolve_triangular, A, b.dtype))
     (rows, columns), size = a.pattern.stored[0], a.pattern.shape[0]
-    refuse_if(
-        np.any(a.data[rows < columns if lower else rows > columns] != 0),
-        "scipy.sparse.linalg.spsolve_triangular needs a triangular matrix, and this has entries in the other triangle.",
-    )
+    error = Error("scipy.sparse.linalg.spsolve_triangular was given a matrix with entries in the other triangle.")
+    raise_if(a.data[rows < columns if lower else rows > columns] != 0, error)
     a = moved(partial(sparse.tril, k=-unit_diagonal) if lower else partial(sparse.triu, k=int(unit_diagonal)), a)
     if unit_diagonal:
         a = joined(np.add, a, entries_of(sparse.eye_array(size, dtype=a.data.dtype)), lambda a, b: a + b)

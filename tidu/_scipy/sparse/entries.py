@@ -12,14 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from tidu._scipy.serving import raise_if
 from tidu._scipy.sparse.patterns import Pattern, data_of, numbers
 from tidu._tracing.array.traced_array import TracedArray, asarray
 from tidu._tracing.follow.reach import is_dynamic
-from tidu._tracing.follow.scalars import failure_for, is_unknown
-from tidu_rules.errors import Error, TraceError
-from tidu_rules.primitives.checks import check
+from tidu_rules.errors import Error
 from tidu_rules.primitives.gathers import gather, scatter
-from tidu_rules.scope import current_source
 
 
 class Entries(NamedTuple):
@@ -43,19 +41,11 @@ class Entries(NamedTuple):
     def require_no_spare_zeros(self, use: str) -> None:
         """For a `use` that tells a stored zero from an entry that is absent."""
         if self.pattern.has_spare_zeros:
-            refuse_if(
-                np.any(self.data == 0),
+            message = (
                 f"{use} would not be SciPy's: this sparse matrix has zeros that SciPy leaves out, and that tidu keeps "
-                "for their slopes. Build it from triplets, or use its products and sums.",
+                "for their slopes. Build it from triplets, or use its products and sums."
             )
-
-
-def refuse_if(fails: Any, message: str) -> None:
-    """Raises now, or else when the graph runs."""
-    if is_unknown(fails):
-        check(fails, failure=failure_for(Error(message), current_source()))
-    elif fails:
-        raise TraceError(message)
+            raise_if(np.any(self.data == 0), Error(message))
 
 
 def stand_in(operand: Any, first: int = 1) -> Any:

@@ -17,7 +17,7 @@ from tidu._scipy.sparse.matrices import dense_array
 from tidu._scipy.sparse.patterns import known
 from tidu._scipy.sparse.systems import drift, linear_solve
 from tidu._scipy.sparse.traced import TracedSparse, entries_of, holds_traced
-from tidu._tracing.array.operands import as_value, as_values, or_zeros, zeros
+from tidu._tracing.array.operands import as_value, as_values
 from tidu._tracing.array.traced_array import TracedArray, as_arrays
 from tidu._tracing.follow.calls import followed
 from tidu._tracing.follow.scalars import python_scalar
@@ -25,8 +25,8 @@ from tidu._tracing.record.recorder import Recording
 from tidu._tracing.record.replay import as_python, replay
 from tidu._tracing.record.tidy import trace
 from tidu._transforms.batcher import vmap_values, with_batch
+from tidu._transforms.control.jacobian_systems import transposed_product
 from tidu._transforms.staging.entry import run_staged
-from tidu.ad._tape import linearize_values
 from tidu_rules.built_in import BuiltIn, sample
 from tidu_rules.errors import Error, ShapeError
 from tidu_rules.operation import ArrayGraph
@@ -50,13 +50,7 @@ class _Operator:
 
     @cached_property
     def adjoint(self) -> ArrayGraph:
-        type = self.graph.input_types[-1]
-
-        def pull_back(*values: Value) -> list[Value]:
-            _, tape = linearize_values("adjoint", lambda x: replay(self.graph, [*values[:-1], x]), [zeros(type)])
-            return or_zeros(tape.pull_back(values[-1:]), [type])
-
-        return trace("adjoint", pull_back, self.graph.input_types).graph
+        return transposed_product(self.graph)
 
     @cached_property
     def _forward(self) -> Callable[..., Sequence[Any]]:

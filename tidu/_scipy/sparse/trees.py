@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tidu import tree
+from tidu import _trees as tree
 from tidu._scipy.sparse.entries import Entries
 from tidu._scipy.sparse.matrices import TracedMatrix
 from tidu._scipy.sparse.patterns import Pattern
@@ -68,5 +68,5 @@ def _matrix_holding(_: None, leaves: Any) -> Any:
 
 
 for _kind in TRACED_CLASSES:
-    tree._register(_kind, take_apart, lambda form, data: form.holding(*data))
-tree._register(TracedMatrix, lambda matrix: ([matrix.array], None), _matrix_holding)
+    tree.register(_kind, take_apart, lambda form, data: form.holding(*data))
+tree.register(TracedMatrix, lambda matrix: ([matrix.array], None), _matrix_holding)

@@ -13,9 +13,9 @@ from scipy import special, stats
 from scipy.special._ufuncs import _log1mexp
 from scipy.stats._axis_nan_policy import _contains_nan, array_namespace
 
-from tidu._scipy.serving import follow, serves
+from tidu._scipy.serving import follow, raise_if, register, serves
 from tidu._scipy.stats.continuous import log_one_minus_exp
-from tidu._scipy.stats.hooks import as_array, raise_if
+from tidu._scipy.stats.hooks import as_array
 from tidu._tracing.follow.reach import is_dynamic
 from tidu._tracing.follow.substitutes import substitute
 from tidu_rules.errors import TraceError
@@ -31,13 +31,14 @@ _PROPAGATES: ContextVar[bool] = ContextVar("tidu_nan_propagates", default=False)
 
 
 def _propagating(original: Any) -> None:
-    @substitute(original)
     def serve(*arguments: Any, **keywords: Any) -> Any:
         token = _PROPAGATES.set(True)
         try:
             return follow(original, *arguments, **keywords)
         finally:
             _PROPAGATES.reset(token)
+
+    register(original, serve)
 
 
 for _routine in ARITHMETIC:

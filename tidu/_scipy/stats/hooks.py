@@ -18,16 +18,14 @@ from scipy import stats
 from scipy.stats._continuous_distns import _lazyselect, xpx
 from scipy.stats._distn_infrastructure import rv_continuous_frozen, rv_discrete_frozen
 
-from tidu._scipy.serving import follow
+from tidu._scipy.serving import follow, raise_if
 from tidu._tracing.array.traced_array import asarray
 from tidu._tracing.follow.calls import followed
 from tidu._tracing.follow.reach import is_dynamic, reaches_traced, with_shadows
 from tidu._tracing.follow.side_effects import STATELESS
 from tidu._tracing.follow.substitutes import substitute
 from tidu_rules.errors import TraceError
-from tidu_rules.primitives.checks import Failure, check
 from tidu_rules.sizes import same
-from tidu_rules.source import user_source
 
 _ELEMENTWISE_NAMES = """
     norm t cauchy laplace logistic uniform expon gamma invgamma beta betaprime chi chi2 f lognorm halfnorm halfcauchy
@@ -66,14 +64,6 @@ def choose(condition: Any, value: Any, otherwise: Callable[[], Any]) -> Any:
 def call(distribution: Any, hook: str, *operands: Any, **options: Any) -> Any:
     """A method, followed. It may return a plain array that traced values were written to."""
     return with_shadows(followed(getattr(distribution, hook))(*operands, **options))
-
-
-def raise_if(fails: Any, error: Exception) -> None:
-    """Raises if any entry is true: now if that is known, and otherwise when the compiled code runs."""
-    if is_dynamic(fails):
-        check(fails, failure=Failure(error, user_source()))
-    elif np.any(fails):
-        raise error
 
 
 def call_where(is_used: Any, distribution: Any, hook: str, *operands: Any) -> Any:

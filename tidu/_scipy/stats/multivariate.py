@@ -13,8 +13,8 @@ from scipy.stats._covariance import CovViaPSD
 from scipy.stats._multivariate import _PSD, _eigvalsh_to_eps, multivariate_t_frozen
 
 from tidu import linalg
-from tidu._scipy.serving import serves, unsupported
-from tidu._scipy.stats.hooks import as_array, call, raise_if
+from tidu._scipy.serving import raise_if, serves, unsupported
+from tidu._scipy.stats.hooks import as_array, call
 from tidu._tracing.follow.calls import followed
 from tidu._tracing.follow.reach import is_dynamic
 from tidu._tracing.follow.side_effects import STATELESS

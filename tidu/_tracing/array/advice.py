@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import traceback
 from types import FrameType
 from typing import Any
 
@@ -36,6 +37,16 @@ def no_rule(name: str) -> TraceError:
     return TraceError(
         message + f" It was reached through:{chain}\nfrom" * (len(frames) > 1), (own and _line(own[-1])) or None
     )
+
+
+def name_the_routine(error: TraceError) -> None:
+    """A refusal from deep inside SciPy says which of its public routines was called, if it has not yet."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        package, name = str(frame.f_globals.get("__name__")).partition("._")[0], frame.f_code.co_qualname
+        if package.startswith("scipy.") and name.partition(".")[0] in getattr(sys.modules[package], "__all__", ()):
+            if f"{package}." not in error.message.partition("\n")[0].replace(f"{package}._", ""):
+                error.message = f"{package}.{name.removesuffix('.__init__')} cannot be followed here: {error.message}"
+            return
 
 
 def why_not_followed() -> str:

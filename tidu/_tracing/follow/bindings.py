@@ -27,7 +27,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tidu import tree
+from tidu import _trees as tree
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.follow.places import LENGTH, MISSING, Attribute, Place
 from tidu._tracing.follow.reach import NUMBERS

@@ -168,7 +168,7 @@ def as_it_is(function: Any, arguments: Arguments, keywords: Keywords) -> Prepare
     name = f"{getattr(function, '__name__', function)}, which is not followed,"
     require_pure(name)
     if (scope := SCOPE.get()) is not None and scope.shadows:
-        objects = [x for x in tree.leaves((arguments, keywords), _is_sparse) if type(x) is not np.ndarray]
+        objects = [x for x in tree.leaves((arguments, keywords)) if type(x) is not np.ndarray]
         if reaches_shadowed((function, *objects)):
             raise TraceError(f"{name} would not see the traced values in a plain array. Pass it as an argument.")
         arguments, keywords = _deeply_current(arguments), _deeply_current(keywords)
@@ -190,22 +190,21 @@ def _outside(function: Any, module: str | None, arguments: Arguments, keywords: 
     given = (getattr(function, "__self__", None), *arguments, *keywords.values())
     reading(given)
     receiver = (*arguments, None)[0] if given[0] is None else given[0]
-    is_method = "." in getattr(function, "__qualname__", ".") and not is_fresh(receiver)
-    is_method = is_method and type(receiver) not in STATELESS
-    calls_back = any(callable(x) and type(x) not in STATELESS for x in given[1:])
+    is_of_class = "." in getattr(function, "__qualname__", ".")
+    is_method = is_of_class and not is_fresh(receiver) and type(receiver) not in STATELESS
+    calls_back = any(_is_callback(x) and not (is_of_class and x is receiver) for x in given[1:])
     may_write = calls_back or any(key.startswith(("out", "overwrite")) for key in keywords)
     if package not in _PURE_PACKAGES or may_write or name == "shuffle" or (is_method and not is_random):
         require_pure(name)
     return partial(without_side_effects, run, given, module or "")
 
 
-def _is_sparse(x: Any) -> bool:
-    """A sparse matrix is a node of a tree, but a callee may change it, and so must not get a copy."""
-    return hasattr(type(x), "tocsr")
+def _is_callback(x: Any) -> bool:
+    return callable(x) and type(x) not in STATELESS and not (isinstance(x, type) and issubclass(x, np.generic))
 
 
 def _deeply_current(data: Any) -> Any:
-    leaves, structure = tree.flatten(data, _is_sparse)
+    leaves, structure = tree.flatten(data)
     shadows = list(map(current, leaves))
     return data if all(new is old for new, old in zip(shadows, leaves)) else tree.unflatten(structure, shadows)
 

@@ -83,8 +83,11 @@ def _(x: Any) -> type:
     return x.__class__
 
 
-@substitute_if(lambda arguments: bool(arguments) and type(arguments[0]) is TracedArray, len)
+@substitute_if(lambda arguments: bool(arguments) and _stands_in(arguments[0]), len)
 def _(x: Any) -> Any:
+    """Python's own would insist on an integer that is known."""
+    if type(x) is not TracedArray:
+        return x.__len__() if hasattr(x, "__len__") else len(x)
     return x.shape[0] if x.ndim and isinstance(x.shape[0], Size) else len(x)
 
 

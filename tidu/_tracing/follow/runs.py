@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from tidu import tree
+from tidu import _trees as tree
+from tidu._tracing.array.advice import name_the_routine
 from tidu._tracing.follow import runtime
 from tidu._tracing.follow.calls import call, followed_without_substitute
 from tidu._tracing.follow.conversion import Dialect
@@ -67,6 +68,8 @@ def run_followed(
         if len(scope.refusals) > earlier:
             raise_if_caught(scope.refusals, earlier)
     except BaseException as error:
+        if isinstance(error, TraceError):
+            name_the_routine(error)
         drop_runtime_frames(error)
         settle(run, has_failed=True)
         raise

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from tidu import tree
+from tidu import _trees as tree
 from tidu._tracing.array.foreign import is_foreign
 from tidu._tracing.array.labelled import Labelled, adopted, labelled
 from tidu._tracing.array.labels import Labels, common_labels, is_container, labels_of

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tidu import tree
+from tidu import _trees as tree
 from tidu._tracing.array import operands
 from tidu._tracing.array.labels import common_labels
 from tidu._tracing.record.boundary import ARRAY, Kind, as_argument, flatten_values, kind_of, value_of

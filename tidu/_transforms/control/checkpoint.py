@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeVar
 
-from tidu import tree
+from tidu import _trees as tree
 from tidu._tracing.array.operands import as_values, reshape
 from tidu._tracing.array.traced_array import as_arrays
 from tidu._tracing.record.boundary import flatten_values, kinds_in, transformed, unflatten_results

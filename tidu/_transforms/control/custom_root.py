@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from tidu import tree
+from tidu import _trees as tree
 from tidu._tracing.array.operands import cast, reshape
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.record.boundary import (

@@ -102,7 +102,9 @@ def _solved(matrix: Any, b: Any, residuals: Any) -> Any:
     return np.where(columns, np.sum(np.where(rows, b, 0)) * np.nan, solution)
 
 
-def _transposed(product: ArrayGraph) -> ArrayGraph:
+def transposed_product(product: ArrayGraph) -> ArrayGraph:
+    """For a graph that multiplies its last input by a square matrix."""
+
     def transposed_times(*operands: Value) -> list[Value]:
         *constants, vector = operands
         tape = linearize_values("custom_root", lambda x: replay(product, [*constants, x]), [vector])[1]
@@ -120,7 +122,7 @@ def _implicit_solve(*operands: Any, product: ArrayGraph, solver: LinearSolver | 
     def of_rows(graph: ArrayGraph, vectors: Any) -> Any:
         return vmap_graph(graph, [*[False] * len(constants), True], [True], len(vectors), *constants, vectors)[0]
 
-    products = partial(of_rows, product), partial(of_rows, _transposed(product))
+    products = partial(of_rows, product), partial(of_rows, transposed_product(product))
     matrix = Products(*products, b.shape[-1], _products_at_once(product), b.dtype)
     return solve_by_probing(matrix, b.reshape(-1, b.shape[-1])).reshape(b.shape)
 
@@ -150,7 +152,7 @@ def _(builder: Any, primals: Any, outputs: Any, tangents: Any, *, product: Array
 @implicit_solve.def_transpose
 def _(builder: Any, cotangents: Any, inputs: Any, *, product: ArrayGraph, solver: Any) -> list[Any]:
     constants = [x.primal for x in inputs[:-1]]
-    solution = implicit_solve(*constants, *cotangents, product=_transposed(product), solver=solver)
+    solution = implicit_solve(*constants, *cotangents, product=transposed_product(product), solver=solver)
     return [*[None] * len(constants), solution]
 
 

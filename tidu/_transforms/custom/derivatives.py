@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tidu import tree
+from tidu import _trees as tree
 from tidu._tracing.array.operands import cast
 from tidu._tracing.record.boundary import value_of
 from tidu_rules.errors import RuleError

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from tidu import tree
+from tidu import _trees as tree
 from tidu._tracing.follow.runs import run_followed
 from tidu._tracing.record.boundary import (
     Kind,

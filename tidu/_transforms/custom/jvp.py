@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import computegraph
-from tidu import tree
+from tidu import _trees as tree
 from tidu._tracing.array.operands import or_zeros
 from tidu._tracing.follow.calls import followed
 from tidu._tracing.record.boundary import Function

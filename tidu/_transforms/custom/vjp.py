@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tidu import tree
+from tidu import _trees as tree
 from tidu._tracing.array.operands import or_zeros, zeros
 from tidu._tracing.record.boundary import as_result
 from tidu._tracing.record.templates import Template, split

@@ -7,7 +7,7 @@ from typing import Any, ParamSpec
 
 import numpy as np
 
-from tidu import tree
+from tidu import _trees as tree
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.follow.runs import run_followed
 from tidu._tracing.record.boundary import as_argument, is_array, kind_of, transformed, value_of
