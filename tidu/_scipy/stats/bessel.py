@@ -6,8 +6,9 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
+from scipy import stats
 
+from tidu import special
 from tidu._scipy.stats.hooks import define
 from tidu._scipy.stats.numerical import found_by, integral, inverse
 

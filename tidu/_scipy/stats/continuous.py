@@ -11,8 +11,9 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
+from scipy import stats
 
+from tidu import special
 from tidu._scipy.stats.hooks import choose, define, refuse_at
 from tidu._scipy.stats.numerical import found_by, integral, inverse
 

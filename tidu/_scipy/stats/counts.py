@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
+from scipy import stats
 
+from tidu import special
 from tidu._scipy.stats.hooks import call, define
 from tidu._scipy.stats.numerical import constant, found_by, logarithm
 from tidu._tracing.array.traced_array import asarray

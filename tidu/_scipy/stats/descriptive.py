@@ -9,10 +9,11 @@ from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
+from scipy import stats
 from scipy.special._ufuncs import _log1mexp
 from scipy.stats._axis_nan_policy import _contains_nan, array_namespace
 
+from tidu import special
 from tidu._scipy.serving import follow, raise_if, register, serves
 from tidu._scipy.stats.continuous import log_one_minus_exp
 from tidu._scipy.stats.hooks import as_array

@@ -8,11 +8,11 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
+from scipy import stats
 from scipy.stats._covariance import CovViaPSD
 from scipy.stats._multivariate import _PSD, _eigvalsh_to_eps, multivariate_t_frozen
 
-from tidu import linalg
+from tidu import linalg, special
 from tidu._scipy.serving import raise_if, serves, unsupported
 from tidu._scipy.stats.hooks import as_array, call
 from tidu._tracing.follow.calls import followed

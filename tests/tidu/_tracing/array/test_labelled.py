@@ -12,7 +12,6 @@ import tidu
 from tests.tidu._tracing.array.oracle import X, assert_as_plain, slopes, staged, under_each_transform
 from tests.tidu._tracing.surface.numerical_calls import table
 from tidu._tracing.array import dispatch
-from tidu._tracing.array.labelled import Labelled
 
 V, M = np.array([1.0, 2.0, 4.0]), np.arange(9.0).reshape(3, 3) ** 1.5
 s, numbered, gappy = pd.Series(V, list("abc")), pd.Series(V, [2, 0, 1]), pd.Series([1.0, np.nan, 3.0])
@@ -140,7 +139,7 @@ def test_each_of_numpys_functions_keeps_or_drops_the_labels_as_it_does_without_t
             except (TypeError, ValueError, AttributeError, IndexError, RuntimeError, pd.errors.InvalidIndexError):
                 continue
         if isinstance(expected, np.ndarray | pd.Series | pd.DataFrame | xr.DataArray) and expected.ndim:
-            assert (found is Labelled) == (type(expected) is not np.ndarray), function
+            assert found is type(expected), function
             compared += 1
     assert compared > 50
 

@@ -142,7 +142,7 @@ def test_the_error_names_the_compiled_function_and_the_calls_that_lead_to_it():
         ("math.ulp", math.ulp, lambda f, x: f(x[0])),
         ("pack", struct.pack, lambda f, x: f("d", x[0])),
         ("ConvexHull", scipy.spatial.ConvexHull, lambda f, x: f(np.outer(x, x)[:, :2])),
-        ("uniform_filter1d", scipy.ndimage.uniform_filter, lambda f, x: f(x)),
+        ("fourier_filter", scipy.ndimage.fourier_uniform, lambda f, x: f(x, 2)),
         ("normal", np.random.Generator.normal, lambda f, x: np.random.default_rng(0).normal(x)),
     ],
 )

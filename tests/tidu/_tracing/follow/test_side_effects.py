@@ -80,7 +80,7 @@ def test_a_write_to_an_array_outside_is_refused(transform, write):
 
 def penalised(x):
     try:
-        return scipy.signal.medfilt(x * np.ones(3))[1]
+        return scipy.signal.spline_filter(x * np.ones((9, 9)))[1, 1]
     except Exception:
         return 1e10
 
@@ -94,7 +94,7 @@ def suppressed(x):
 
 def returned_from_finally(x):
     try:
-        x = scipy.signal.medfilt(x * np.ones(3))[1]
+        x = scipy.signal.spline_filter(x * np.ones((9, 9)))[1, 1]
     finally:
         return 0 * x  # noqa: B012
 
