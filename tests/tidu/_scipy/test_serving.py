@@ -3,6 +3,7 @@ import pytest
 from scipy import ndimage
 
 import tidu
+from tests.tidu._scipy import coverage_table
 from tidu._scipy import serving
 
 
@@ -51,3 +52,11 @@ def test_a_refused_routine_still_takes_plain_values():
 def test_a_refusal_from_inside_scipy_names_the_routine_that_was_called():
     with pytest.raises(tidu.TraceError, match=r"^scipy\.ndimage\.fourier_uniform cannot be followed"):
         tidu.grad(lambda x: ndimage.fourier_uniform(x, 3).sum())(np.ones(4))
+
+
+def test_the_coverage_table_is_current(monkeypatch):
+    monkeypatch.undo()
+    written = coverage_table.PAGE.read_text(encoding="utf-8")
+    if f"SciPy {coverage_table.scipy_version()} have" not in written:
+        pytest.skip("the page describes another version of SciPy")
+    assert written == coverage_table.page(), "run `python -m tests.tidu._scipy.coverage_table`"
