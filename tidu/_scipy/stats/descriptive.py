@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 from scipy.special._ufuncs import _log1mexp
-from scipy.stats._axis_nan_policy import _contains_nan, array_namespace
+from scipy.stats._axis_nan_policy import _contains_nan
 
 from tidu import special
 from tidu._scipy.serving import follow, raise_if, register, serves
@@ -115,14 +115,6 @@ def _yeojohnson_llf(lmb: Any, data: Any, axis: Any = 0, keepdims: bool = False) 
     data = as_array(data)
     sign = np.where(data < 0, -1, 1).astype(data.dtype)
     return _log_likelihood(_yeojohnson(data, lmb), (lmb - 1) * sign * np.log1p(sign * data), axis, keepdims)
-
-
-@substitute(array_namespace(np.ones(1)).clip)
-def _clip(x: Any, /, min: Any = None, max: Any = None, *, out: Any = None) -> Any:
-    """SciPy's own keeps the dtype, and writes through masks."""
-    x = as_array(x)
-    clipped = np.clip(x, min, max).astype(x.dtype)[()]
-    return clipped if out is None else np.positive(clipped, out=out)
 
 
 substitute(_log1mexp)(log_one_minus_exp)

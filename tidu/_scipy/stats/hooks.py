@@ -15,9 +15,10 @@ from typing import Any
 
 import numpy as np
 from scipy import stats
-from scipy.stats._continuous_distns import _lazyselect, xpx
+from scipy.stats._continuous_distns import _lazyselect
 from scipy.stats._distn_infrastructure import rv_continuous_frozen, rv_discrete_frozen
 
+from tidu._scipy._lib import as_array
 from tidu._scipy.serving import follow, raise_if
 from tidu._tracing.array.traced_array import asarray
 from tidu._tracing.follow.calls import followed
@@ -40,11 +41,6 @@ STATELESS.update(type(x) for x in vars(stats).values() if isinstance(x, stats.rv
 STATELESS.update([rv_continuous_frozen, rv_discrete_frozen])
 
 _FORMULAS: dict[tuple[type, str], Callable[..., Any]] = {}
-
-
-def as_array(data: Any) -> Any:
-    """Like `np.asarray`, after which a Python number no longer takes the precision of what it meets."""
-    return with_shadows(followed(np.asarray)(data))
 
 
 def is_traced(objects: Sequence[Any]) -> bool:
@@ -124,17 +120,6 @@ def refuse_at(distribution: Any, hooks: str, **is_special: Callable[[Any], Any])
     for hook in hooks.split():
         original = vars(type(distribution))[f"_{hook}"]
         substitute(original)(partial(serve, original))
-
-
-@substitute(xpx.apply_where)
-def _apply_where(condition: Any, operands: Any, first: Any, second: Any = None, /, **options: Any) -> Any:
-    """SciPy's own way to give each entry one of two formulas."""
-    operands = operands if isinstance(operands, tuple) else (operands,)
-    named = options.get("kwargs") or {}
-    with np.errstate(all="ignore"):
-        otherwise = followed(second)(*operands, **named) if second else options["fill_value"]
-        condition = np.broadcast_arrays(condition, *operands, *named.values())[0]
-        return as_array(np.where(*with_shadows((condition, followed(first)(*operands, **named), otherwise))))
 
 
 @substitute(_lazyselect)
