@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tidu_rules.builder import PrimitiveBuilder
+from tidu_rules.derived_rules import conform, with_aligned_batch
 from tidu_rules.errors import TraceError
 from tidu_rules.facts import Facts, Structure
 from tidu_rules.operation import Operation
-from tidu_rules.primitive import Params, Primitive, Rule, conform
+from tidu_rules.primitive import Params, Primitive, Rule
 from tidu_rules.sizes import Shape, same, untraced
 from tidu_rules.types import ArrayType, broadcast_shapes
 from tidu_rules.values import Linear
@@ -164,14 +165,7 @@ class Elementwise(BuiltIn):
             raise TraceError(f"{self.name} is not defined for {names}. Convert with .astype first.") from error
 
     def _batch(self, values: Any, axes: Any, /, **params: Any) -> tuple[list[Any], list[int]]:
-        rank = max(x.ndim - (axis is not None) for x, axis in zip(values, axes))
-        aligned = []
-        for x, axis in zip(values, axes):
-            if axis is not None:
-                x = np.moveaxis(x, axis, 0)
-                x = np.reshape(x, (x.shape[0], *[1] * (rank + 1 - x.ndim), *x.shape[1:]))
-            aligned.append(x)
-        return [self(*aligned, **params)], [0]
+        return [self(*with_aligned_batch(values, axes), **params)], [0]
 
     def _transpose(self, builder: PrimitiveBuilder, cotangents: Any, inputs: Any, params: Params) -> list[Any]:
         return self._transpose_masked(builder, cotangents, [None], inputs, params)[0]

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from tidu_rules.errors import LinearityError, MissingRuleError, RuleError
-from tidu_rules.scope import SCOPE
 from tidu_rules.source import definition_source, raising_source
 from tidu_rules.types import ArrayType
 from tidu_rules.values import Handle, Linear
@@ -26,7 +25,7 @@ def missing_rule(name: str, kind: str, why: str) -> MissingRuleError:
 
 def require_function(rule: Any, name: str, method: str) -> None:
     if not callable(rule):
-        raise RuleError(f"{name}.{method} takes a function, and was given {_describe(rule)}.")
+        raise RuleError(f"{name}.{method} takes a function, and was given {describe(rule)}.")
 
 
 @contextmanager
@@ -56,7 +55,7 @@ def check_results(
         return RuleError(f"{subject} {problem}.", definition_source(rule))
 
     if type(results) not in (list, tuple):
-        raise refuse(f"must return a list with one entry for each {noun}, not {_describe(results)}")
+        raise refuse(f"must return a list with one entry for each {noun}, not {describe(results)}")
     if len(results) != len(expected):
         raise refuse(f"returned {len(results)} values, and must return {len(expected)}: one for each {noun}")
     for position, (result, wanted) in enumerate(zip(results, expected)):
@@ -65,7 +64,7 @@ def check_results(
         if wanted is None:
             raise refuse(f"must return None for {noun} {position}, which takes no derivative here")
         if not isinstance(result, Handle | np.ndarray | np.generic | int | float | complex):
-            raise refuse(f"returned {_describe(result)} for {noun} {position}, which is {wanted}")
+            raise refuse(f"returned {describe(result)} for {noun} {position}, which is {wanted}")
         if type(result) in (int, float) and result == 0:
             continue
         if _type_of(result) is not wanted:
@@ -73,25 +72,15 @@ def check_results(
     return list(results)
 
 
-def call_outside_code(
-    name: str, impl: Callable[..., Any], operands: Sequence[Any], params: Any, expected: Sequence[ArrayType]
-) -> tuple[np.ndarray, ...]:
-    """Runs a user's `impl` on copies, outside every transform, and checks its results against `infer`'s."""
-    token = SCOPE.set(None)
-    try:
-        results = impl(*[np.array(operand, order="C") for operand in operands], **params)
-    finally:
-        SCOPE.reset(token)
-    results = results if isinstance(results, tuple) or (type(results) is list and len(expected) > 1) else (results,)
-    # The copy keeps a buffer that outside code reuses from changing a value that tidu holds.
-    arrays = tuple(np.array(result, order="C") for result in results)
-    got = [ArrayType(a.shape, a.dtype) if a.dtype.kind in "biufc" else _describe(r) for a, r in zip(arrays, results)]
-    if got != list(expected):
-        actual, promised = (", ".join(map(str, types)) for types in (got, expected))
-        raise RuleError(
-            f"the impl of {name} returned {actual}, but its infer says {promised}.", definition_source(impl)
-        )
-    return tuple(array.astype(type.dtype, copy=False) for array, type in zip(arrays, expected))
+def check_masked_results(
+    subject: str, rule: Callable[..., Any], returned: Any, inputs: Sequence[Any]
+) -> tuple[list[Any], list[Any]]:
+    """What a masked transpose rule returned, as a cotangent and a mask for each input."""
+    if type(returned) not in (list, tuple) or len(returned) != 2:
+        raise RuleError(f"{subject} must return a pair of lists: cotangents and masks.", definition_source(rule))
+    types = [x.type if isinstance(x, Linear) else None for x in inputs]
+    cotangents = check_results(subject, rule, returned[0], types, "input")
+    return cotangents, check_results(subject, rule, returned[1], [t and t.with_dtype(bool) for t in types], "mask")
 
 
 def _type_of(array: Any) -> ArrayType:
@@ -99,7 +88,7 @@ def _type_of(array: Any) -> ArrayType:
     return ArrayType(array.shape, array.dtype)
 
 
-def _describe(value: Any) -> str:
+def describe(value: Any) -> str:
     return (
         "an array"
         if isinstance(value, Handle | np.ndarray)

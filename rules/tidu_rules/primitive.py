@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
@@ -11,18 +10,31 @@ import numpy as np
 
 from tidu_rules.builder import PrimitiveBuilder, apply
 from tidu_rules.caches import BoundedCache
-from tidu_rules.contracts import call_outside_code, check_results, explaining_none, missing_rule, require_function
+from tidu_rules.contracts import check_masked_results, check_results, explaining_none, missing_rule, require_function
+from tidu_rules.derived_rules import (
+    batch_entry_by_entry,
+    jvp_from_slopes,
+    jvp_of_linear,
+    sum_of_terms,
+    transpose_of_linear,
+    written_at,
+)
 from tidu_rules.errors import Error, RuleError, TraceError
 from tidu_rules.facts import Facts
+from tidu_rules.native import NativeFunction, native_function
 from tidu_rules.operation import Operation, exact_key
-from tidu_rules.sizes import Size, same, untraced
+from tidu_rules.outside_code import call_impl
+from tidu_rules.scope import SCOPE
+from tidu_rules.sizes import Size, untraced
 from tidu_rules.source import definition_source
 from tidu_rules.tracebacks import drop_library_frames
 from tidu_rules.types import ArrayType
 from tidu_rules.values import Handle, Linear, PrimitiveTransposeInput, PrimitiveValue, Value, capture, type_of
+from tidu_rules.vjp import jvp_from_vjp
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 Params: TypeAlias = Mapping[str, Any]
+_TRACED = Handle, PrimitiveValue
 
 
 class Primitive:
@@ -30,6 +42,9 @@ class Primitive:
 
     `impl` takes and returns NumPy arrays, and may call any outside code. `infer` maps the operands' `ArrayType`s to
     the result's. With several results both return a tuple. Keyword arguments are static, and reach every function.
+
+    An `elementwise` one treats the entries of arrays of any shape alone, as a ufunc does, so `vmap` needs no rule.
+    Unless it `copies`, `impl` gets read-only views.
 
     >>> import tidu
     >>> softplus = tidu.Primitive("softplus", impl=lambda x: np.logaddexp(0, x), infer=lambda x: x)
@@ -44,13 +59,26 @@ class Primitive:
     # Whether its `impl` runs the graphs among its parameters as they were recorded, so that no pass may look into them.
     _hides_graphs = False
 
-    def __init__(self, name: str, impl: Callable[..., Any], infer: Callable[..., Any], effectful: bool = False) -> None:
+    def __init__(
+        self,
+        name: str,
+        impl: Callable[..., Any],
+        infer: Callable[..., Any],
+        effectful: bool = False,
+        elementwise: bool = False,
+        copies: bool = True,
+    ) -> None:
         if not (isinstance(name, str) and callable(impl) and callable(infer)):
             raise RuleError("a Primitive takes a name and two functions: Primitive(name, impl=..., infer=...).")
         self.name, self.impl, self.infer, self.effectful = name, impl, infer, effectful
+        self.elementwise = elementwise or (isinstance(impl, np.ufunc) and impl.signature is None)
+        self.copies = copies
         self._jvp_rule: Callable[..., Any] | None = None
+        self._vjp_rule: Callable[..., Any] | None = None  # what the JVP rule was made from, if anything
+        self._masked_transpose_rule: Callable[..., Any] | None = None
+        self._native: NativeFunction | None = None
         self._transpose_rule: Callable[..., Any] | None = None
-        self._batch_rule: Callable[..., Any] | None = None
+        self._batch_rule = batch_entry_by_entry(self) if self.elementwise else None
         self._lowering: Callable[..., Any] | None = None
         # (active, **params) -> the operands in which an application is jointly linear, or None if it is not.
         self._linearity: Callable[..., Sequence[int] | None] | None = None
@@ -96,8 +124,11 @@ class Primitive:
         """The values of `arrays`. A Python float takes the precision of the other operands, as it would in NumPy."""
         if any(x is None for x in arrays):
             raise TraceError(f"{self.name} was given None, which is not an array.")
+        # Outside every transform nothing keeps an operand, and `impl` cannot write to one.
+        is_direct = type(self) is Primitive and SCOPE.get() is None and not any(isinstance(x, _TRACED) for x in arrays)
+        take = _as_it_is if is_direct else capture
         values = [
-            x._read() if isinstance(x, Handle) else x if isinstance(x, PrimitiveValue) else capture(x) for x in arrays
+            x._read() if isinstance(x, Handle) else x if isinstance(x, PrimitiveValue) else take(x) for x in arrays
         ]
         weak = [(getattr(x, "_weak", None) or type(x)) in (float, complex) for x in arrays]
         if not any(weak):
@@ -130,18 +161,21 @@ class Primitive:
     def def_jvp(self, rule: Rule) -> Rule:
         """Sets `rule(builder, primals, outputs, tangents, **params)`, which returns one tangent for each output."""
         require_function(rule, self.name, "def_jvp")
-        self._jvp_rule = rule
+        self._jvp_rule, self._vjp_rule = rule, None
         self._linear_groups.clear()
         return rule
 
     def def_transpose(self, rule: Rule) -> Rule:
         """Sets `rule(builder, cotangents, inputs, **params)`, which returns one cotangent for each input."""
         require_function(rule, self.name, "def_transpose")
-        self._transpose_rule = rule
+        self._transpose_rule, self._masked_transpose_rule = rule, None
         return rule
 
     def def_batch(self, rule: Rule) -> Rule:
-        """Sets `rule(values, axes, **params)`, which returns `(outputs, output_axes)`. Without it, `vmap` loops."""
+        """Sets `rule(values, axes, **params)`, which returns `(outputs, output_axes)`.
+
+        Without it, or where it returns `NotImplemented`, `vmap` loops.
+        """
         require_function(rule, self.name, "def_batch")
         self._batch_rule = rule
         return rule
@@ -158,26 +192,10 @@ class Primitive:
             if partial is not None:
                 require_function(partial, self.name, "def_derivative")
 
-        def term(partial: Callable[..., Any]) -> Callable[..., Any]:
-            return lambda tangent, /, *primals, **params: tangent * partial(*primals, **params)
-
-        self._def_terms(*[partial and term(partial) for partial in partials])
-        self._jvp_rule.__wrapped__ = next(filter(None, partials), None)  # type: ignore[union-attr]
+        self.def_jvp(jvp_from_slopes(self.name, partials))
 
     def _def_terms(self, *terms: Callable[..., Any] | None) -> None:
-        """Like `def_derivative`, with `terms[i](tangent, *operands, **params)` the contribution of operand `i`."""
-
-        def rule(builder: Any, primals: Any, outputs: Any, tangents: Any, /, **params: Any) -> list[Any]:
-            if len(terms) != len(primals) or len(outputs) != 1:
-                raise RuleError(
-                    f"def_derivative needs one result and one partial for each operand, but {self.name} has "
-                    f"{len(outputs)} results, {len(primals)} operands and {len(terms)} partials.",
-                    definition_source(rule),
-                )
-            parts = [term(t, *primals, **params) for term, t in zip(terms, tangents) if term and t is not None]
-            return [conform(sum(parts[1:], parts[0]), outputs[0]) if parts else None]
-
-        self.def_jvp(rule)
+        self.def_jvp(sum_of_terms(*terms))
 
     def def_linear(self, transpose: Rule) -> Rule:
         """Declares this primitive linear in its float operands, so that it is its own JVP.
@@ -186,45 +204,96 @@ class Primitive:
         that cannot be called so is a whole transpose rule, as `def_transpose` takes.
         """
         require_function(transpose, self.name, "def_linear")
-
-        def jvp(builder: Any, primals: Any, outputs: Any, tangents: Any, /, **params: Any) -> list[Any]:
-            filled = [
-                t if t is not None else np.zeros_like(x) if x.dtype.kind in "fc" else x
-                for x, t in zip(primals, tangents)
-            ]
-            results = self(*filled, **params)
-            return [y if y.dtype.kind in "fc" else None for y in (results if type(results) is tuple else [results])]
-
-        def rule(builder: PrimitiveBuilder, cotangents: Any, inputs: Any, /, **params: Any) -> Any:
-            if _is_whole_rule(transpose, len(cotangents), params):
-                return transpose(builder, cotangents, inputs, **params)
-            types: Any = self._result_types(tuple(x.type for x in inputs), params)
-            filled = [
-                np.broadcast_to(builder.as_array(t.dtype.type(0)), t.shape) if c is None else c
-                for c, t in zip(cotangents, types)
-            ]
-            results = transpose(*filled, **params)
-            results = results if type(results) in (list, tuple) else [results]
-            if len(results) != len(inputs):
-                return results
-            return [result if isinstance(x, Linear) else None for result, x in zip(results, inputs)]
-
-        jvp.__wrapped__ = rule.__wrapped__ = transpose  # type: ignore[attr-defined]
-        self.def_jvp(jvp)
-        self.def_transpose(rule)
+        self.def_jvp(written_at(transpose, jvp_of_linear(self)))
+        self.def_transpose(written_at(transpose, transpose_of_linear(self, transpose)))
         return transpose
+
+    def def_vjp(self, rule: Rule) -> Rule:
+        """Sets `rule(primals, outputs, cotangents, **params)`, which returns one cotangent for each input.
+
+        It gets plain arrays, as `impl` does. It takes the place of the JVP rule, and serves only reverse mode.
+
+        >>> import math, tidu
+        >>> erf = tidu.Primitive("erf", math.erf, lambda x: x)
+        >>> @erf.def_vjp
+        ... def _(primals, outputs, cotangents):
+        ...     return [cotangents[0] * 2 / math.sqrt(math.pi) * math.exp(-primals[0] ** 2)]
+        >>> round(float(tidu.grad(erf)(1.0)), 4)
+        0.4151
+        """
+        require_function(rule, self.name, "def_vjp")
+        self.def_jvp(jvp_from_vjp(self, rule, Primitive))
+        self._vjp_rule = rule
+        return rule
+
+    def def_native(self, function: Rule) -> Rule:
+        """Sets a C function of scalars, which compiled code calls on each entry in place of `impl`.
+
+        It is a ctypes function, a Numba `cfunc` or a `scipy.LowLevelCallable`. Where its signature does not fit the
+        types, `impl` is called.
+
+        >>> import scipy, scipy.special.cython_special, tidu
+        >>> dawson = tidu.Primitive("dawson", scipy.special.dawsn, lambda x: x)
+        >>> _ = dawson.def_native(scipy.LowLevelCallable.from_cython(scipy.special.cython_special, "__pyx_fuse_1dawsn"))
+        >>> [kernel.backend.value for kernel in tidu.jit(dawson).plan(1.0).kernels]
+        ['cpu']
+        """
+        self._native = native_function(function, self.name)
+        return function
+
+    def def_linearity(self, rule: Rule) -> Rule:
+        """Sets `rule(active, **params)`, which says whether this may be applied to tangents at the marked operands.
+
+        It returns the positions of all the operands in which this is then jointly linear, or `None`. Without it, the
+        JVP rule is examined.
+
+        >>> import tidu
+        >>> scale = tidu.Primitive("scale", np.multiply, lambda a, x: x)
+        >>> _ = scale.def_linearity(lambda active: None if active[0] else [1])
+        >>> _ = scale.def_transpose(lambda builder, cts, inputs: [None, scale(inputs[0].primal, cts[0])])
+        >>> float(tidu.linear_transpose(lambda x: scale(3.0, x), 1.0)(2.0)[0])
+        6.0
+        """
+        require_function(rule, self.name, "def_linearity")
+        self._linearity = rule
+        return rule
+
+    def def_masked_transpose(self, rule: Rule) -> Rule:
+        """Sets `rule(builder, cotangents, masks, inputs, **params)`, which returns the inputs' cotangents and masks.
+
+        A mask marks the entries of a cotangent that are in use, and `None` is all of them. A transpose rule that
+        follows them keeps a NaN that the program discards out of the gradient.
+
+        >>> import tidu
+        >>> scale = tidu.Primitive("scale", np.multiply, lambda a, x: x)
+        >>> @scale.def_masked_transpose
+        ... def _(builder, cts, masks, inputs):
+        ...     a = inputs[0].primal if masks[0] is None else np.where(masks[0], inputs[0].primal, 0)
+        ...     return [None, a * cts[0]], [None, masks[0]]
+        >>> tidu.linear_transpose(lambda x: scale(np.array([3.0, np.nan]), x)[0], np.ones(2))(1.0)
+        (array([3., 0.]),)
+        """
+        require_function(rule, self.name, "def_masked_transpose")
+
+        def unmasked(builder: PrimitiveBuilder, cotangents: Any, inputs: Any, /, **params: Any) -> Any:
+            return self._transpose_masked(builder, cotangents, [None] * len(cotangents), inputs, params)[0]
+
+        self.def_transpose(written_at(rule, unmasked))
+        self._masked_transpose_rule = rule
+        return rule
 
     # What an Operation asks
 
     def _kernel(self, params: Params) -> Callable[..., Any]:
         def run(*operands: Any) -> tuple[np.ndarray, ...]:
             expected = self._result_types(tuple(map(type_of, operands)), params)
-            return call_outside_code(self.name, self.impl, operands, params, expected)
+            return call_impl(self, operands, params, expected)
 
         return run
 
     def _result_types(self, types: tuple[ArrayType, ...], params: Params) -> tuple[ArrayType, ...]:
         inferred = self.infer(*types, **params)
+        inferred = () if inferred is None and self.effectful else inferred
         self._returns_tuple = isinstance(inferred, tuple | list)
         results = tuple(inferred) if self._returns_tuple else (inferred,)
         if not all(isinstance(result, ArrayType) for result in results):
@@ -258,32 +327,16 @@ class Primitive:
         self, builder: PrimitiveBuilder, cotangents: Any, masks: Any, inputs: Any, params: Params
     ) -> tuple[list[Any], list[Any]]:
         """Also follows which entries of each cotangent are in use; `None` is all of them. By default all are."""
-        return self._transpose(builder, cotangents, inputs, params), [None] * len(inputs)
+        if (rule := self._masked_transpose_rule) is None:
+            return self._transpose(builder, cotangents, inputs, params), [None] * len(inputs)
+        subject = f"the transpose rule of {self.name}"
+        with explaining_none(subject, cotangents, inputs):
+            return check_masked_results(subject, rule, rule(builder, cotangents, masks, inputs, **params), inputs)
 
 
-def conform(array: Any, like: Any) -> Any:
-    """`array` cast and broadcast to the dtype and shape of `like`."""
-    if array.dtype.kind == "c" and like.dtype.kind != "c":
-        array = np.real(array)
-    array = array if array.dtype == like.dtype else array.astype(like.dtype)
-    return array if same(array.shape, like.shape) else np.broadcast_to(array, like.shape)
-
-
-def _is_whole_rule(function: Callable[..., Any], results: int, params: Params) -> bool:
-    """Whether `function` takes `(builder, cotangents, inputs)`, and not one cotangent for each result."""
-    try:
-        signature = inspect.signature(function)
-    except (TypeError, ValueError):
-        return False
-
-    def takes(count: int) -> bool:
-        try:
-            return signature.bind(*range(count), **params) is not None
-        except TypeError:
-            return False
-
-    if results != 3:
-        return takes(3) and not takes(results)
-    # With three results both forms take three arguments. Whole rules that were released are known by their names.
-    names = list(signature.parameters)
-    return len(names) >= 3 and (names[0] in ("builder", "b", "_") or names[2] == "inputs")
+def _as_it_is(data: Any) -> Value:
+    return (
+        data
+        if type(data) is np.ndarray and data.ndim and data.dtype.kind in "biufc" and data.dtype.isnative
+        else capture(data)
+    )

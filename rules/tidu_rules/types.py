@@ -84,6 +84,14 @@ def as_shape(shape: Any) -> Shape:
     return tuple(untraced(n) if isinstance(n, Size) else operator.index(n) for n in shape)
 
 
+def broadcast_shape(*types: ArrayType) -> Shape | None:
+    """The shape that operands of `types` broadcast to, or `None` if they do not."""
+    try:
+        return broadcast_shapes("", *types)
+    except ShapeError:
+        return None
+
+
 def broadcast_shapes(name: str, *types: ArrayType) -> Shape:
     """The shape that NumPy's broadcasting gives to operands of `types` in the operation `name`."""
     result: list[Dim] = [1] * max(t.ndim for t in types)

@@ -118,6 +118,9 @@ def run_batch_rule(
     """Each result of the batching rule with its batch axis, checked against `types`, those of one example."""
     rule: Any = operation.primitive._batch_rule
     returned = rule([as_argument(value) for value in values], axes, **operation.params)
+    if returned is NotImplemented:
+        leading = [move_axis(x, axis, 0) if axis else x for x, axis in zip(values, axes)]
+        return [(batch, 0) for batch in each_example(operation, leading, [axis is not None for axis in axes], size)]
 
     def refuse(problem: str) -> RuleError:
         return RuleError(f"the batching rule of {operation.name} {problem}.", definition_source(rule))

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tidu_rules.built_in import BuiltIn, sample
-from tidu_rules.primitive import conform
+from tidu_rules.derived_rules import conform
 from tidu_rules.primitives.conversion import stop_gradient
 from tidu_rules.primitives.matrices import adjoint_of, conjugated, diagonal_of, on_diagonal, transposed
 from tidu_rules.types import ArrayType, real_dtype

@@ -16,7 +16,8 @@ from tidu._backends.coverage import Numerics
 from tidu._backends.cpu import control, serving
 from tidu._backends.cpu.llvm.target import Target
 from tidu._backends.cpu.products import product_work
-from tidu._backends.cpu.program import HostCall, Step, Timed
+from tidu._backends.cpu.program import Step, Timed
+from tidu._backends.cpu.python_calls import python_call
 from tidu._backends.cpu.reuse import overwritten_operands
 from tidu._backends.cpu.routines.task import Request
 from tidu._backends.cpu.sequential.arrays import is_tiny
@@ -29,7 +30,6 @@ from tidu._backends.loops.overwrite import Overwriter, borrow_outputs
 from tidu._backends.loops.stages import build_stages
 from tidu._backends.loops.storage import Operands, taken_operands
 from tidu._backends.memory import Address, Buffer
-from tidu._backends.reference import run_node
 from tidu_rules.costs import estimate
 from tidu_rules.operation import ArrayGraph, ArrayNode
 
@@ -70,7 +70,8 @@ class GraphScheduler:
         known: dict[Any, Operands] = {}
 
         def needs(node: ArrayNode) -> Operands:
-            key = node.operation, node.types, node.inputs and graph.types[node.inputs[0]]
+            deciding = node.inputs if node.operation.primitive._native else node.inputs[:1]
+            key = node.operation, node.types, *[graph.types[id] for id in deciding]
             if key not in known:
                 is_one_function = is_sequential(graph, node, scheduler.numerics)
                 known[key] = Operands.COMPUTED if is_one_function else serving.needs(graph, node, scheduler.numerics)
@@ -136,8 +137,8 @@ class GraphScheduler:
             given = dict(zip(taken_operands(self.graph, node, need), [array.address for array in inputs]))
             call, constants = sequential_call(self.graph, node, given, [y.address for y in outputs], scheduler.target)
             scheduler.constants += constants
-            scheduler.nanoseconds += math.inf if node.operation.graphs else 0
-            return [Timed(self.label(name_of(node), Backend.CPU, [node]), (call,))]
+            scheduler.nanoseconds += math.inf if node.operation.graphs or node.operation.primitive._native else 0
+            return [Timed(self.label(node.operation.name, Backend.CPU, [node]), (call,))]
         if write := control.CONTROL.get(node.operation.primitive):
             scheduler.nanoseconds += math.inf if node.operation.graphs else 0
             return write(functools.partial(GraphScheduler, scheduler, depth=self.depth + 1), params, inputs, outputs)
@@ -146,7 +147,7 @@ class GraphScheduler:
         tasks = routine if isinstance(routine, str) else routine(request)
         if isinstance(tasks, str):
             label = self.label(name_of(node), Backend.REFERENCE, [node], ((backend, tasks),))
-            return [Timed(label, (HostCall(functools.partial(run_node, node), inputs, outputs),))]
+            return [Timed(label, (python_call(self.graph, node, inputs, outputs, scheduler.numerics),))]
         label = self.label(name_of(node), backend, [node])
         return product_work(self, label, item, request, tasks)
 

@@ -57,7 +57,7 @@ def find_routine(graph: ArrayGraph, node: ArrayNode, numerics: Numerics) -> tupl
     """Who is asked for a node that is not part of a nest, and its routine or its reason for declining."""
     primitive = node.operation.primitive
     if not primitive._built_in:
-        return Backend.CPU, "it is outside code, with no lowering"
+        return Backend.CPU, why_not_native(graph, node, numerics) or "its native function is written in Python"
     if facts_of(node).fusible:
         return Backend.CPU, why_not_fused(graph, node, numerics) or _NO_KERNEL
     if entry := _ROUTINES.get(primitive):
@@ -68,6 +68,18 @@ def find_routine(graph: ArrayGraph, node: ArrayNode, numerics: Numerics) -> tupl
     if primitive in lapack.ROUTINES:
         return Backend.BLAS, refusal(Backend.BLAS, graph, node, numerics) or lapack.ROUTINES[primitive]
     return Backend.CPU, _NO_KERNEL
+
+
+def why_not_native(graph: ArrayGraph, node: ArrayNode, numerics: Numerics) -> str | None:
+    """The reason that the function from `def_native` cannot serve a user's primitive, if there is one."""
+    function = node.operation.primitive._native
+    if function is None:
+        return "it is outside code, with no lowering"
+    if node.operation.params:
+        return "its native function cannot be given parameters"
+    if numerics is Numerics.EXACT:
+        return "its native function may not give the bits of its impl"
+    return function.mismatch([graph.types[id] for id in node.inputs], node.types)
 
 
 def why_not_fused(graph: ArrayGraph, node: ArrayNode, numerics: Numerics) -> str | None:

@@ -22,8 +22,8 @@ from tidu._tracing.array.operands import as_value, as_values
 from tidu._tracing.array.traced_array import as_arrays, asarray
 from tidu._tracing.follow.calls import followed
 from tidu._tracing.follow.scalars import require
+from tidu_rules.derived_rules import conform
 from tidu_rules.errors import Error, ShapeError, located
-from tidu_rules.primitive import conform
 from tidu_rules.primitives.conversion import make_complex
 from tidu_rules.scope import SCOPE
 from tidu_rules.types import ArrayType

@@ -17,10 +17,11 @@ from tidu._tracing.array.operands import as_values
 from tidu._tracing.array.traced_array import as_arrays
 from tidu._transforms.reverse import stop_gradient
 from tidu.ad._forward import jvp_values
+from tidu_rules.derived_rules import conform
 from tidu_rules.errors import Error
 from tidu_rules.operation import ArrayGraph
 from tidu_rules.partitions import present
-from tidu_rules.primitive import Primitive, conform
+from tidu_rules.primitive import Primitive
 from tidu_rules.primitives.checks import Failure, unless
 from tidu_rules.types import ArrayType
 

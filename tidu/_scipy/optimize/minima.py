@@ -15,7 +15,7 @@ from tidu._scipy.results import Result
 from tidu._scipy.serving import serves, unsupported
 from tidu._tracing.array.traced_array import asarray
 from tidu._transforms.reverse import grad
-from tidu_rules.primitive import conform
+from tidu_rules.derived_rules import conform
 from tidu_rules.types import ArrayType
 
 # SciPy warns that these cannot heed bounds, or constraints, and goes on without them.

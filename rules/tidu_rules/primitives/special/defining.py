@@ -9,8 +9,8 @@ import numpy as np
 from scipy.special import _ufuncs as special
 
 from tidu_rules.built_in import BuiltIn, Elementwise, Sample, SpecialFunction, sample
+from tidu_rules.derived_rules import conform
 from tidu_rules.errors import MissingRuleError
-from tidu_rules.primitive import conform
 from tidu_rules.primitives.transcendental import erf
 from tidu_rules.types import ArrayType
 

@@ -52,7 +52,7 @@ class Entries:
             case sources.size_value:
                 return uniform(node.type, params["size"])
             case shapes.broadcast:
-                return self._broadcast(operands[0], node.type.shape)
+                return self.broadcast(operands[0], node.type.shape)
             case gathers.gather:
                 return self._gather(node, *operands)
         return self._view(node, *operands)
@@ -104,7 +104,7 @@ class Entries:
 
         return Recipe(node.type, at) if is_tiny(value.shape) else view
 
-    def _broadcast(self, array: Array, shape: Shape) -> Array:
+    def broadcast(self, array: Array, shape: Shape) -> Array:
         own = array.type.shape
         if own == shape:
             return array
@@ -117,7 +117,7 @@ class Entries:
         return derived(array.type.with_shape(shape), at, [array])
 
     def _elementwise(self, node: ArrayNode, primitive: Elementwise, operands: Sequence[Array]) -> Recipe:
-        operands, result = [self._broadcast(x, node.type.shape) for x in operands], node.type.dtype
+        operands, result = [self.broadcast(x, node.type.shape) for x in operands], node.type.dtype
         dtypes = [x.type.dtype for x in operands]
 
         def at(index: Index) -> Entry:

@@ -20,6 +20,7 @@ from tidu._backends.cpu.sequential.arrays import Arrays, View
 from tidu._backends.cpu.sequential.control import CONTROL
 from tidu._backends.cpu.sequential.entries import Entries
 from tidu._backends.cpu.sequential.graphs import GraphWriter
+from tidu._backends.cpu.sequential.native_calls import call_native
 from tidu._backends.cpu.sequential.runtime import Runtime
 from tidu._backends.cpu.sequential.writes import WRITES
 from tidu._backends.loops.storage import Operands
@@ -50,6 +51,8 @@ def _fits(graph: ArrayGraph, node: ArrayNode, numerics: Numerics, ragged: Mappin
     if primitive in CONTROL:
         ragged = {**ragged, operation.params["name"]: TYPICAL_RAGGED_SIZE} if primitive is with_size else ragged
         return all(_fits(body, inner, numerics, ragged) for body in operation.graphs for inner in body.nodes)
+    if primitive._native is not None:
+        return primitive._native.callback is None and serving.why_not_native(graph, node, numerics) is None
     if not facts.fusible:
         return primitive in WRITES
     if primitive is shapes.overlap_add or serving.needs(graph, node, numerics) is not Operands.FUSED:
@@ -90,7 +93,9 @@ def sequential_call(
     alone = node._replace(id=0, inputs=ids[0], outputs=ids[1])
     only = dataclasses.replace(graph, inputs=ids[0], nodes=(alone,), outputs=ids[1], types=(*types, *node.types))
     homes = [View.dense(type, blocks[address]) for type, address in zip(node.types, outputs)]
-    GraphWriter(entries, {**WRITES, **CONTROL}, only, loops=0).write_to(homes, operands)
+    primitives = [each.operation.primitive for each in (node, *nodes_within(node.operation))]
+    natives = {primitive: call_native for primitive in primitives if primitive._native is not None}
+    GraphWriter(entries, {**WRITES, **CONTROL, **natives}, only, loops=0).write_to(homes, operands)
     runtime.f.finish(0)
     heap_blocks = runtime.heap_blocks
 
