@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import tidu
 
 X = np.array([0.3, -1.2, 2.0])
-LARGE = np.linspace(0, 1, 20_000)
+LARGE = np.linspace(0, 1, 40_000)
 reference = functools.partial(tidu.jit, backend=tidu.Backend.REFERENCE)
 anywhere = pytest.mark.parametrize("wrap", [lambda f: f, reference, tidu.jit], ids=["plain", "reference", "jit"])
 
@@ -50,12 +50,18 @@ def test_an_impl_or_an_infer_for_scalars_still_loops(wrap, impl, infer):
 @anywhere
 @pytest.mark.parametrize("x", [X, LARGE, LARGE[::2], np.array(1.0), np.ones((0, 2))])
 def test_without_copies_a_write_raises(wrap, x):
-    def unlock(x):
-        x.flags.writeable = True
+    with pytest.raises(ValueError, match="read-only"):
+        wrap(tidu.Primitive("write", lambda x: np.negative(x, out=x), first, copies=False))(x)
 
-    for impl in (lambda x: np.negative(x, out=x), unlock):
-        with pytest.raises(ValueError, match=r"read-only|WRITEABLE"):
-            wrap(tidu.Primitive("write", impl, first, copies=False))(x)
+
+@anywhere
+def test_without_copies_a_large_operand_is_the_callers_memory_and_cannot_be_unlocked(wrap):
+    seen = []
+    op = wrap(tidu.Primitive("op", lambda x: seen.append(x) or -x, first, copies=False))
+    assert_array_equal([op(LARGE) for _ in range(3)], [-LARGE] * 3)
+    assert all(np.shares_memory(view, LARGE) for view in seen)
+    with pytest.raises(ValueError, match="WRITEABLE"):
+        seen[0].flags.writeable = True
 
 
 @anywhere

@@ -25,13 +25,14 @@ class KernelCall:
     """Runs a kernel on 64-bit words. If it returns nonzero, the program stops and raises `failure()`.
 
     A kernel that has a list of `failures` takes one more word first, and returns that plus its position in the list.
-    It may also return a `Status`.
+    It may also return a `Status`. It `keeps` alive the objects whose addresses it is given.
     """
 
     kernel: Kernel
     arguments: tuple[Word, ...]
     failure: Callable[[], Exception] | None = None
     failures: tuple[Callable[[], BaseException], ...] | None = None
+    keeps: tuple[object, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,11 +40,14 @@ class HostCall:
     """Returns to Python: `function(arrays, registers)` gives arrays, which are copied to `outputs`.
 
     The arrays are read-only copies. What it raises ends the program, and reaches the caller.
+
+    One that `shares` gets read-only views, and gives fresh arrays, which may become the program's results as they are.
     """
 
     function: Callable[[Sequence[np.ndarray], Mapping[str, int]], Sequence[Any]]
     inputs: tuple[Array, ...]
     outputs: tuple[Array, ...]
+    shares: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -147,7 +147,9 @@ class GraphScheduler:
         tasks = routine if isinstance(routine, str) else routine(request)
         if isinstance(tasks, str):
             label = self.label(name_of(node), Backend.REFERENCE, [node], ((backend, tasks),))
-            return [Timed(label, (python_call(self.graph, node, inputs, outputs, scheduler.numerics),))]
+            step, constants = python_call(self.graph, node, inputs, outputs, scheduler.numerics)
+            scheduler.constants += constants
+            return [Timed(label, (step,))]
         label = self.label(name_of(node), backend, [node])
         return product_work(self, label, item, request, tasks)
 

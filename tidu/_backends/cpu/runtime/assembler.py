@@ -28,7 +28,7 @@ from tidu._backends.cpu.program import (
 )
 from tidu._backends.cpu.runtime import pool, services
 from tidu._backends.cpu.runtime.arena import Block, lay_out
-from tidu._backends.cpu.runtime.host_call import serve
+from tidu._backends.cpu.runtime.host_call import Sharing, serve
 from tidu._backends.cpu.runtime.instructions import Op, Slot, Status
 from tidu._backends.cpu.runtime.liveness import analyse
 from tidu._backends.cpu.runtime.section import Operand, Section, Slots, number, slot_value
@@ -57,6 +57,8 @@ class Table:
     constants: tuple[np.ndarray, ...]  # the words hold their addresses
     counters: dict[int, np.ndarray]  # nanoseconds by label
     peak_bytes: int
+    shares_memory: bool  # whether a `HostCall` does, so that a caller must say who owns the buffers
+    kept: tuple[object, ...]  # the constants hold their addresses
 
 
 def assemble(program: Program, threads: int, timed: bool = False) -> Table:
@@ -96,6 +98,15 @@ class _Assembler:
             **{buffer: (0, array.ctypes.data) for (buffer, _), array in zip(program.constants, self.constants)},
             **{buffer: (slots.of(buffer), 0) for buffer, _ in (*program.arguments, *program.results)},
         }
+        self.shares_memory = False
+        self.kept: list[object] = []
+
+    @functools.cached_property
+    def sharing(self) -> Sharing:
+        arena, arguments = self.layout.arena, dict(self.program.arguments)
+        in_arena = {buffer for buffer, (base, _) in self.layout.places.items() if base == arena.register}
+        results = {buffer: type for buffer, type in self.program.results if buffer not in arguments}
+        return Sharing(in_arena if type(arena.nbytes) is int else (), results)
 
     def table(self) -> Table:
         prologue, cleanup = Section(self.slots), Section(self.slots)
@@ -121,6 +132,8 @@ class _Assembler:
             self.constants,
             dict(self.counters),
             self.layout.typical_bytes,
+            self.shares_memory,
+            tuple(self.kept),
         )
 
     def _finish(self, section: Section) -> int:
@@ -163,6 +176,7 @@ class _Assembler:
                 case KernelCall() if step.failures is not None:
                     statuses = [self._request(functools.partial(_raise, failure)) for failure in step.failures]
                     self._call(out, step.kernel, self._operands(out, (min(statuses, default=0), *step.arguments)))
+                    self.kept += step.keeps
                 case KernelCall():
                     status = self._status(step.failure or _unexplained)
                     self._call(out, step.kernel, self._operands(out, step.arguments), status)
@@ -175,7 +189,8 @@ class _Assembler:
                     operands = [self._slot_address(step.register), *self._operands(out, (step.address,))]
                     self._call(out, services.READ[np.dtype(step.dtype).itemsize], operands)
                 case HostCall():
-                    request = self._request(functools.partial(serve, step, self.slots))
+                    request = self._request(functools.partial(serve, step, self.slots, self.sharing))
+                    self.shares_memory |= step.shares
                     addresses = self._operands(out, [array.address for array in (*step.inputs, *step.outputs)])
                     self._call(out, services.HOST, [slot_value(Slot.FRAME), number(request), *addresses])
                 case For():

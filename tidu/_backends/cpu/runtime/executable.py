@@ -17,6 +17,7 @@ from tidu._backends.cpu.program import Program
 from tidu._backends.cpu.runtime import recycling
 from tidu._backends.cpu.runtime.assembler import assemble
 from tidu._backends.cpu.runtime.entry import make_entry
+from tidu._backends.cpu.runtime.host_call import OWNERS
 from tidu._backends.cpu.runtime.machine import Machine
 from tidu._backends.templates import Template
 from tidu._backends.threads import MOST_THREADS
@@ -71,6 +72,8 @@ class Executable:
         self, arguments: tuple[Template, ...], result: Template, fallback: Callable[..., Any]
     ) -> Callable[..., Any]:
         """A builtin that runs the program if its arguments match the templates, and calls `fallback` if not."""
+        if self._machine.table.shares_memory:
+            return fallback
         return make_entry(self.program, self._machine, self.target, self._recycler, arguments, result, fallback)
 
     @functools.cached_property
@@ -84,12 +87,17 @@ class Executable:
     def _run(self, machine: Machine, values: Sequence[Any]) -> list[np.ndarray]:
         program, slots = self.program, machine.table.slots.numbers
         arrays, sizes = bind([type for _, type in program.arguments], program.lower_bounds, values)
-        given = {buffer: array for (buffer, _), array in zip(program.arguments, arrays)}
-        results = [given[b] if b in given else self._new_result(type.with_sizes(sizes)) for b, type in program.results]
-        buffers = zip((*program.arguments, *program.results), (*arrays, *results))
-        addresses = {slots[buffer]: array.ctypes.data for (buffer, _), array in buffers}
-        machine.run(addresses | {slots[name]: size for name, size in sizes.items()})
-        return results
+        owners = {buffer: array for (buffer, _), array in zip(program.arguments, arrays)}
+        owners |= {b: self._new_result(type.with_sizes(sizes)) for b, type in program.results if b not in owners}
+        addresses = {slots[buffer]: array.ctypes.data for buffer, array in owners.items()}
+        if machine.table.shares_memory:
+            owners.update(zip([buffer for buffer, _ in program.constants], machine.table.constants))
+        token = OWNERS.set(owners)
+        try:
+            machine.run(addresses | {slots[name]: size for name, size in sizes.items()})
+        finally:
+            OWNERS.reset(token)
+        return [owners[buffer] for buffer, _ in program.results]
 
     def _new_result(self, type: ArrayType) -> np.ndarray:
         if self._recycler and recycling.may_be_large(type):

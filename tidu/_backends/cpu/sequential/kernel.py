@@ -110,4 +110,5 @@ def sequential_call(
         f.finish(status)
 
     kernel = Kernel(f"sequential.{hashlib.sha256(str(module).encode()).hexdigest()}", write, is_optimised=True)
-    return KernelCall(kernel, tuple(runtime.words), failures=tuple(runtime.failures)), runtime.constants
+    keeps = tuple(primitive._native for primitive in natives)
+    return KernelCall(kernel, tuple(runtime.words), failures=tuple(runtime.failures), keeps=keeps), runtime.constants

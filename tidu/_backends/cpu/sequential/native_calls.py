@@ -10,27 +10,16 @@ from tidu._backends.cpu import elements
 from tidu._backends.cpu.llvm.builder import PTR
 from tidu._backends.cpu.sequential.arrays import Array
 from tidu._backends.cpu.sequential.graphs import GraphWriter
-from tidu_rules.native import NativeFunction
 from tidu_rules.operation import ArrayNode
 from tidu_rules.primitives.conversion import cast
-
-
-class _Addresses:
-    """A function's address and its fixed arguments, as memory that keeps the function alive.
-
-    They are constants of the plan and not of the code, so code from the disk never holds an address.
-    """
-
-    def __init__(self, function: NativeFunction) -> None:
-        self._function, self._words = function, np.array([function.address, *map(int, function.fixed)], np.uint64)
-        self.__array_interface__ = self._words.__array_interface__
 
 
 def call_native(w: GraphWriter, node: ArrayNode) -> list[Array]:
     """The results are stored and not left as a recipe, so the function runs once for each entry, in order."""
     function: Any = node.operation.primitive._native
     f, result = w.f, w.new(node.outputs[0])
-    words = w.runtime.constant(np.asarray(_Addresses(function))).pointer
+    # The address is a constant of the plan and not of the code, so that code from the disk never holds one.
+    words = w.runtime.constant(np.array([function.address, *map(int, function.fixed)], np.uint64)).pointer
     with f.at_entry():
         callee = f.load(PTR, words)
         fixed = [f.load(elements.llvm_type(x.dtype), f.offset(words, PTR, i)) for i, x in enumerate(function.fixed, 1)]
