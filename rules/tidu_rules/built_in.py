@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tidu_rules.builder import PrimitiveBuilder
-from tidu_rules.derived_rules import conform, with_aligned_batch
+from tidu_rules.derived_rules import conform, jvp_of_multilinear, with_aligned_batch
 from tidu_rules.errors import TraceError
 from tidu_rules.facts import Facts, Structure
 from tidu_rules.operation import Operation
@@ -43,7 +43,7 @@ def sample(*inputs: Any, low: float = -3.0, high: float = 3.0, kinds: str = "fc"
 class BuiltIn(Primitive):
     """A primitive of tidu's own. Its operands already have the right dtypes, and its `impl` may return a view.
 
-    Further keywords are its `Facts`.
+    Further keywords are its `Facts`. `prepare(**params)` gives `impl` for those parameters, if that saves work.
     """
 
     _built_in = True
@@ -55,32 +55,28 @@ class BuiltIn(Primitive):
         infer: Callable[..., Any],
         samples: Sequence[Sample],
         effectful: bool = False,
+        prepare: Callable[..., Callable[..., Any]] | None = None,
         **facts: Any,
     ) -> None:
         super().__init__(name, impl, infer, effectful)
-        self.samples, self._facts = samples, Facts(**facts)
-        self._linearity = lambda active, **params: None
+        self.samples, self._facts, self._prepare = samples, Facts(**facts), prepare
+        self.def_linearity(lambda active, **params: None)
         BUILT_INS[name] = self
 
     def _kernel(self, params: Params) -> Callable[..., Any]:
+        if self._prepare is not None:
+            return self._prepare(**params)
         return functools.partial(self.impl, **params) if params else self.impl
 
     def linear_in(self, *groups: Sequence[int]) -> None:
         """Declares the groups of operands in which this is jointly linear, and derives the JVP rule from that."""
-        self._linearity = lambda active, **params: next(
-            (group for group in groups if all(i in group for i, flag in enumerate(active) if flag)), None
-        )
 
-        def jvp(builder: PrimitiveBuilder, primals: Any, outputs: Any, tangents: Any, **params: Any) -> list[Any]:
-            terms = []
-            for group in groups:
-                if any(t is not None and i in group for i, t in enumerate(tangents)):
-                    pairs = enumerate(zip(primals, tangents))
-                    operands = [x if i not in group else np.zeros_like(x) if t is None else t for i, (x, t) in pairs]
-                    terms.append(self(*operands, **params))
-            return [sum(terms[1:], terms[0]) if terms else None]
+        @self.def_linearity
+        def _(active: Sequence[bool], /, **params: Any) -> Sequence[int] | None:
+            return next((group for group in groups if all(i in group for i, flag in enumerate(active) if flag)), None)
 
-        self._jvp_rule = self._jvp_rule or jvp
+        if self._jvp_rule is None:
+            self.def_jvp(jvp_of_multilinear(self, *groups))
 
     def def_leading_batch(self, rule: Rule) -> Rule:
         """Sets the batching rule from `rule(*values, **params)`, whose operands and results all lead with the batch."""
@@ -90,7 +86,7 @@ class BuiltIn(Primitive):
             results = list(results) if isinstance(results, tuple) else [results]
             return results, [0] * len(results)
 
-        self._batch_rule = batch
+        self.def_batch(batch)
         return rule
 
 
@@ -141,11 +137,12 @@ class Elementwise(BuiltIn):
         impl: Callable[..., Any] | None = None,
         dtype: Callable[..., DTypeLike] | None = None,
         may_fail: bool = False,
+        scales: bool = False,
         **facts: Any,
     ) -> None:
         name = ufunc if isinstance(ufunc, str) else ufunc.__name__
         self.ufunc = None if isinstance(ufunc, str) else ufunc
-        self.scales = False  # whether its transpose multiplies by data, which may turn an unused zero into NaN
+        self.scales = scales  # whether its transpose multiplies by data, which may turn an unused zero into NaN
 
         def infer(*types: ArrayType, **params: Any) -> ArrayType:
             dtypes = [type.dtype for type in types]
@@ -174,18 +171,18 @@ class Elementwise(BuiltIn):
         self, builder: PrimitiveBuilder, cotangents: Any, masks: Any, inputs: Any, params: Params
     ) -> tuple[list[Any], list[Any]]:
         (mask,) = masks
-        results = self._transpose_rule(builder, cotangents, inputs, **params)  # type: ignore[misc]
+        if self._masked_transpose_rule is not None:
+            results, masks = self._masked_transpose_rule(builder, cotangents, masks, inputs, **params)
+        else:
+            results, masks = self._transpose_rule(builder, cotangents, inputs, **params), [mask] * len(inputs)  # type: ignore[misc]
         results = [result if isinstance(x, Linear) else None for result, x in zip(results, inputs)]
         if mask is not None and self.scales:
             results = [None if result is None else np.where(mask, result, 0) for result in results]
-        pairs = list(zip(self._operand_masks(mask, cotangents[0], inputs), inputs))
+        pairs = list(zip(masks, inputs))
         return (
             [None if r is None else conform(sum_to(r, x.type.shape), x.type) for r, x in zip(results, inputs)],
             [sum_to(m, x.type.shape) if m is not None and isinstance(x, Linear) else None for m, x in pairs],
         )
-
-    def _operand_masks(self, mask: Any, cotangent: Any, inputs: Any) -> list[Any]:
-        return [mask] * len(inputs)
 
 
 class SpecialFunction(Elementwise):

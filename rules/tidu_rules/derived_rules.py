@@ -56,6 +56,21 @@ def jvp_of_linear(primitive: Primitive) -> Callable[..., list[Any]]:
     return rule
 
 
+def jvp_of_multilinear(primitive: Primitive, *groups: Sequence[int]) -> Callable[..., list[Any]]:
+    """For one result, which is jointly linear in each of the `groups` of operands."""
+
+    def rule(builder: Any, primals: Any, outputs: Any, tangents: Any, /, **params: Any) -> list[Any]:
+        terms = []
+        for group in groups:
+            if any(t is not None and i in group for i, t in enumerate(tangents)):
+                pairs = enumerate(zip(primals, tangents))
+                operands = [x if i not in group else np.zeros_like(x) if t is None else t for i, (x, t) in pairs]
+                terms.append(primitive(*operands, **params))
+        return [sum(terms[1:], terms[0]) if terms else None]
+
+    return rule
+
+
 def transpose_of_linear(primitive: Primitive, transpose: Callable[..., Any]) -> Callable[..., Any]:
     def rule(builder: PrimitiveBuilder, cotangents: Any, inputs: Any, /, **params: Any) -> Any:
         if _is_whole_rule(transpose, len(cotangents), params):

@@ -15,7 +15,6 @@ from tidu_rules.derived_rules import (
     batch_entry_by_entry,
     jvp_from_slopes,
     jvp_of_linear,
-    sum_of_terms,
     transpose_of_linear,
     written_at,
 )
@@ -56,7 +55,6 @@ class Primitive:
     # A built-in's functions are trusted and read no closures, so what they give is cached and not checked.
     _built_in = False
     _facts = Facts()
-    # Whether its `impl` runs the graphs among its parameters as they were recorded, so that no pass may look into them.
     _hides_graphs = False
 
     def __init__(
@@ -80,20 +78,7 @@ class Primitive:
         self._transpose_rule: Callable[..., Any] | None = None
         self._batch_rule = batch_entry_by_entry(self) if self.elementwise else None
         self._lowering: Callable[..., Any] | None = None
-        # (active, **params) -> the operands in which an application is jointly linear, or None if it is not.
         self._linearity: Callable[..., Sequence[int] | None] | None = None
-        # (values, active, **params) -> (outputs, linear function of the active tangents). It replaces both the
-        # application and the JVP rule, for a primitive whose derivative needs more than its outputs kept.
-        self._linearization: Callable[..., Any] | None = None
-        # (values, tangents, **params) -> (outputs, tangents): forward mode in one go, so that a loop stores nothing.
-        self._forward_rule: Callable[..., Any] | None = None
-        # (builder, values, linear, **params) -> the results, by a primal and a linear application; None if all linear.
-        self._separation: Callable[..., Any] | None = None
-        # (values, **params) -> outputs. It stands in for an application to tangents, so that its steps are checked
-        # for linearity and transposed one by one.
-        self._on_tangents: Callable[..., Sequence[Value]] | None = None
-        # (values, **params) -> outputs or None. It stands in likewise, so that structural zeros are followed inside.
-        self._on_supports: Callable[..., Sequence[Value] | None] | None = None
         # What the JVP rule of a user's primitive has shown about its linearity.
         self._linear_groups: BoundedCache[Hashable, Sequence[int] | None] = BoundedCache(256)
         self._returns_tuple = False
@@ -193,9 +178,6 @@ class Primitive:
                 require_function(partial, self.name, "def_derivative")
 
         self.def_jvp(jvp_from_slopes(self.name, partials))
-
-    def _def_terms(self, *terms: Callable[..., Any] | None) -> None:
-        self.def_jvp(sum_of_terms(*terms))
 
     def def_linear(self, transpose: Rule) -> Rule:
         """Declares this primitive linear in its float operands, so that it is its own JVP.

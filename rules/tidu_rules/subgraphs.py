@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from computegraph import Graph, LocalValueId, Node, input_key
 from tidu_rules.built_in import BuiltIn, Sample
+from tidu_rules.higher_order import HigherOrder
 from tidu_rules.operation import ArrayGraph, ArrayNode, Operation
 from tidu_rules.types import ArrayType
 
@@ -21,7 +22,7 @@ class Narrowed(NamedTuple):
     results: Sequence[bool]
 
 
-class GraphPrimitive(BuiltIn):
+class GraphPrimitive(BuiltIn, HigherOrder):
     """A primitive with closed graphs among its parameters, which the passes below look into.
 
     `reach(flags, **params)` marks the results that depend on the marked operands. `narrow(wanted, **params)` drops the
@@ -39,8 +40,11 @@ class GraphPrimitive(BuiltIn):
     ) -> None:
         super().__init__(name, impl, infer, samples)
         self.reach, self.narrow = reach, narrow
-        # Of so many operands, those to whose cotangents so far its transpose can add.
         self.accumulated: Callable[..., Sequence[bool]] = lambda count, **params: [False] * count
+
+    def def_accumulated(self, rule: Callable[..., Sequence[bool]]) -> None:
+        """Sets `rule(count, **params)`, which marks the operands to whose cotangents so far its transpose can add."""
+        self.accumulated = rule
 
 
 def subgraph(

@@ -12,8 +12,9 @@ from tidu.ad._rule_builder import RuleBuilder
 from tidu.ad._tape import linearize_values
 from tidu_rules.builder import apply
 from tidu_rules.errors import TraceError
+from tidu_rules.higher_order import HigherOrder
 from tidu_rules.partitions import replaced
-from tidu_rules.primitive import Params, Primitive
+from tidu_rules.primitive import Params
 from tidu_rules.primitives import shapes, slices
 from tidu_rules.sizes import Dim
 from tidu_rules.values import Value
@@ -23,21 +24,20 @@ Flat: TypeAlias = Callable[..., Sequence[Value]]  # a function from values to va
 Linearization: TypeAlias = tuple[Sequence[Value], Callable[..., Sequence[Value | None]]]
 
 
-class FunctionCall(Primitive):
+class FunctionCall(HigherOrder):
     """`run(values, **params)` gives its results, from plain or traced values. Its derivative is that of `run`.
 
-    `batch(values, batched, size, **params)` gives results that all lead with the batch axis.
+    `batch(values, batched, size, **params)` gives results that all lead with the batch axis. Unless it `lowers`,
+    compiled code calls `run` in Python.
     """
 
-    def __init__(self, name: str, run: Flat, infer: Callable[..., Any], batch: Flat) -> None:
+    def __init__(self, name: str, run: Flat, infer: Callable[..., Any], batch: Flat, lowers: bool = True) -> None:
         super().__init__(name, lambda *values, **params: tuple(run(values, **params)), infer)
-        self._linearization = lambda values, active, **params: linearize_in(
-            name, lambda *values: run(values, **params), values, active
+        self.def_linearization(
+            lambda values, active, **params: linearize_in(name, lambda *values: run(values, **params), values, active)
         )
-
-        @self.def_lowering
-        def _(*arrays: Any, **params: Any) -> tuple[Any, ...]:
-            return tuple(map(as_argument, run(list(map(as_value, arrays)), **params)))
+        if lowers:
+            self.def_lowering(lambda *xs, **params: tuple(map(as_argument, run(list(map(as_value, xs)), **params))))
 
         @self.def_batch
         def _(arrays: Any, axes: Any, **params: Any) -> tuple[list[Any], list[int]]:
@@ -49,7 +49,7 @@ class FunctionCall(Primitive):
         @self.def_jvp
         def _(builder: RuleBuilder, primals: Any, outputs: Any, tangents: Any, **params: Any) -> list[Any]:
             active = tuple(tangent is not None for tangent in tangents)
-            values, linear = self._linearization(list(map(as_value, primals)), active, **params)  # type: ignore[misc]
+            values, linear = self.call_rules.linearization(list(map(as_value, primals)), active, **params)  # type: ignore[misc]
             builder.restate(values)
             results = linear(*[as_value(tangent) for tangent in tangents if tangent is not None])
             return [None if result is None else builder.as_array(result) for result in results]

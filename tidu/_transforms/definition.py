@@ -33,8 +33,7 @@ def _graph_call(name: str) -> FunctionCall:
         return apply(primitive.bind(graph=record(name, mapped, list(map(type_of, values))).graph), values)
 
     primitive = FunctionCall(name, run, lambda *types, graph: graph.output_types, batch)
-    primitive._on_tangents = run
-    primitive._linearization = None  # its graph is linearized whole
+    primitive.def_on_tangents(run)
     def_forward_rule(primitive, lambda values, tangents, *, graph: halves(jvp_graph(graph, *values, *tangents)))
     return primitive
 

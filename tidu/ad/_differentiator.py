@@ -11,6 +11,7 @@ from tidu.ad._derivative import Derivative, is_reusable
 from tidu.ad._heap import expect_large_arrays
 from tidu_rules.builder import apply
 from tidu_rules.caches import BoundedCache
+from tidu_rules.higher_order import call_rules
 from tidu_rules.operation import Operation
 from tidu_rules.scope import SCOPE
 from tidu_rules.types import ArrayType
@@ -67,7 +68,7 @@ class Differentiator(Tracer):
             return self._linked(derivative, [*values, *results], results, links)
 
         types, active = [type_of(value) for value in values], tuple(map(self.owns, operands))
-        if (linearization := operation.primitive._linearization) is not None:
+        if (linearization := call_rules(operation).linearization) is not None:
             results, function = linearization(values, active, **operation.params)
             subject, inputs = f"the derivative of {operation.name}", list(compress(types, active))
             derivative = Derivative.of_function(subject, function, inputs, list(map(type_of, results)))

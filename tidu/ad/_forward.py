@@ -18,15 +18,15 @@ from tidu.ad._derivative import Derivative
 from tidu.ad._differentiator import ActiveValue, Differentiator
 from tidu.ad._rule_builder import RuleBuilder
 from tidu.ad._support import SupportTracer
+from tidu_rules.higher_order import HigherOrder, call_rules
 from tidu_rules.operation import ArrayGraph, Operation
 from tidu_rules.partitions import halves, presence, present, spread
-from tidu_rules.primitive import Primitive
 from tidu_rules.values import Value, type_of
 
 
 class ForwardMode(Differentiator):
     def apply(self, operation: Operation, operands: Sequence[Value]) -> Sequence[Value]:
-        rule = operation.primitive._forward_rule
+        rule = call_rules(operation).forward_mode
         if rule is None:
             return super().apply(operation, operands)
         with RuleScope(self.name):
@@ -101,7 +101,7 @@ def jvp_graph(graph: ArrayGraph, *pairs: Any) -> list[Any]:
     return [*outputs, *tangents]
 
 
-def def_forward_rule(primitive: Primitive, rule: Callable[..., Any]) -> None:
+def def_forward_rule(primitive: HigherOrder, rule: Callable[..., Any]) -> None:
     """Derives the JVP rule of a primitive that holds a graph from `rule(values, tangents, **params)`.
 
     That gives the results along with their tangents, so that a loop runs once for both.
@@ -112,4 +112,5 @@ def def_forward_rule(primitive: Primitive, rule: Callable[..., Any]) -> None:
         builder.restate(results)
         return as_arrays(slopes)
 
-    primitive._forward_rule, primitive._jvp_rule = rule, jvp
+    primitive.def_forward_mode(rule)
+    primitive.def_jvp(jvp)

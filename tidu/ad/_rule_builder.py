@@ -16,6 +16,7 @@ from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.record.recorder import GraphValue, Recorder
 from tidu.ad._linearity import linear_group
 from tidu_rules.errors import LinearityError, RuleError, TraceError
+from tidu_rules.higher_order import call_rules
 from tidu_rules.operation import Operation
 from tidu_rules.primitive import Primitive
 from tidu_rules.primitives.sources import constant
@@ -205,11 +206,12 @@ class RuleBuilder(Recorder):
         known = tuple(self.graph.types[id] for id in inputs)
         types = operation.result_types(known) if hasattr(operation, "result_types") else (None,)
         if isinstance(operation, Operation) and isinstance(role, Linearized):
-            separation = self.separation is not Separation.NONE and operation.primitive._separation
+            rules = call_rules(operation)
+            separation = self.separation is not Separation.NONE and rules.separation
             if separation and (halves := separation(self, operands, role.active_mask, **operation.params)) is not None:
                 return halves
-            if operation.primitive._on_tangents is not None:
-                return operation.primitive._on_tangents(operands, **operation.params)
+            if rules.on_tangents is not None:
+                return rules.on_tangents(operands, **operation.params)
             self._require_linear(operation, inputs, role.active_mask)
         outputs = self.append(operation, inputs, types, role)
         self.transient.update(() if self.transient.isdisjoint(inputs) else outputs)

@@ -19,6 +19,7 @@ from tidu.ad._differentiator import ActiveValue
 from tidu.ad._tape import Tape
 from tidu_rules.caches import BoundedCache
 from tidu_rules.errors import Error
+from tidu_rules.higher_order import call_rules
 from tidu_rules.operation import Operation
 from tidu_rules.primitives.slices import slice_
 from tidu_rules.types import ArrayType
@@ -55,7 +56,7 @@ def _learn(what: Any, kinds: tuple[Any, ...]) -> _Step | None:
             return None
     types = [kind if kind in arrays else ArrayType((), dtype) for kind in kinds]
     operation.result_types(tuple(types))
-    if operation.primitive._linearization or operation.primitive._returns_tuple:
+    if call_rules(operation).linearization or operation.primitive._returns_tuple:
         return None
     derivative = Derivative.of_operation(operation, types, [kind in arrays for kind in kinds])
     if not derivative.active_outputs:

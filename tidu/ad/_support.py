@@ -22,6 +22,7 @@ from tidu._tracing.record.tracer import Tracer
 from tidu.ad._masks import has_nan
 from tidu_rules.builder import apply
 from tidu_rules.built_in import Elementwise, Movement
+from tidu_rules.higher_order import call_rules
 from tidu_rules.operation import ArrayGraph, ArrayNode, Operation
 from tidu_rules.partitions import halves, presence, present, spread, union
 from tidu_rules.primitives.conversion import cast, where
@@ -69,7 +70,8 @@ class SupportTracer(Tracer):
         primitive = operation.primitive
         if isinstance(primitive, GraphPrimitive) and operation.graphs:
             return self._through_graphs(operation, operands, primitive)
-        if primitive._on_supports and (inlined := primitive._on_supports(operands, **operation.params)) is not None:
+        inline = call_rules(operation).on_supports
+        if inline and (inlined := inline(operands, **operation.params)) is not None:
             return inlined
         results = apply(operation, [self.release(x) for x in operands])
         support = self._support(operation, operands, results[0]) if len(results) == 1 else None
@@ -183,7 +185,7 @@ def leaves_zeros(node: ArrayNode) -> bool:
     primitive, role = node.operation.primitive, node.role
     if not isinstance(role, Linearized):
         return False
-    if node.operation.graphs or primitive._on_supports or primitive is embed:
+    if node.operation.graphs or call_rules(node.operation).on_supports or primitive is embed:
         return True
     group = primitive._linearity and primitive._linearity(role.active_mask, **node.operation.params)
     return any(not flag and i in (group or ()) for i, flag in enumerate(role.active_mask))

@@ -46,7 +46,7 @@ class _Collective(Primitive):
             return received.astype(x.dtype, copy=False)
 
         super().__init__(name, impl, infer, effectful=True)
-        self._linearity = lambda active, **params: (0,)
+        self.def_linearity(lambda active, **params: (0,))
         self.def_batch(
             lambda values, axes, **params: (
                 [self(np.moveaxis(values[0], axes[0], rank_axes[0]), **params)],

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tidu_rules.built_in import Elementwise, composite, sample
+from tidu_rules.derived_rules import sum_of_terms
 from tidu_rules.values import Linear
 
 ONE, TWO = sample((5,)), sample((2, 3), (3,))
@@ -22,21 +23,22 @@ def _as_operator(ufunc: np.ufunc, fast: Any) -> Any:
 
 add = Elementwise(np.add, TWO, impl=_as_operator(np.add, operator.add), cost=1, harmless=True)
 add.linear_in((0, 1))
-add._def_terms(lambda da, a, b: da, lambda db, a, b: db)
+add.def_jvp(sum_of_terms(lambda da, a, b: da, lambda db, a, b: db))
 add.def_transpose(lambda builder, cotangents, inputs: [cotangents[0], cotangents[0]])
 
 subtract = Elementwise(np.subtract, TWO, impl=_as_operator(np.subtract, operator.sub), cost=1, harmless=True)
 subtract.linear_in((0, 1))
-subtract._def_terms(lambda da, a, b: da, lambda db, a, b: -db)
+subtract.def_jvp(sum_of_terms(lambda da, a, b: da, lambda db, a, b: -db))
 subtract.def_transpose(lambda builder, cotangents, inputs: [cotangents[0], -cotangents[0]])
 
 negative = Elementwise(np.negative, ONE, cost=1, harmless=True)
 negative.linear_in((0,))
 negative.def_transpose(lambda builder, cotangents, inputs: [-cotangents[0]])
 
-multiply = Elementwise(np.multiply, TWO, impl=_as_operator(np.multiply, operator.mul), cost=1, harmless=True)
+multiply = Elementwise(
+    np.multiply, TWO, impl=_as_operator(np.multiply, operator.mul), scales=True, cost=1, harmless=True
+)
 multiply.linear_in((0,), (1,))
-multiply.scales = True
 
 
 @multiply.def_transpose
@@ -45,10 +47,11 @@ def _(builder: Any, cotangents: Any, inputs: Any) -> list[Any]:
     return [ct * np.conj(b.primal), None] if isinstance(a, Linear) else [None, ct * np.conj(a.primal)]
 
 
-divide = Elementwise(np.divide, sample((2, 3), (3,), low=0.5), impl=_as_operator(np.divide, operator.truediv), cost=3)
+divide = Elementwise(
+    np.divide, sample((2, 3), (3,), low=0.5), impl=_as_operator(np.divide, operator.truediv), scales=True, cost=3
+)
 divide.linear_in((0,))
-divide.scales = True
-divide._def_terms(lambda da, a, b: da / b, lambda db, a, b: db * -(a / b / b))
+divide.def_jvp(sum_of_terms(lambda da, a, b: da / b, lambda db, a, b: db * -(a / b / b)))
 divide.def_transpose(lambda builder, cotangents, inputs: [cotangents[0] / np.conj(inputs[1].primal), None])
 
 reciprocal = Elementwise(np.reciprocal, sample((5,), low=0.5), cost=3)
@@ -89,7 +92,7 @@ hypot_slope: Elementwise = composite(
 )
 
 absolute = Elementwise(np.absolute, ONE, cost=1, harmless=True)
-absolute._def_terms(lambda dx, x: dx * np.conj(np.sign(x)))
+absolute.def_jvp(sum_of_terms(lambda dx, x: dx * np.conj(np.sign(x))))
 
 sign = Elementwise(np.sign, ONE, cost=1)
 
@@ -106,7 +109,7 @@ copysign = Elementwise(np.copysign, TWO_REAL, cost=1)
 copysign.def_derivative(lambda a, b: np.sign(a) * np.copysign(1, b), None)
 
 nextafter = Elementwise(np.nextafter, TWO_REAL)
-nextafter._def_terms(lambda da, a, b: da, None)
+nextafter.def_jvp(sum_of_terms(lambda da, a, b: da, None))
 
 floor, ceil, trunc, rint = (Elementwise(ufunc, ONE_REAL, cost=1) for ufunc in (np.floor, np.ceil, np.trunc, np.rint))
 for _rounding in (floor, ceil, trunc, rint):
@@ -116,10 +119,10 @@ floor_divide = Elementwise(np.floor_divide, sample((2, 3), (3,), low=0.5, kinds=
 floor_divide.def_derivative(None, None)
 
 remainder = Elementwise(np.remainder, sample((2, 3), (3,), low=0.5, kinds="f"), cost=8)
-remainder._def_terms(lambda da, a, b: da, lambda db, a, b: db * -np.floor_divide(a, b))
+remainder.def_jvp(sum_of_terms(lambda da, a, b: da, lambda db, a, b: db * -np.floor_divide(a, b)))
 
 fmod = Elementwise(np.fmod, sample((2, 3), (3,), low=0.5, kinds="f"), cost=8)
-fmod._def_terms(lambda da, a, b: da, lambda db, a, b: db * -np.rint((a - np.fmod(a, b)) / b))
+fmod.def_jvp(sum_of_terms(lambda da, a, b: da, lambda db, a, b: db * -np.rint((a - np.fmod(a, b)) / b)))
 
 
 def _extremum(ufunc: np.ufunc, loses: Any) -> Elementwise:
@@ -130,7 +133,7 @@ def _extremum(ufunc: np.ufunc, loses: Any) -> Elementwise:
         return np.where(loses(mine, other), 0, tangent * np.where(mine == other, half, whole))
 
     primitive = Elementwise(ufunc, TWO_REAL, cost=1, harmless=True)
-    primitive._def_terms(share, lambda db, a, b: share(db, b, a))
+    primitive.def_jvp(sum_of_terms(share, lambda db, a, b: share(db, b, a)))
     return primitive
 
 

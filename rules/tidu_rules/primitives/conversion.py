@@ -9,14 +9,7 @@ import numpy as np
 from tidu_rules.built_in import Elementwise, sample
 from tidu_rules.types import real_dtype
 
-
-class _Selection(Elementwise):
-    def _operand_masks(self, mask: Any, cotangent: Any, inputs: Any) -> list[Any]:
-        condition = np.broadcast_to(inputs[0].primal, cotangent.shape)
-        return [None, condition, ~condition] if mask is None else [None, mask & condition, mask & ~condition]
-
-
-where = _Selection(
+where = Elementwise(
     "where",
     sample(np.array([True, False, True]), (2, 3), ()),
     impl=np.where,
@@ -34,10 +27,12 @@ def _(builder: Any, primals: Any, outputs: Any, tangents: Any) -> list[Any]:
     return [np.broadcast_to(chosen, outputs[0].shape)]
 
 
-@where.def_transpose
-def _(builder: Any, cotangents: Any, inputs: Any) -> list[Any]:
-    (ct,), condition = cotangents, inputs[0].primal
-    return [None, np.where(condition, ct, 0), np.where(condition, 0, ct)]
+@where.def_masked_transpose
+def _(builder: Any, cotangents: Any, masks: Any, inputs: Any) -> tuple[list[Any], list[Any]]:
+    (ct,), (mask,), condition = cotangents, masks, inputs[0].primal
+    results = [None, np.where(condition, ct, 0), np.where(condition, 0, ct)]
+    chosen = np.broadcast_to(condition, ct.shape)
+    return results, [None, chosen, ~chosen] if mask is None else [None, mask & chosen, mask & ~chosen]
 
 
 # The cotangents of these are converted to their operands' dtypes with the rest of `Elementwise`'s summing down.
@@ -50,7 +45,7 @@ cast = Elementwise(
 )
 cast.linear_in((0,))
 cast.def_transpose(lambda builder, cotangents, inputs, *, dtype: cotangents)
-cast._linearity = lambda active, *, dtype: (0,) if dtype.kind in "fc" else None
+cast.def_linearity(lambda active, *, dtype: (0,) if dtype.kind in "fc" else None)
 
 real = Elementwise("real", sample((5,), kinds="c"), impl=np.real, dtype=real_dtype, cost=1)
 real.linear_in((0,))

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tidu_rules.built_in import Movement, sample, with_leading_batch
+from tidu_rules.derived_rules import jvp_of_multilinear
 from tidu_rules.errors import located
 from tidu_rules.facts import Structure
 from tidu_rules.primitives.shapes import broadcast
@@ -91,16 +92,13 @@ scatter = Movement(
     structure=Structure.INDEXED,
     may_fail=True,
 )
-scatter._linearity = lambda active, *, combine, unique: (0, 1) if combine in ("set", "add") else None
-
-
-_linear_jvp: Any = scatter._jvp_rule
+scatter.def_linearity(lambda active, *, combine, unique: (0, 1) if combine in ("set", "add") else None)
 
 
 @scatter.def_jvp
 def _(builder: Any, primals: Any, outputs: Any, tangents: Any, *, combine: str, unique: bool) -> list[Any]:
     if combine in ("set", "add"):
-        return _linear_jvp(builder, primals, outputs, tangents, combine=combine, unique=unique)
+        return jvp_of_multilinear(scatter, (0, 1))(builder, primals, outputs, tangents, combine=combine, unique=unique)
     (x, parts, *indices), (y,) = primals, outputs
     dx, dparts = (np.zeros_like(value) if t is None else t for value, t in zip((x, parts), tangents))
     if combine == "multiply":

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tidu_rules.built_in import BuiltIn, sample
+from tidu_rules.derived_rules import sum_of_terms
 from tidu_rules.primitives.matrices import adjoint_of, failure, sample_matrices, solution_type, square_type
 
 _FUNCTIONS = ("expm", "logm", "sqrtm")
@@ -38,7 +39,7 @@ matrix_function = BuiltIn(
     [sample(a, kinds=a.dtype.kind, name=name) for a in _MATRICES for name in _FUNCTIONS],
 )
 matrix_function.def_leading_batch(matrix_function)
-matrix_function._def_terms(lambda da, a, *, name: frechet_derivative(a, da, name=name))
+matrix_function.def_jvp(sum_of_terms(lambda da, a, *, name: frechet_derivative(a, da, name=name)))
 
 
 def _doubled(diagonal: Any, corner: Any) -> Any:
@@ -69,7 +70,9 @@ frechet_derivative: BuiltIn = BuiltIn(
     [sample(a, a.shape, kinds=a.dtype.kind, name=name) for a, name in zip(_MATRICES, ("sqrtm", "expm"))],
 )
 frechet_derivative.linear_in((1,))
-frechet_derivative._def_terms(_second_derivative, lambda dx, a, x, *, name: frechet_derivative(a, dx, name=name))
+frechet_derivative.def_jvp(
+    sum_of_terms(_second_derivative, lambda dx, a, x, *, name: frechet_derivative(a, dx, name=name))
+)
 frechet_derivative.def_leading_batch(frechet_derivative)
 
 

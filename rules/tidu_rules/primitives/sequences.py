@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from tidu_rules.built_in import BuiltIn, sample
-from tidu_rules.primitive import Params
 from tidu_rules.primitives.shapes import concatenate, replaced
 from tidu_rules.primitives.slices import Span, slice_, span_along
 from tidu_rules.primitives.transcendental import expit
@@ -29,17 +28,8 @@ def shifted(x: Any, fill: Any, axis: int, reverse: bool) -> Any:
     return slice_(padded, index=span_along(x.shape, axis, Span(int(reverse), x.shape[axis])))
 
 
-class _Cumulative(BuiltIn):
-    def _transpose_masked(
-        self, builder: Any, cotangents: Any, masks: Any, inputs: Any, params: Params
-    ) -> tuple[list[Any], list[Any]]:
-        axis, back = params["axis"], not params["reverse"]
-        used = None if masks[0] is None else cumulative(masks[0], axis=axis, combine="maximum", reverse=back)
-        return self._transpose(builder, cotangents, inputs, params), [used]
-
-
 # The running result of the ufunc that `combine` names: add, multiply, logaddexp, maximum or minimum.
-cumulative = _Cumulative(
+cumulative = BuiltIn(
     "cumulative",
     _cumulative,
     lambda x, **params: x,
@@ -49,11 +39,14 @@ cumulative = _Cumulative(
         for reverse in (False, True)
     ],
 )
-cumulative._linearity = lambda active, *, axis, combine, reverse: (0,) if combine == "add" else None
-cumulative.def_transpose(
-    lambda builder, cts, inputs, *, reverse, **rest: [cumulative(cts[0], **rest, reverse=not reverse)]
-)
+cumulative.def_linearity(lambda active, *, axis, combine, reverse: (0,) if combine == "add" else None)
 cumulative.def_leading_batch(lambda x, *, axis, **rest: cumulative(x, axis=axis + 1, **rest))
+
+
+@cumulative.def_masked_transpose
+def _(builder: Any, cotangents: Any, masks: Any, inputs: Any, *, axis: int, combine: str, reverse: bool) -> Any:
+    used = None if masks[0] is None else cumulative(masks[0], axis=axis, combine="maximum", reverse=not reverse)
+    return [cumulative(cotangents[0], axis=axis, combine=combine, reverse=not reverse)], [used]
 
 
 @cumulative.def_jvp
@@ -93,24 +86,9 @@ def _recurrence(gates: Any, terms: Any, *, axis: int, reverse: bool) -> Any:
     return result
 
 
-class _Recurrence(BuiltIn):
-    def _transpose_masked(
-        self, builder: Any, cotangents: Any, masks: Any, inputs: Any, params: Params
-    ) -> tuple[list[Any], list[Any]]:
-        (ct,), (used,), gates = cotangents, masks, inputs[0].primal
-        back = {"axis": params["axis"], "reverse": not params["reverse"]}
-        if used is not None and gates.dtype.kind == "b":
-            used = recurrence(shifted(gates, 0, **back), used.astype(np.float64), **back) > 0
-        elif used is not None:
-            used = cumulative(used, combine="maximum", **back)
-            gates = np.where(used, gates, 0)
-        gates = gates if gates.dtype.kind == "b" else np.conj(gates)
-        return [None, recurrence(shifted(gates, 0, **back), ct, **back)], [None, used]
-
-
 # `y[i] = gates[i] * y[i - 1] + terms[i]` along `axis`, from `y[0] = terms[0]`. Boolean gates select, so that a closed
 # one stops a NaN too. It never divides, which makes running products right at zeros to every order.
-recurrence = _Recurrence(
+recurrence = BuiltIn(
     "recurrence",
     _recurrence,
     lambda gates, terms, **params: terms,
@@ -119,11 +97,21 @@ recurrence = _Recurrence(
         sample(np.array([True, False, True, True]), (4,), axis=0, reverse=True),
     ],
 )
-recurrence._linearity = lambda active, **params: None if active[0] else (1,)
-recurrence.def_transpose(
-    lambda builder, cts, inputs, **params: recurrence._transpose_masked(builder, cts, [None], inputs, params)[0]
-)
+recurrence.def_linearity(lambda active, **params: None if active[0] else (1,))
 recurrence.def_leading_batch(lambda *xs, axis, reverse: recurrence(*xs, axis=axis + 1, reverse=reverse))
+
+
+@recurrence.def_masked_transpose
+def _(builder: Any, cotangents: Any, masks: Any, inputs: Any, *, axis: int, reverse: bool) -> Any:
+    (ct,), (used,), gates = cotangents, masks, inputs[0].primal
+    back: Any = {"axis": axis, "reverse": not reverse}
+    if used is not None and gates.dtype.kind == "b":
+        used = recurrence(shifted(gates, 0, **back), used.astype(np.float64), **back) > 0
+    elif used is not None:
+        used = cumulative(used, combine="maximum", **back)
+        gates = np.where(used, gates, 0)
+    gates = gates if gates.dtype.kind == "b" else np.conj(gates)
+    return [None, recurrence(shifted(gates, 0, **back), ct, **back)], [None, used]
 
 
 @recurrence.def_jvp

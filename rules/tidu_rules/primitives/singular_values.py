@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tidu_rules.built_in import BuiltIn, composite, sample
+from tidu_rules.derived_rules import sum_of_terms
 from tidu_rules.primitives.matrices import (
     adjoint_of,
     blaming_the_user,
@@ -121,7 +122,7 @@ def _sign_at_kink(x: Any, is_kink: Any) -> Any:
 
 # A singular value is like `abs`: at 0 its slope counts as 0, and it has no curvature.
 sign_at_kink = composite("sign_at_kink", _sign_at_kink, sample((3,), np.zeros(3, bool), low=0.5, kinds="f"))
-sign_at_kink._def_terms(lambda dx, x, is_kink: np.where(is_kink, dx * np.nan, 0), None)
+sign_at_kink.def_jvp(sum_of_terms(lambda dx, x, is_kink: np.where(is_kink, dx * np.nan, 0), None))
 
 
 def _pinv(a: Any, cutoff: Any, *, truncates: bool) -> Any:

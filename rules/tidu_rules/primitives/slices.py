@@ -5,6 +5,7 @@ An `index` has an entry for each axis: a position, which drops the axis, or a `S
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
@@ -13,7 +14,6 @@ import numpy as np
 
 from tidu_rules.built_in import Movement, sample
 from tidu_rules.facts import Structure
-from tidu_rules.primitive import Params
 from tidu_rules.sizes import Dim, Shape
 from tidu_rules.values import Linear
 
@@ -49,21 +49,19 @@ def numpy_index(index: Index) -> tuple[Any, ...]:
     return tuple(convert(entry) if isinstance(entry, Span) else entry for entry in index)
 
 
-class _Indexed(Movement):
-    """Its `impl` takes the index in NumPy's form, which is worked out once."""
-
-    def _kernel(self, params: Params) -> Callable[..., Any]:
-        index = numpy_index(params["index"])
-        return operator.itemgetter(index) if self is slice_ else super()._kernel({**params, "index": index})
+def _with_numpy_index(impl: Callable[..., Any]) -> Callable[..., Callable[..., Any]]:
+    """`impl` takes the index in NumPy's form, which is worked out once."""
+    return lambda *, index, **params: functools.partial(impl, index=numpy_index(index), **params)
 
 
 _SAMPLE_INDEX = (1, Span(3, 2, -2))
 
-slice_ = _Indexed(
+slice_ = Movement(
     "slice",
     lambda x, *, index: x[index],
     lambda x, *, index: x.with_shape(indexed_shape(index)),
     [sample((2, 4), index=_SAMPLE_INDEX)],
+    prepare=lambda index: operator.itemgetter(numpy_index(index)),
     discards=True,
     structure=Structure.VIEW,
 )
@@ -78,11 +76,12 @@ def _embed(part: Any, *, index: Any, shape: Any) -> Any:
 
 
 # Zeros of `shape`, with the operand at `index`.
-embed: Movement = _Indexed(
+embed: Movement = Movement(
     "embed",
     _embed,
     lambda part, *, index, shape: part.with_shape(shape),
     [sample((2,), index=_SAMPLE_INDEX, shape=(2, 4))],
+    prepare=_with_numpy_index(_embed),
     structure=Structure.PIECEWISE,
 )
 embed.def_transpose(lambda builder, cotangents, inputs, *, index, shape: [slice_(cotangents[0], index=index)])
@@ -97,11 +96,12 @@ def _update(x: Any, part: Any, *, index: Any) -> Any:
     return result
 
 
-update = _Indexed(
+update = Movement(
     "update",
     _update,
     lambda x, part, *, index: x,
     [sample((2, 4), (2,), index=_SAMPLE_INDEX)],
+    prepare=_with_numpy_index(_update),
     linear=(0, 1),
     discards=True,
     structure=Structure.PIECEWISE,

@@ -71,27 +71,24 @@ def _verdict(of_values: Any, of_turning: Any, closed: Any, weights: Any, used: A
     return np.where(closed & ~on_diagonal(closed) & (depends_on_basis | pairs_them), np.nan, felt)
 
 
-class _Guard(BuiltIn):
-    def _transpose_masked(self, builder: Any, cotangents: Any, masks: Any, inputs: Any, params: Any) -> Any:
-        (of_values, of_turning), (_, closed, weights), none = cotangents, (x.primal for x in inputs), [None] * 3
-        if of_turning is None:
-            return none, none
-        zeros = np.zeros_like(weights, shape=weights.shape[:-1])
-        used = np.full_like(zeros, of_values is not None, bool) if masks[0] is None else masks[0]
-        verdict = tie_verdict(zeros if of_values is None else of_values, of_turning, closed, weights, used, **params)
-        return [verdict, None, None], none
-
-    def _transpose(self, builder: Any, cotangents: Any, inputs: Any, params: Any) -> Any:
-        return self._transpose_masked(builder, cotangents, [None, None], inputs, params)[0]
-
-
 _NO_TIES = np.zeros((2, 2), bool), np.zeros((2, 2))
 
 # What to add to the tangents of the values and of the turning: zeros, and NaN where `p` opens a closed gap.
-tie_guard = _Guard("tie_guard", _guard, _guard_types, [sample((2, 2), *_NO_TIES, normal=True)])
+tie_guard = BuiltIn("tie_guard", _guard, _guard_types, [sample((2, 2), *_NO_TIES, normal=True)])
 tie_guard.linear_in((0,))
 tie_guard.def_lowering(_guard)
 tie_guard.def_leading_batch(tie_guard)
+
+
+@tie_guard.def_masked_transpose
+def _(builder: Any, cotangents: Any, masks: Any, inputs: Any, *, normal: bool) -> tuple[list[Any], list[Any]]:
+    (of_values, of_turning), (_, closed, weights), none = cotangents, (x.primal for x in inputs), [None] * 3
+    if of_turning is None:
+        return none, none
+    zeros = np.zeros_like(weights, shape=weights.shape[:-1])
+    used = np.full_like(zeros, of_values is not None, bool) if masks[0] is None else masks[0]
+    verdict = tie_verdict(zeros if of_values is None else of_values, of_turning, closed, weights, used, normal=normal)
+    return [verdict, None, None], none
 
 
 @tie_guard.def_jvp
@@ -137,22 +134,19 @@ def _curvature(x: Any, values: Any, closed: Any, *, stage: str) -> Any:
     return np.where(alarm, x.dtype.type(np.nan), x.dtype.type(0))
 
 
-class _Curvature(BuiltIn):
-    def _transpose_masked(self, builder: Any, cotangents: Any, masks: Any, inputs: Any, params: Any) -> Any:
-        closed = inputs[2].primal if masks[0] is None else inputs[2].primal & masks[0]
-        result = self(cotangents[0], inputs[1].primal, closed, stage=_TRANSPOSED_STAGE[params["stage"]])
-        return [result, None, None], [closed, None, None]
-
-    def _transpose(self, builder: Any, cotangents: Any, inputs: Any, params: Any) -> Any:
-        return self._transpose_masked(builder, cotangents, [None], inputs, params)[0]
-
-
-tie_curvature = _Curvature(
+tie_curvature = BuiltIn(
     "tie_curvature", _curvature, lambda x, *rest, stage: x, [sample((2, 2), (2,), _NO_TIES[0], stage="tangent")]
 )
 tie_curvature.linear_in((0,))
 tie_curvature.def_lowering(_curvature)
 tie_curvature.def_leading_batch(tie_curvature)
+
+
+@tie_curvature.def_masked_transpose
+def _(builder: Any, cotangents: Any, masks: Any, inputs: Any, *, stage: str) -> tuple[list[Any], list[Any]]:
+    closed = inputs[2].primal if masks[0] is None else inputs[2].primal & masks[0]
+    result = tie_curvature(cotangents[0], inputs[1].primal, closed, stage=_TRANSPOSED_STAGE[stage])
+    return [result, None, None], [closed, None, None]
 
 
 @tie_curvature.def_jvp

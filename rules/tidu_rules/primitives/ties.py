@@ -11,7 +11,7 @@ from tidu_rules.values import Linear
 
 # Its result is its first operand, but carries a derivative whenever any of the others, its anchors, does.
 tie = BuiltIn("tie", lambda x, *anchors: x, lambda x, *anchors: x, [sample((3,), (2,))])
-tie._linearity = lambda active: [i for i, flag in enumerate(active) if flag or i == 0]
+tie.def_linearity(lambda active: [i for i, flag in enumerate(active) if flag or i == 0])
 tie.def_lowering(lambda x, *anchors: x)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tidu_rules.built_in import Elementwise, composite, sample
+from tidu_rules.derived_rules import sum_of_terms
 from tidu_rules.primitives.conversion import make_complex
 
 ANYWHERE, POSITIVE = sample((5,)), sample((5,), low=0.1)
@@ -23,16 +24,16 @@ expm1 = Elementwise(np.expm1, ANYWHERE)
 expm1.def_derivative(np.exp)
 
 log = Elementwise(np.log, POSITIVE)
-log._def_terms(lambda dx, x: dx / x)
+log.def_jvp(sum_of_terms(lambda dx, x: dx / x))
 
 log2 = Elementwise(np.log2, POSITIVE)
-log2._def_terms(lambda dx, x: dx / (x * math.log(2)))
+log2.def_jvp(sum_of_terms(lambda dx, x: dx / (x * math.log(2))))
 
 log10 = Elementwise(np.log10, POSITIVE)
-log10._def_terms(lambda dx, x: dx / (x * math.log(10)))
+log10.def_jvp(sum_of_terms(lambda dx, x: dx / (x * math.log(10))))
 
 log1p = Elementwise(np.log1p, sample((5,), low=-0.5))
-log1p._def_terms(lambda dx, x: dx / (1 + x))
+log1p.def_jvp(sum_of_terms(lambda dx, x: dx / (1 + x)))
 
 sin = Elementwise(np.sin, ANYWHERE, harmless=True)
 sin.def_derivative(np.cos)
@@ -56,13 +57,13 @@ def _cos_of_arcsin(x: Any) -> Any:
 cos_of_arcsin: Elementwise = composite("cos_of_arcsin", _cos_of_arcsin, INSIDE_UNIT, lambda x: -x / cos_of_arcsin(x))
 
 arcsin = Elementwise(np.arcsin, INSIDE_UNIT)
-arcsin._def_terms(lambda dx, x: dx / cos_of_arcsin(x))
+arcsin.def_jvp(sum_of_terms(lambda dx, x: dx / cos_of_arcsin(x)))
 
 arccos = Elementwise(np.arccos, INSIDE_UNIT)
-arccos._def_terms(lambda dx, x: dx / -cos_of_arcsin(x))
+arccos.def_jvp(sum_of_terms(lambda dx, x: dx / -cos_of_arcsin(x)))
 
 arctan = Elementwise(np.arctan, INSIDE_UNIT)
-arctan._def_terms(lambda dx, x: dx / (1 + np.square(x)))
+arctan.def_jvp(sum_of_terms(lambda dx, x: dx / (1 + np.square(x))))
 
 arctan2 = Elementwise(np.arctan2, sample((2, 3), (3,), low=0.2, kinds="f"))
 arctan2.def_derivative(
@@ -94,7 +95,7 @@ def _cosh_of_arcsinh(x: Any) -> Any:
 
 
 arcsinh = Elementwise(np.arcsinh, INSIDE_UNIT)
-arcsinh._def_terms(lambda dx, x: dx / _cosh_of_arcsinh(x))
+arcsinh.def_jvp(sum_of_terms(lambda dx, x: dx / _cosh_of_arcsinh(x)))
 
 sinh_of_arccosh: Elementwise = composite(
     "sinh_of_arccosh",
@@ -104,12 +105,12 @@ sinh_of_arccosh: Elementwise = composite(
 )
 
 arccosh = Elementwise(np.arccosh, sample((5,), low=1.2))
-arccosh._def_terms(lambda dx, x: dx / sinh_of_arccosh(x))
+arccosh.def_jvp(sum_of_terms(lambda dx, x: dx / sinh_of_arccosh(x)))
 
 one_minus_square = composite("one_minus_square", lambda x: (1 - x) * (1 + x), INSIDE_UNIT, lambda x: -2 * x)
 
 arctanh = Elementwise(np.arctanh, INSIDE_UNIT)
-arctanh._def_terms(lambda dx, x: dx / one_minus_square(x))
+arctanh.def_jvp(sum_of_terms(lambda dx, x: dx / one_minus_square(x)))
 
 
 def _erf(x: Any) -> Any:
@@ -151,4 +152,4 @@ def _logaddexp_term(tangent: Any, mine: Any, other: Any) -> Any:
 
 
 logaddexp = Elementwise(np.logaddexp, PAIR)
-logaddexp._def_terms(_logaddexp_term, lambda db, a, b: _logaddexp_term(db, b, a))
+logaddexp.def_jvp(sum_of_terms(_logaddexp_term, lambda db, a, b: _logaddexp_term(db, b, a)))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tidu_rules.built_in import BuiltIn, sample
+from tidu_rules.derived_rules import sum_of_terms
 from tidu_rules.primitives.matrices import (
     SINGULAR,
     adjoint_of,
@@ -125,5 +126,5 @@ def _adjoint_along_the_root(droot: Any, root: Any, x: Any) -> Any:
     return folded(_between_inverses(root, droot @ triangle(x), adjoint=True) - moved - adjoint_of(moved))
 
 
-cholesky_tangent._def_terms(_tangent_along_the_root, lambda dx, root, x: cholesky_tangent(root, dx))
-cholesky_adjoint._def_terms(_adjoint_along_the_root, lambda dx, root, x: cholesky_adjoint(root, dx))
+cholesky_tangent.def_jvp(sum_of_terms(_tangent_along_the_root, lambda dx, root, x: cholesky_tangent(root, dx)))
+cholesky_adjoint.def_jvp(sum_of_terms(_adjoint_along_the_root, lambda dx, root, x: cholesky_adjoint(root, dx)))

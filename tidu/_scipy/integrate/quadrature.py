@@ -34,9 +34,9 @@ from tidu._transforms.reverse import stop_gradient
 from tidu.ad._forward import jvp_graph
 from tidu.ad._tape import linearize_values
 from tidu_rules.errors import Error
+from tidu_rules.higher_order import Sealed
 from tidu_rules.operation import ArrayGraph
 from tidu_rules.partitions import merged, presence, present, spread
-from tidu_rules.primitive import Primitive
 from tidu_rules.primitives.checks import Failure, unless
 from tidu_rules.types import ArrayType
 from tidu_rules.values import Linear, type_of
@@ -104,8 +104,8 @@ def _integrated(a: Any, b: Any, points: Any, *captured: Any, integrand: ArrayGra
 
 
 # From `(a, b, points, *captured)` to the integral of `integrand(*captured, s)`, and an estimate of its error.
-_integral = Primitive("integral", _integrated, lambda *_, integrand, rule: (integrand.output_types[0], SCALAR))
-_integral._linearity = lambda active, *, integrand, rule: rule.linear
+_integral = Sealed("integral", _integrated, lambda *_, integrand, rule: (integrand.output_types[0], SCALAR))
+_integral.def_linearity(lambda active, *, integrand, rule: rule.linear)
 
 
 def _integral_of(
@@ -206,8 +206,7 @@ def _in_python(goes_on: Callable[[Any], Any], step: Callable[[Any], Any], state:
     return state
 
 
-_jumps = Primitive("moving_jumps", _find_jumps, lambda *_, **params: FLAG)
-_integral._hides_graphs = _jumps._hides_graphs = True
+_jumps = Sealed("moving_jumps", _find_jumps, lambda *_, **params: FLAG)
 
 
 def _quadrature(

@@ -31,7 +31,7 @@ Result = TypeVar("Result")
 # The identity, opaque to a compiler. Work behind it is not merged with the same work before it, and waits for all of
 # its operands. It appears only once a graph is lowered.
 barrier = BuiltIn("barrier", lambda *operands: operands, lambda *types: types, [sample((2,), (3,))])
-barrier._linearity = None
+barrier.def_linearity(lambda active: range(len(active)))
 barrier.def_jvp(lambda builder, primals, outputs, tangents: tangents)
 barrier.def_transpose(lambda builder, cts, inputs: [c if isinstance(x, Linear) else None for c, x in zip(cts, inputs)])
 barrier.def_batch(lambda values, axes: (list(barrier(*values)), axes))

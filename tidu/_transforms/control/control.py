@@ -49,7 +49,6 @@ class Control(GraphPrimitive):
         self._returns_tuple = True
         self._linearity = None  # checked operation by operation, inside the graphs
         self._pull_back: Any = None
-        # Whether the size of an application's residuals is data, even if nothing inside it is ragged.
         self.is_ragged: Callable[[Operation], bool] = lambda operation: False
 
     def _kernel(self, params: Params) -> Callable[..., Any]:
@@ -67,13 +66,9 @@ class Control(GraphPrimitive):
         def_forward_rule(self, rule)
         return rule
 
-    def def_separation(self, rule: Rule) -> Rule:
-        """Sets `rule(builder, values, linear, **params)`, which computes the results by a primal and a linear half.
-
-        It returns `None` if the application is already nothing but linear.
-        """
-        self._separation = rule
-        return rule
+    def def_ragged(self, rule: Callable[[Operation], bool]) -> None:
+        """Sets the test of whether the size of an operation's residuals is data, even if nothing inside is ragged."""
+        self.is_ragged = rule
 
     def def_pull_back(self, rule: Rule) -> Rule:
         """Sets `rule(residuals, totals, cotangents, **params)`, where a linear operand has `None` for its residual.
@@ -84,7 +79,8 @@ class Control(GraphPrimitive):
         def transpose(builder: PrimitiveBuilder, cotangents: Any, inputs: Any, **params: Any) -> list[Any]:
             return self._transpose_masked(builder, cotangents, [None] * len(cotangents), inputs, params)[0]
 
-        self._pull_back, self._transpose_rule = rule, transpose
+        self._pull_back = rule
+        self.def_transpose(transpose)
         return rule
 
     def _transpose_masked(
@@ -107,7 +103,7 @@ class Control(GraphPrimitive):
             results, batched = rule(as_values(leading), [axis is not None for axis in axes], size, **params)
             return as_arrays(results), [0 if flag else None for flag in batched]
 
-        self._batch_rule = batch
+        self.def_batch(batch)
         return rule
 
 

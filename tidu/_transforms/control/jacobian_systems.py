@@ -23,9 +23,9 @@ from tidu.ad._tape import linearize_values
 from tidu_rules.builder import apply
 from tidu_rules.built_in import Elementwise
 from tidu_rules.costs import estimate
+from tidu_rules.higher_order import Sealed
 from tidu_rules.operation import ArrayGraph
 from tidu_rules.partitions import presence
-from tidu_rules.primitive import Primitive
 from tidu_rules.primitives.shapes import reshape
 from tidu_rules.primitives.sources import iota
 from tidu_rules.values import Value, type_of
@@ -128,8 +128,7 @@ def _implicit_solve(*operands: Any, product: ArrayGraph, solver: LinearSolver | 
 
 
 # From `(*constants, b)` to the `x` for which `product(*constants, x)` is `b`. Without a `solver`, `b` may be a batch.
-implicit_solve = Primitive("implicit_solve", _implicit_solve, lambda *types, product, solver: types[-1])
-implicit_solve._hides_graphs = True
+implicit_solve = Sealed("implicit_solve", _implicit_solve, lambda *types, product, solver: types[-1])
 
 
 @implicit_solve.def_jvp

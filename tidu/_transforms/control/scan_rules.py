@@ -99,7 +99,7 @@ def _(
     return merged(tangents, primal, linear_results)
 
 
-scan.accumulated = lambda count, *, constants, **_: [position < constants for position in range(count)]
+scan.def_accumulated(lambda count, *, constants, **_: [position < constants for position in range(count)])
 
 
 @scan.def_pull_back

@@ -120,7 +120,7 @@ backward_sweep = Sweep(
     _cotangent_types,
     _example((2,), (2,), given=(WHOLE,), found=(WHOLE,), wanted=(True,)),
 )
-linear_sweep._on_supports = lambda values, *, nest: replay(_tangents(nest=nest), values)
+linear_sweep.def_on_supports(lambda values, *, nest: replay(_tangents(nest=nest), values))
 
 
 @linear_sweep.def_separation

@@ -35,8 +35,8 @@ def _(values: list[Value], tangents: list[Any], *, branches: Branches) -> tuple[
     return halves(switch_values(values[0], functions, [*values[1:], *tangents[1:]]))
 
 
-switch.accumulated = lambda count, **_: [True] * count
-switch.is_ragged = lambda operation: any(node.operation.primitive is scan for node in nodes_within(operation))
+switch.def_accumulated(lambda count, **_: [True] * count)
+switch.def_ragged(lambda operation: any(node.operation.primitive is scan for node in nodes_within(operation)))
 
 
 @switch.def_separation

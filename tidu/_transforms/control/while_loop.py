@@ -118,7 +118,7 @@ def _(values: list[Value], tangents: list[Any], *, test: ArrayGraph, body: Array
     return halves(while_values(goes_on, step, [*values[constants:], *tangents[constants:]]))
 
 
-while_loop.is_ragged = lambda operation: True
+while_loop.def_ragged(lambda operation: True)
 
 
 @while_loop.def_separation

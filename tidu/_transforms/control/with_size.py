@@ -61,8 +61,8 @@ with_size = BodyCall(
 )
 
 
-with_size.accumulated = lambda count, **_: [True] * count
-with_size.is_ragged = lambda operation: True
+with_size.def_accumulated(lambda count, **_: [True] * count)
+with_size.def_ragged(lambda operation: True)
 
 
 @with_size.def_separation

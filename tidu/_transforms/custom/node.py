@@ -126,5 +126,5 @@ def _batch(values: Any, batched: Sequence[bool], size: Dim, *, callee: Callee, g
 
 
 custom_derivative = FunctionCall("custom_derivative", _run, lambda *types, callee, graph: graph.output_types, _batch)
-custom_derivative._linearization = lambda values, active, *, callee, graph: callee.linearize(values, active)
-custom_derivative._on_tangents = _run
+custom_derivative.def_linearization(lambda values, active, *, callee, graph: callee.linearize(values, active))
+custom_derivative.def_on_tangents(_run)

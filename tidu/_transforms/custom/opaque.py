@@ -163,14 +163,13 @@ class _LinearCall(FunctionCall):
 
 
 custom_linear = _LinearCall("custom_linear", _run, lambda *operands, types, **params: types, _batch)
-custom_linear._on_supports = _inlined
-custom_linear._linearity = lambda active, *, backward, **params: (
-    None if any(active[: backward.saved]) else range(backward.saved, len(active))
+custom_linear.def_on_supports(_inlined)
+custom_linear.def_linearity(
+    lambda active, *, backward, **params: None if any(active[: backward.saved]) else range(backward.saved, len(active))
 )
 
 # The same map with no lowering, which compiled code therefore calls in Python.
-_called_back = FunctionCall("custom_backward", _run, custom_linear.infer, _batch)
-_called_back._lowering = None
+_called_back = FunctionCall("custom_backward", _run, custom_linear.infer, _batch, lowers=False)
 
 
 @custom_linear.def_lowering

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import _ufuncs as special
 
 from tidu_rules.built_in import Elementwise, composite, sample
+from tidu_rules.derived_rules import sum_of_terms
 from tidu_rules.primitives.special.defining import (
     ANYWHERE,
     FRACTION,
@@ -23,9 +24,11 @@ def _weighted_reciprocal(weight: Any, y: Any) -> Any:
 
 # `weight / y`, which is 0 at weight 0 whatever `y` is. Its slope in the weight keeps the pole.
 weighted_reciprocal = Elementwise("weighted_reciprocal", TWO_POSITIVE, impl=_weighted_reciprocal)
-weighted_reciprocal._def_terms(
-    lambda dweight, weight, y: dweight / y,
-    lambda dy, weight, y: dy * -weighted_reciprocal(weighted_reciprocal(weight, y), y),
+weighted_reciprocal.def_jvp(
+    sum_of_terms(
+        lambda dweight, weight, y: dweight / y,
+        lambda dy, weight, y: dy * -weighted_reciprocal(weighted_reciprocal(weight, y), y),
+    )
 )
 weighted_reciprocal.def_lowering(_weighted_reciprocal)
 
