@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
@@ -16,6 +16,7 @@ from tidu_rules.values import PrimitiveValue, Value
 
 if TYPE_CHECKING:
     from tidu_rules.operation import Operation
+    from tidu_rules.primitive import Primitive
 
 # Orders builders and handles by age, across threads. Of two running builders the younger is the inner one.
 next_age = itertools.count().__next__
@@ -65,6 +66,14 @@ class PrimitiveBuilder:
     def size_as_number(self, size: Size) -> Any:
         """A symbolic size as a traced Python integer."""
         raise NotImplementedError
+
+    def _call_on_sparse(self, primitive: Primitive, arrays: Sequence[Any], params: Mapping[str, Any]) -> Any:
+        """`primitive(*arrays, **params)`, where some are sparse matrices. A transform has to take those apart."""
+        token = SCOPE.set(None)
+        try:
+            return primitive(*arrays, **params)
+        finally:
+            SCOPE.reset(token)
 
     def reveal(self, value: PrimitiveValue, use: str, remedy: str) -> Value:
         """The plain array behind one of its values, for a `use` such as a branch. Most builders have none."""

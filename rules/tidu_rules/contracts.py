@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tidu_rules.errors import LinearityError, MissingRuleError, RuleError
-from tidu_rules.source import definition_source, raising_source
+from tidu_rules.source import Source, definition_source, raising_source
 from tidu_rules.types import ArrayType
 from tidu_rules.values import Handle, Linear
 
@@ -19,8 +19,10 @@ _TEMPLATES = {
 }
 
 
-def missing_rule(name: str, kind: str, why: str) -> MissingRuleError:
-    return MissingRuleError(f"{name} has no {kind} rule, and {why}. Add one:\n\n    @{name}.{_TEMPLATES[kind]}\n")
+def missing_rule(name: str, kind: str, why: str, source: Source | None = None) -> MissingRuleError:
+    return MissingRuleError(
+        f"{name} has no {kind} rule, and {why}. Add one:\n\n    @{name}.{_TEMPLATES[kind]}\n", source
+    )
 
 
 def require_function(rule: Any, name: str, method: str) -> None:

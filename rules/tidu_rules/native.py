@@ -18,6 +18,7 @@ _C_TYPES = {"double": "d", "float": "f", "int": "i", "long": "l", "long long": "
 _C_TYPES |= {"unsigned long": "L", "size_t": "P", "Py_ssize_t": "p", "npy_intp": "p", "intptr_t": "p"}
 _C_TYPES |= {"int32_t": "i4", "int64_t": "i8", "uint32_t": "u4", "uint64_t": "u8"}
 _NUMBER_CODES = frozenset("dfilqILQ")  # ctypes and NumPy give these the same meaning
+_FunctionPointer: Any = ctypes.CFUNCTYPE(None).__base__
 _SUPPORTED = "It must take and return double, float, or integers of 32 or 64 bits"
 
 
@@ -67,7 +68,7 @@ def native_function(function: Any, name: str) -> NativeFunction:
 
 def _from_ctypes(owner: Any) -> NativeFunction:
     pointer: Any = getattr(owner, "ctypes", owner)
-    if not isinstance(pointer, ctypes._CFuncPtr):
+    if not isinstance(pointer, _FunctionPointer):
         raise ValueError(f"a {type(owner).__name__} is no ctypes function, Numba cfunc or scipy.LowLevelCallable")
     if not pointer.argtypes:
         raise ValueError("it declares no parameters. Set its argtypes and its restype")
@@ -91,7 +92,7 @@ def _from_scipy(function: Any) -> NativeFunction:
             callback = lambda *numbers: original(*numbers, data)  # noqa: E731
     if not names or not _C_TYPES.keys() >= {result.strip(), *names}:
         raise ValueError(f"its signature is {signature}. {_SUPPORTED}")
-    address = _address(function.function) if isinstance(function.function, ctypes._CFuncPtr) else None
+    address = _address(function.function) if isinstance(function.function, _FunctionPointer) else None
     address = address or _from_capsule("PyCapsule_GetPointer", capsule, signature.encode())
     parameters = tuple(np.dtype(_C_TYPES[name]) for name in names)
     return NativeFunction(function, address, parameters, np.dtype(_C_TYPES[result.strip()]), fixed, callback)

@@ -11,6 +11,7 @@ import numpy as np
 from computegraph import Graph, Node
 from tidu_rules.caches import BoundedCache
 from tidu_rules.sizes import Dim, Size, names_in, substitute
+from tidu_rules.sparse import Contents, is_sparse
 from tidu_rules.types import ArrayType
 from tidu_rules.values import PrimitiveTransposeInput, Value, type_of
 
@@ -123,6 +124,15 @@ def named_sizes(value: Any) -> frozenset[str]:
     return frozenset(names_in(value) if isinstance(value, Size) else ())
 
 
+def has_sparse_parameter(value: Any) -> bool:
+    """Of an operation or a graph, at any depth."""
+    if isinstance(value, Operation):
+        value = tuple(value.params.values())
+    elif isinstance(value, Graph):
+        value = tuple({node.operation for node in value.nodes})
+    return any(map(has_sparse_parameter, value)) if isinstance(value, tuple) else is_sparse(value)
+
+
 def _with_sizes(value: Any, sizes: Mapping[str, Dim]) -> Any:
     if isinstance(value, tuple):
         return getattr(type(value), "_make", tuple)([_with_sizes(item, sizes) for item in value])
@@ -142,4 +152,4 @@ def exact_key(value: Any) -> Any:
     if dataclasses.is_dataclass(value) and not isinstance(value, type) and value.__dataclass_params__.eq:  # type: ignore[attr-defined]
         compared = [getattr(value, field.name) for field in dataclasses.fields(value) if field.compare]
         return value, *(exact_key(item) for item in compared if isinstance(item, Hashable))
-    return type(value), value
+    return Contents(value) if is_sparse(value) else (type(value), value)

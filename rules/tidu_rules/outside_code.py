@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -11,8 +12,10 @@ import numpy as np
 
 from tidu_rules.contracts import describe
 from tidu_rules.errors import RuleError
+from tidu_rules.operation import has_sparse_parameter
 from tidu_rules.scope import SCOPE
 from tidu_rules.source import definition_source
+from tidu_rules.sparse import frozen_copy, is_sparse, map_matrices
 from tidu_rules.types import ArrayType
 
 if TYPE_CHECKING:
@@ -25,16 +28,27 @@ def call_impl(
     primitive: Primitive, operands: Sequence[Any], params: Mapping[str, Any], expected: Sequence[ArrayType]
 ) -> tuple[np.ndarray, ...]:
     """Runs `impl` outside every transform. Its results are checked against `infer`'s, and nobody else holds them."""
-    handed: Callable[[Any], np.ndarray] = _copy if primitive.copies else read_only
+    handed: Callable[[Any], Any] = _copy if primitive.copies else _read_only
     token = SCOPE.set(None)
     try:
-        results = as_results(primitive.impl(*map(handed, operands), **params), len(expected))
+        results = as_results(with_params(primitive, primitive.impl, params)(*map(handed, operands)), len(expected))
     finally:
         SCOPE.reset(token)
     arrays = checked(primitive, results, expected)
     del results
     # The copy keeps an operand, or a buffer that outside code reuses, from changing a value that tidu holds.
     return tuple([_taken(arrays, type.dtype) for type in expected])
+
+
+def with_params(primitive: Primitive, function: Callable[..., Any], params: Mapping[str, Any]) -> Callable[..., Any]:
+    """SciPy's routines sort a matrix in place, so outside code gets a copy of one, as it does of an operand."""
+
+    def copied() -> dict[str, Any]:
+        return {name: map_matrices(_copy, value) for name, value in params.items()}
+
+    if primitive.copies and any(map(has_sparse_parameter, params.values())):
+        return lambda *operands: function(*operands, **copied())
+    return functools.partial(function, **params) if params else function
 
 
 def as_results(returned: Any, count: int) -> Sequence[Any]:
@@ -54,14 +68,16 @@ def checked(primitive: Primitive, results: Sequence[Any], expected: Sequence[Arr
     return arrays
 
 
-def read_only(array: Any) -> np.ndarray:
+def _read_only(array: Any) -> Any:
     """A C-ordered view. It goes through a read-only buffer, so that its flag cannot be set again."""
+    if is_sparse(array):
+        return frozen_copy(array)
     array = np.asarray(array, order="C")
     return np.frombuffer(array.data.toreadonly(), array.dtype).reshape(array.shape)
 
 
-def _copy(array: Any) -> np.ndarray:
-    return np.array(array, order="C")
+def _copy(array: Any) -> Any:
+    return array.copy() if is_sparse(array) else np.array(array, order="C")
 
 
 def _taken(arrays: list[np.ndarray], dtype: np.dtype[Any]) -> np.ndarray:

@@ -20,20 +20,22 @@ from tidu_rules.derived_rules import (
 )
 from tidu_rules.errors import Error, RuleError, TraceError
 from tidu_rules.facts import Facts
+from tidu_rules.inference import run_infer
 from tidu_rules.native import NativeFunction, native_function
+from tidu_rules.operands import operand_values
 from tidu_rules.operation import Operation, exact_key
 from tidu_rules.outside_code import call_impl
 from tidu_rules.scope import SCOPE
 from tidu_rules.sizes import Size, untraced
 from tidu_rules.source import definition_source
+from tidu_rules.sparse import frozen_copy, is_sparse, is_traced_sparse, map_matrices
 from tidu_rules.tracebacks import drop_library_frames
 from tidu_rules.types import ArrayType
-from tidu_rules.values import Handle, Linear, PrimitiveTransposeInput, PrimitiveValue, Value, capture, type_of
+from tidu_rules.values import Handle, Linear, PrimitiveTransposeInput, PrimitiveValue, type_of
 from tidu_rules.vjp import jvp_from_vjp
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 Params: TypeAlias = Mapping[str, Any]
-_TRACED = Handle, PrimitiveValue
 
 
 class Primitive:
@@ -71,6 +73,7 @@ class Primitive:
         self.name, self.impl, self.infer, self.effectful = name, impl, infer, effectful
         self.elementwise = elementwise or (isinstance(impl, np.ufunc) and impl.signature is None)
         self.copies = copies
+        self._is_outside_code = type(self)._kernel is Primitive._kernel  # so `call_impl` stands between it and tidu
         self._jvp_rule: Callable[..., Any] | None = None
         self._vjp_rule: Callable[..., Any] | None = None  # what the JVP rule was made from, if anything
         self._masked_transpose_rule: Callable[..., Any] | None = None
@@ -90,7 +93,10 @@ class Primitive:
     def __call__(self, /, *arrays: Any, **params: Any) -> Any:
         arrays = tuple(x.as_number() if isinstance(x, Size) else x for x in arrays)
         try:
-            operation, operands = self.bind(**params), self._operands(arrays)
+            scope = None if self._built_in else SCOPE.get()
+            if scope and (any(map(is_sparse, arrays)) or any(map(is_traced_sparse, params.values()))):
+                return scope.builder._call_on_sparse(self, arrays, params)
+            operation, operands = self.bind(**params), operand_values(self.name, arrays, self._is_outside_code)
             results = apply(operation, operands)
         except Error as error:
             drop_library_frames(error)
@@ -105,31 +111,13 @@ class Primitive:
             operation.infer(operands)  # a rule may since have applied this with other parameters
         return tuple(outputs) if self._returns_tuple or len(outputs) != 1 else outputs[0]
 
-    def _operands(self, arrays: Sequence[Any]) -> list[Value]:
-        """The values of `arrays`. A Python float takes the precision of the other operands, as it would in NumPy."""
-        if any(x is None for x in arrays):
-            raise TraceError(f"{self.name} was given None, which is not an array.")
-        # Outside every transform nothing keeps an operand, and `impl` cannot write to one.
-        is_direct = type(self) is Primitive and SCOPE.get() is None and not any(isinstance(x, _TRACED) for x in arrays)
-        take = _as_it_is if is_direct else capture
-        values = [
-            x._read() if isinstance(x, Handle) else x if isinstance(x, PrimitiveValue) else take(x) for x in arrays
-        ]
-        weak = [(getattr(x, "_weak", None) or type(x)) in (float, complex) for x in arrays]
-        if not any(weak):
-            return values
-        strong = [value.dtype for value, flag in zip(values, weak) if not flag and value.dtype.kind in "fc"]
-        precision = np.finfo(np.result_type(*strong)).dtype if strong else np.dtype(float)
-        for position, x in enumerate(arrays):
-            dtype = np.result_type(precision, 1j) if values[position].dtype.kind == "c" else precision
-            if weak[position] and values[position].dtype != dtype:
-                traced = getattr(x, "astype", None) if isinstance(x, Handle) else None
-                values[position] = traced(dtype)._read() if traced else dtype.type(x)
-        return values
-
     def bind(self, /, **params: Any) -> Operation:
         """This primitive with static parameters, as a node of a graph holds it."""
-        key = tuple(params.items()) if self._built_in else exact_key(tuple(sorted(params.items())))
+        if self._built_in:
+            key: Any = tuple(params.items())
+        else:
+            params = {name: map_matrices(frozen_copy, value) for name, value in params.items()}
+            key = exact_key(tuple(sorted(params.items())))
         try:
             operation = self._operations.get(key)
         except TypeError:
@@ -274,7 +262,7 @@ class Primitive:
         return run
 
     def _result_types(self, types: tuple[ArrayType, ...], params: Params) -> tuple[ArrayType, ...]:
-        inferred = self.infer(*types, **params)
+        inferred = self.infer(*types, **params) if self._built_in else run_infer(self.infer, types, params)
         inferred = () if inferred is None and self.effectful else inferred
         self._returns_tuple = isinstance(inferred, tuple | list)
         results = tuple(inferred) if self._returns_tuple else (inferred,)
@@ -314,11 +302,3 @@ class Primitive:
         subject = f"the transpose rule of {self.name}"
         with explaining_none(subject, cotangents, inputs):
             return check_masked_results(subject, rule, rule(builder, cotangents, masks, inputs, **params), inputs)
-
-
-def _as_it_is(data: Any) -> Value:
-    return (
-        data
-        if type(data) is np.ndarray and data.ndim and data.dtype.kind in "biufc" and data.dtype.isnative
-        else capture(data)
-    )

@@ -13,6 +13,7 @@ from tidu_rules.errors import ShapeError
 from tidu_rules.scope import SCOPE
 
 Monomial: TypeAlias = tuple[str, ...]
+_HAS_NO_VALUE = "is symbolic, so it has no value while tracing"
 
 
 class Size:
@@ -114,7 +115,7 @@ class Size:
 
     def __index__(self) -> int:
         raise ShapeError(
-            f"the size {self} is symbolic, so it has no value while tracing. Use tidu.numpy to build arrays of that "
+            f"the size {self} {_HAS_NO_VALUE}. Use tidu.numpy to build arrays of that "
             "size, x.shape[0] in place of len(x), and tidu.scan in place of a Python loop."
         )
 
@@ -195,6 +196,11 @@ def same(a: Any, b: Any) -> bool:
         return a == b
     except ShapeError:
         return False
+
+
+def needs_a_number(error: ShapeError) -> bool:
+    """Whether it was raised because a size was given to code that takes only integers."""
+    return _HAS_NO_VALUE in error.message
 
 
 def _is_dim(value: object) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from tidu_rules.contracts import check_results
 from tidu_rules.derived_rules import as_list, with_zeros, written_at
 from tidu_rules.errors import MissingRuleError
+from tidu_rules.outside_code import with_params
 from tidu_rules.partitions import presence, present, spread
 from tidu_rules.source import definition_source
 from tidu_rules.types import ArrayType
@@ -44,7 +45,7 @@ def jvp_from_vjp(primitive: Primitive, rule: Callable[..., Any], new: type[Primi
         count, known = len(active), len(active) + len(floats)
         primals, outputs, cotangents = arrays[:count], arrays[count:known], spread(arrays[known:], floats)
         types = [type_of(x) if flag else None for x, flag in zip(primals, active)]
-        results = rule(list(primals), list(outputs), cotangents, **of.params)
+        results = with_params(primitive, rule, of.params)(list(primals), list(outputs), cotangents)
         if count == 1 and type(results) not in (list, tuple):
             results = [results]
         if type(results) in (list, tuple) and len(results) == count:

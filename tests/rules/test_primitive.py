@@ -253,3 +253,21 @@ def test_def_linear_tells_its_two_forms_apart_by_how_they_can_be_called(transpos
     scale = tidu.Primitive("scale", lambda x, *, p, q: p * q * x, lambda x, *, p, q: x)
     scale.def_linear(transpose)
     assert tidu.grad(lambda x: scale(x, p=2.0, q=3.0))(1.0) == 6
+
+
+@pytest.mark.parametrize("wrap", [jit, tidu.jit])
+def test_an_infer_may_broadcast_symbolic_shapes(wrap):
+    add = tidu.Primitive("add", np.add, lambda a, b: a.with_shape(np.broadcast_shapes(a.shape, b.shape)))
+    compiled = wrap(lambda a, b: np.mean(add(a, b), axis=(0, 1)), shapes=["n 1 2", "m 2"])
+    for n, m in ((3, 4), (1, 2)):
+        a, b = np.arange(2.0 * n).reshape(n, 1, 2), np.ones((m, 2))
+        assert_allclose(compiled(a, b), a.mean(axis=(0, 1)) + 1)
+    with pytest.raises(tidu.ShapeError):
+        wrap(add, shapes=["n", "m"])(X, X)
+
+
+@pytest.mark.parametrize("length", [lambda n: len(range(0, n, 2)), lambda n: min(len(range(n)), 5)])
+def test_an_infer_that_computes_with_the_value_of_a_size_is_refused(length):
+    op = tidu.Primitive("op", lambda x: x[: length(len(x))], lambda x: x.with_shape([length(x.shape[0])]))
+    with pytest.raises(tidu.ShapeError, match="symbolic"):
+        jit(op, shapes=["n"])(X)

@@ -14,11 +14,13 @@ from tidu._tracing.record.replay import replay
 from tidu._tracing.record.tidy import trace
 from tidu._tracing.record.tracer import Tracer
 from tidu._transforms.control.scan import scan_values
+from tidu.ad._unknown_slopes import is_effect_without_rule, with_unknown_slope
 from tidu_rules.builder import apply, provably_equal
 from tidu_rules.errors import RuleError
 from tidu_rules.operation import ArrayGraph, Operation
 from tidu_rules.partitions import merged, unmarked
 from tidu_rules.primitives import shapes, slices
+from tidu_rules.primitives.conversion import stop_gradient
 from tidu_rules.sizes import Dim
 from tidu_rules.source import definition_source
 from tidu_rules.types import ArrayType
@@ -90,11 +92,15 @@ class Batcher(Tracer):
 
 def each_example(operation: Operation, values: Sequence[Value], batched: Sequence[bool], size: Dim) -> list[Value]:
     """`operation` applied to one example after another, by a scan."""
+    # The scan would ask for the slopes of results that nothing may use, so these are kept out of it.
+    lacks_rule = is_effect_without_rule(operation)
+    given = [apply(stop_gradient.bind(), [x])[0] for x in values] if lacks_rule else values
 
     def step(carry: list[Value], example: list[Value]) -> tuple[list[Value], Sequence[Value]]:
-        return carry, apply(operation, merged(example, unmarked(values, batched), batched))
+        return carry, apply(operation, merged(example, unmarked(given, batched), batched))
 
-    return scan_values(step, [], list(compress(values, batched)), size)[1]
+    batches = scan_values(step, [], list(compress(given, batched)), size)[1]
+    return [with_unknown_slope(operation.name, y, values) for y in batches] if lacks_rule else batches
 
 
 def one_by_one(

@@ -9,11 +9,12 @@ from typing import Any, TypeGuard
 from tidu._tracing.record.tracer import Tracer
 from tidu.ad._derivative import Derivative, is_reusable
 from tidu.ad._heap import expect_large_arrays
+from tidu.ad._unknown_slopes import UnknownSlope, is_effect_without_rule, unknown_among
 from tidu_rules.builder import apply
 from tidu_rules.caches import BoundedCache
 from tidu_rules.higher_order import call_rules
 from tidu_rules.operation import Operation
-from tidu_rules.scope import SCOPE
+from tidu_rules.scope import SCOPE, current_source
 from tidu_rules.types import ArrayType
 from tidu_rules.values import PrimitiveValue, Value, type_of
 
@@ -40,6 +41,7 @@ class Differentiator(Tracer):
         expect_large_arrays()
         self.plain = SCOPE.get() is None  # whether nothing further out is traced
         self.first_input: tuple[Value, Any] | None = None  # its value and its link
+        self.has_unknown_slopes = False
 
     def link(self, derivative: Derivative, saved: list[Value], links: list[Any]) -> Sequence[Any]:
         """The links of an operation's active outputs, from those of its active inputs."""
@@ -67,6 +69,10 @@ class Differentiator(Tracer):
             results = operation.evaluate(values) if self.plain else apply(operation, values)
             return self._linked(derivative, [*values, *results], results, links)
 
+        if is_effect_without_rule(operation):
+            self.has_unknown_slopes, link = True, UnknownSlope(operation.name, current_source())
+            results = apply(operation, values)
+            return [ActiveValue(self, type_of(y), y, link) if y.dtype.kind in "fc" else y for y in results]
         types, active = [type_of(value) for value in values], tuple(map(self.owns, operands))
         if (linearization := call_rules(operation).linearization) is not None:
             results, function = linearization(values, active, **operation.params)
@@ -86,7 +92,10 @@ class Differentiator(Tracer):
         """`results`, made active. `known` has the values that the derivative's `saved` picks from."""
         outputs = list(results)
         if derivative.active_outputs:
-            new_links = self.link(derivative, [known[position] for position in derivative.saved], links)
+            if self.has_unknown_slopes and (unknown := unknown_among(links, derivative.has_linear_effect)):
+                new_links: Sequence[Any] = [unknown] * len(derivative.active_outputs)
+            else:
+                new_links = self.link(derivative, [known[position] for position in derivative.saved], links)
             for position, link in zip(derivative.active_outputs, new_links):
                 type = derivative.types[position]
                 y = outputs[position]

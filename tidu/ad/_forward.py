@@ -18,6 +18,7 @@ from tidu.ad._derivative import Derivative
 from tidu.ad._differentiator import ActiveValue, Differentiator
 from tidu.ad._rule_builder import RuleBuilder
 from tidu.ad._support import SupportTracer
+from tidu.ad._unknown_slopes import require_known
 from tidu_rules.higher_order import HigherOrder, call_rules
 from tidu_rules.operation import ArrayGraph, Operation
 from tidu_rules.partitions import halves, presence, present, spread
@@ -58,7 +59,8 @@ class ForwardMode(Differentiator):
         return value if tangent is None else ActiveValue(self, type_of(value), value, tangent)
 
     def split(self, values: Sequence[Value]) -> tuple[list[Value], list[Value | None]]:
-        return [self.primal(value) for value in values], [value.link if self.owns(value) else None for value in values]
+        require_known(tangents := [value.link if self.owns(value) else None for value in values])
+        return [self.primal(value) for value in values], tangents
 
 
 class SupportedForwardMode(ForwardMode):

@@ -26,7 +26,7 @@ from tidu_rules.scope import SCOPE
 from tidu_rules.sizes import Shape
 from tidu_rules.source import definition_source
 from tidu_rules.types import ArrayType
-from tidu_rules.values import PrimitiveValue, Value, type_of
+from tidu_rules.values import Handle, PrimitiveValue, Value, type_of
 
 
 @dataclass(frozen=True)
@@ -190,7 +190,7 @@ class RuleBuilder(Recorder):
         self, op: Any, inputs: Sequence[Any], /, role: OperationRole | None = None, **params: Any
     ) -> list[Any]:
         if not isinstance(op, Primitive):
-            return list(self.apply(op, inputs, role))
+            return list(self.apply(op, [x._read() if isinstance(x, Handle) else x for x in inputs], role))
         self._check_role(role, tuple(self.id_of(as_value(x)) in self.linear for x in inputs) if role else ())
         return super().add_primitive(op, inputs, **params)
 
@@ -204,7 +204,10 @@ class RuleBuilder(Recorder):
         inputs = [self.id_of(operand) for operand in operands]
         role = self._check_role(role, tuple(id in self.linear for id in inputs))
         known = tuple(self.graph.types[id] for id in inputs)
-        types = operation.result_types(known) if hasattr(operation, "result_types") else (None,)
+        if hasattr(operation, "result_types"):
+            types = operation.result_types(known)
+        else:
+            types = (None,) * (len(self._node.outputs) if self._node and self._node.operation == operation else 1)
         if isinstance(operation, Operation) and isinstance(role, Linearized):
             rules = call_rules(operation)
             separation = self.separation is not Separation.NONE and rules.separation

@@ -17,6 +17,7 @@ from tidu.ad._derivative import Derivative, Pullback
 from tidu.ad._differentiator import ActiveValue, Differentiator
 from tidu.ad._masks import Mask, either, has_nan
 from tidu.ad._transposition import MASKED, WHOLE, ZERO
+from tidu.ad._unknown_slopes import UnknownSlope, require_known, unknown_among
 from tidu_rules.builder import apply
 from tidu_rules.partitions import presence
 from tidu_rules.primitives.arithmetic import add
@@ -48,7 +49,21 @@ class Tape(Differentiator):
     def finish(self, outputs: Sequence[Value]) -> list[Value]:
         """Marks the outputs, and returns their values."""
         self._outputs = [value.link if self.owns(value) else None for value in outputs]
+        if self.has_unknown_slopes:
+            self._drop_unknown_slopes()
         return [self.primal(value) for value in outputs]
+
+    def _drop_unknown_slopes(self) -> None:
+        """A shortcut makes its entry without looking at the links."""
+        unknown: dict[Any, UnknownSlope] = {}
+        entries, self._entries = self._entries, []
+        for entry in entries:
+            derivative, _, links, first, _ = entry
+            if slope := unknown_among([unknown.get(link, link) for link in links], derivative.has_linear_effect):
+                unknown |= dict.fromkeys(range(first, first + len(derivative.active_outputs)), slope)
+            else:
+                self._entries.append(entry)
+        require_known(unknown.get(slot, slot) for slot in self._outputs)
 
     def link(self, derivative: Derivative, saved: list[Value], links: list[int]) -> range:
         slots = range(self._slots, self._slots + len(derivative.active_outputs))

@@ -108,3 +108,31 @@ def test_on_array_graphs_the_stages_agree_with_jvp_and_grad(f):
     with np.errstate(invalid="ignore"):
         assert_allclose(run(closed([graph], linear), x, direction), [tidu.jvp(f, (x,), (direction,))[1]])
         assert_allclose(run(reverse, x, np.float64(1)), [tidu.grad(f)(x)])
+
+
+class Linear(enum.Enum):
+    """`SPLIT` gives two multiples of its operand, and `JOIN` is its transpose."""
+
+    SPLIT, JOIN = range(2)
+
+    @property
+    def effectful(self):
+        return False
+
+    def evaluate(self, inputs):
+        return [inputs[0], 2 * inputs[0]] if self is Linear.SPLIT else [inputs[0] + 2 * inputs[1]]
+
+    def jvp(self, builder, primals, outputs, tangents):
+        return builder.add_primitive(self, tangents)
+
+    def transpose(self, builder, cotangents, inputs):
+        return builder.add_primitive(Linear.JOIN, cotangents)
+
+
+@pytest.mark.parametrize("type", [None, "number", tidu.ArrayType((), float)])
+def test_an_operation_with_several_results_needs_no_further_member(type):
+    builder = GraphBuilder()
+    graph = builder.build(builder.add_operation(Linear.SPLIT, [builder.add_input(type)], types=(type, type)))
+    linear = tidu.ad.linearize(graph)
+    assert run(closed([graph], linear), 1.0, 3.0) == [3, 6]
+    assert run(closed([graph, linear.graph], tidu.ad.transpose(linear, add)), 1.0, 3.0, 5.0) == [13]

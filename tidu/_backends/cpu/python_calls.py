@@ -14,7 +14,6 @@ from tidu._backends.cpu.runtime.c_api import OBJECTS_ARE_KNOWN
 from tidu._backends.memory import Array, Buffer
 from tidu._backends.reference import run_node
 from tidu_rules.operation import ArrayGraph, ArrayNode, named_sizes
-from tidu_rules.primitive import Primitive
 
 _LEAST_SHARED_BYTES = 1 << 18  # sharing takes some tens of microseconds of Python, as long as a copy of so many
 
@@ -29,7 +28,7 @@ def python_call(
     if (native := primitive._native) is not None and serving.why_not_native(graph, node, numerics) is None:
         return HostCall(lambda given, sizes: [native.call_back(*given, dtype=node.type.dtype)], inputs, outputs), []
     shares = False
-    if type(primitive)._kernel is Primitive._kernel:  # it calls `impl` as outside code
+    if primitive._is_outside_code:
         is_static = not named_sizes((operation, *[array.type for array in arrays]))
         is_small = is_static and all(array.type.nbytes < _LEAST_SHARED_BYTES for array in arrays)
         shares = not (primitive.copies or is_small)

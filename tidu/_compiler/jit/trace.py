@@ -201,6 +201,7 @@ def trace_of(function: Callable[..., Any], call: SplitArguments) -> Trace:
     with without_garbage_collection():
         recording, unrolled = with_loops_staged(lambda: record("jit", flat, signature.types), is_own=True)
     bindings.keep_unchanged()
+    bindings.watch_matrices(recording.graph)
     return Trace(recording, signature, unrolled, *found)
 
 

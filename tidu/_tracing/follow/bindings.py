@@ -31,8 +31,9 @@ from tidu import _trees as tree
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.follow.places import LENGTH, MISSING, Attribute, Place
 from tidu._tracing.follow.reach import NUMBERS
-from tidu_rules.operation import exact_key
+from tidu_rules.operation import ArrayGraph, exact_key, has_sparse_parameter
 from tidu_rules.source import is_installed, is_tidus
+from tidu_rules.sparse import Snapshot, is_sparse
 
 # A list or dict that is longer is data, like an array: only its length is watched, and the keys that code spells out.
 MOST_ENTRIES = 256
@@ -83,6 +84,7 @@ class Bindings:
     def __init__(self, roots: Iterable[Any]) -> None:
         self.all: list[Binding] = []
         self.arrays: list[Any] = []
+        self._matrices: list[tuple[Any, str]] = []
         self._keys: set[str | int] = set()
         self._is_reflective = False  # whether the code may read attributes that it does not name
         self._packages: set[str] = set()  # the last root's own package counts as the user's, wherever it is installed
@@ -132,6 +134,9 @@ class Bindings:
             self._pending += [(getattr(item, part, None), name) for part in ("fget", "__func__", "func")]
         elif hasattr(kind, "_traced_parts"):
             self._pending += [(part, name) for part in item._traced_parts()]
+        elif is_sparse(item):
+            self._matrices.append((item, name))
+            self._visit_object(item, name)
         else:
             self._visit_entries(item, name)
             if kind not in (tuple, list, dict):
@@ -219,6 +224,12 @@ class Bindings:
                     self._bind(item, Attribute(key), f"{name}.{key}")
                 elif key in self._keys and not hasattr(value, "__get__") and hasattr(item, "__dict__"):
                     self._bind(vars(item), key, f"{name}.{key}", item)
+
+    def watch_matrices(self, graph: ArrayGraph) -> None:
+        """A parameter is static, so its value picks the graph. Any sparse matrix that was met may be in one."""
+        if self._matrices and has_sparse_parameter(graph):
+            for matrix, name in self._matrices:
+                self.all.append(Binding(Place(Snapshot(matrix), Attribute("is_current"), name), True))
 
     def keep_unchanged(self) -> None:
         """Leaves out what the function has itself rebound since the search, such as a count of its calls."""

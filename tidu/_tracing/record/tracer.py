@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from importlib import import_module
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.record.replay import replay
 from tidu_rules.builder import PrimitiveBuilder, apply
 from tidu_rules.errors import Error, TraceError
+from tidu_rules.primitive import Primitive
 from tidu_rules.primitives.sources import size_value
 from tidu_rules.sizes import Size
 from tidu_rules.tracebacks import drop_library_frames
@@ -43,6 +45,9 @@ class Tracer(PrimitiveBuilder):
         number = TracedArray(apply(size_value.bind(size=size), ())[0])
         number._weak = int
         return number
+
+    def _call_on_sparse(self, primitive: Primitive, arrays: Sequence[Any], params: Mapping[str, Any]) -> Any:
+        return import_module("tidu._scipy.sparse.operands").call_on_sparse(primitive, arrays, params)
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None

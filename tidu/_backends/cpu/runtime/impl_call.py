@@ -19,7 +19,7 @@ from tidu._backends.cpu.runtime.instructions import Status
 from tidu._backends.cpu.runtime.native import Words, call
 from tidu._backends.memory import Address, Array, Buffer
 from tidu_rules.operation import Operation
-from tidu_rules.outside_code import as_results, checked
+from tidu_rules.outside_code import as_results, checked, with_params
 from tidu_rules.scope import SCOPE
 from tidu_rules.types import ArrayType
 
@@ -60,7 +60,7 @@ def impl_call(
 ) -> tuple[KernelCall, Buffer, np.ndarray]:
     """The step, and the constant that describes it to the one kernel that serves every such call."""
     primitive, types = operation.primitive, [array.type for array in (*inputs, *outputs)]
-    impl = functools.partial(primitive.impl, **operation.params) if operation.params else primitive.impl
+    impl = with_params(primitive, primitive.impl, operation.params)
     expected, shapes = types[len(inputs) :], [np.array(type.shape, np.int64) for type in types]
 
     def conform(returned: Any) -> Any:
