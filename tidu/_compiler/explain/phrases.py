@@ -46,7 +46,8 @@ def types(all_types: Sequence[ArrayType]) -> str:
 
 def work(kernel: PlannedKernel) -> str:
     """The kernel's name, and each operation that it fused, with how often that occurs."""
-    counts = Counter(map(name_of, kernel.nodes))
+    # A kernel that calls a native function has the bare name of its primitive, and calls no `impl`.
+    counts = Counter(kernel.name if node.operation.name == kernel.name else name_of(node) for node in kernel.nodes)
     fused = ", ".join(name if count == 1 else f"{name}({count})" for name, count in counts.items()) or "copy"
     return fused if fused == kernel.name else f"{kernel.name}: {fused}"
 
