@@ -65,7 +65,7 @@ def test_native_code_agrees_with_the_reference_and_never_calls_the_impl(program)
 def test_a_loop_with_a_native_call_is_one_kernel_and_sizes_may_be_symbolic():
     op, calls = native(OfDouble(("sin", LIBM)), np.sin)
     assert all(kernel.depth == 0 for kernel in tidu.jit(iterated(op)).plan(X).kernels)
-    assert "op.impl" not in str(tidu.jit(op).plan(X))
+    assert ".impl" not in str(tidu.jit(op).plan(X)).partition("Source")[0]
     assert_allclose(tidu.jit(op, shapes=["n"])(X), np.sin(X))
     assert not calls
 
