@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from scipy.optimize import OptimizeResult
@@ -10,6 +10,11 @@ from scipy.optimize import OptimizeResult
 from tidu._scipy.serving import unsupported
 from tidu._tracing.array.operands import as_value
 from tidu._tracing.record.boundary import as_argument
+from tidu_rules.derived_rules import conform
+from tidu_rules.errors import Error
+from tidu_rules.partitions import present
+from tidu_rules.primitive import Primitive
+from tidu_rules.primitives.checks import Failure, unless
 
 NO_MESSAGE = "The message is not known while compiled code is traced. See `status`."
 
@@ -36,3 +41,22 @@ class Result(OptimizeResult):
 
     def _traced_parts(self) -> list[Any]:
         return list(self.values())
+
+
+def guarded(x: Any, fails: Any, causes: Sequence[Any], what: str) -> Any:
+    """`x`. If it `fails`, a derivative of it raises, in any of the `causes` from which it was found."""
+    return _guard(x, fails, *causes, failure=Failure(Error(f"tidu has no derivative of {what}."), None))
+
+
+def _first(x: Any, *others: Any, failure: Failure) -> Any:
+    return x
+
+
+_guard = Primitive("guard", _first, _first)
+_guard.def_lowering(_first)
+
+
+@_guard.def_jvp
+def _(builder: Any, primals: Any, outputs: Any, tangents: Any, *, failure: Failure) -> list[Any]:
+    slope = unless(primals[1], 0 if tangents[0] is None else tangents[0], present(tangents), failure)
+    return [conform(slope, outputs[0])]

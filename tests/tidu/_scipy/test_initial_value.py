@@ -189,6 +189,26 @@ def test_a_jump_is_refused_only_if_it_moves():
         tidu.grad(dosed, 1)(3.0, 1.0)
 
 
+def test_at_the_default_tolerances_a_slope_may_be_narrow_or_small():
+    def end(p):
+        def rate(t, y):
+            return [np.tanh(200 * (t - p[0])), p[1] * np.cos(20 * t)]
+
+        return integrate.solve_ivp(rate, (0, 4), [9.0, 1.0], t_eval=[4]).y[:, 0]
+
+    assert_allclose(tidu.grad(lambda p: end(p).sum())(np.array([1.1, 3e-6])), [-2, np.sin(80) / 20], rtol=1e-3)
+
+
+def test_where_a_solve_failed_has_no_derivative():
+    with pytest.raises(tidu.Error, match="solve_ivp failed"):
+        tidu.grad(lambda a: integrate.solve_ivp(lambda t, y: a * y * y, (0, 2), [1.0], "RK23").t[-1])(1.0)
+
+
+def test_odeint_gives_up_on_a_solution_that_chatters():
+    with pytest.raises(tidu.Error, match="mxstep"):
+        tidu.jit(lambda a: integrate.odeint(lambda y, t: -a * np.sign(y), 1, [0, 9], mxstep=20))(1.0)
+
+
 def test_a_span_of_length_zero_has_a_slope():
     end = tidu.grad(lambda t: integrate.solve_ivp(decay, (0, t), [2.0], "RK23", args=(3.0,)).y[0, -1])
     assert end(0.0) == -6

@@ -134,12 +134,73 @@ def test_bounds_and_constraints_may_be_active_together(method):
 @pytest.mark.parametrize("scale", [1e-4, 1.0, 1e4])
 def test_a_minimum_near_a_bound_is_not_taken_to_be_on_it(scale):
     def best(a):
-        return optimize.minimize(lambda u: scale * (u[0] - a) ** 2, [1.0], bounds=[(0, None)], tol=1e-16).x[0]
+        def both(u):
+            return scale * (u[0] - a) ** 2, 2 * scale * (u - a)
+
+        return optimize.minimize(both, [1.0], jac=True, bounds=[(0, None)], tol=1e-16).x[0]
 
     assert_allclose([tidu.grad(best)(a) for a in (1e-5, -1e-5)], [1, 0])
 
 
+def squares(*terms):
+    return sum(term**2 for term in terms)
+
+
+# Each has the slope 1.
+ACTIVE_SETS = {
+    "a slack constraint beside a large unknown": lambda a: optimize.minimize(
+        lambda u: squares(u[0] - 1e6, u[1] - a), [1e6, 0], constraints={"type": "ineq", "fun": lambda u: 1 - u[1]}
+    ).x[1],
+    "an interior method that stops short": lambda a: optimize.minimize(
+        lambda u: squares(u[0] - 0.51), [0], method="trust-constr", constraints=optimize.LinearConstraint([1], ub=a)
+    ).x[0],
+    "a bound that is repeated": lambda a: optimize.minimize(
+        lambda u: squares(u[0] + 1, u[1] - a), [1, 1], bounds=[(0, 9)] * 2, constraints={"type": "ineq", "fun": np.sin}
+    ).x[1],
+    "a vertex": lambda a: (
+        optimize.minimize(
+            lambda u: u @ [a, 1, 2],
+            np.ones(3) / 3,
+            bounds=[(0, 1)] * 3,
+            constraints=optimize.LinearConstraint([1] * 3, 1, 1),
+        ).fun
+    ),
+    "many bounds": lambda a: (
+        optimize.minimize(
+            lambda u: np.sum((u - a * np.linspace(-1, 1, 300)) ** 2),
+            np.ones(300),
+            jac=lambda u: 2 * (u - a * np.linspace(-1, 1, 300)),
+            bounds=[(0, 9)] * 300,
+        )
+        .x[[0, -1]]
+        .sum()
+    ),
+}
+
+
+@pytest.mark.parametrize("name", ACTIVE_SETS)
+@pytest.mark.filterwarnings("ignore")
+def test_the_limits_that_are_active_are_found(name):
+    assert_allclose(tidu.grad(ACTIVE_SETS[name])(0.5), 1)
+
+
+def test_the_covariance_of_a_fit_does_not_depend_on_the_units():
+    def error(a, unit):
+        return optimize.curve_fit(decay, T, unit * np.exp(-a * T * T), [unit, 1], **TIGHT)[1][1, 1]
+
+    assert_allclose(tidu.grad(error)(0.5, 1e10), tidu.grad(error)(0.5, 1.0), rtol=1e-4)
+
+
 UNCONVERGED = {
+    "a small entry": lambda a: optimize.fsolve(lambda u: [u[0] - 1e9, u[1] ** 3 - a], [1e9, 40], maxfev=5)[1],
+    "a small root": lambda a: (
+        1e9 * optimize.newton(lambda s: s * s - a * 1e-20, 1e-8, lambda s: 2 * s, tol=1e-30, maxiter=3, disp=False)
+    ),
+    "the guess": lambda a: optimize.minimize(optimize.rosen, [a, 0.0], options={"maxiter": 1}).x[0],
+    "a kink far from 0": lambda a: (
+        optimize.minimize_scalar(lambda s: np.maximum(s - 500 - a, 500 - s) ** 2 + 4 * abs(s - 500 - a / 2)).x
+    ),
+    "a flat direction": lambda a: optimize.minimize(lambda u: (u[0] + u[1] - a) ** 2, [0.0, 0.0]).x[0],
     "newton": lambda a: optimize.newton(cubic, 1.01, args=(a,), maxiter=1, disp=False),
     "fsolve": lambda a: optimize.fsolve(lambda s: s * s + a, 1.0)[0],
     "a pole": lambda a: optimize.brentq(lambda s: np.sign(s - a) + s - a, 0, 5.1),

@@ -48,6 +48,35 @@ def test_an_infinite_limit_has_no_slope_whatever_it_was_computed_from():
     assert_allclose(tidu.jacfwd(lambda a: integrate.quad(lambda s: np.exp(-a * s), 0, a * np.inf)[0])(2.0), -0.25)
 
 
+@pytest.mark.parametrize("routine", [integrate.quad, integrate.quad_vec])
+def test_a_narrow_derivative_of_a_steep_step_is_found(routine):
+    slope = tidu.grad(lambda a: routine(lambda s: np.tanh(300 * (s - a)), -9, 20)[0])
+    assert_allclose(slope(1.7), -2)
+
+
+def test_each_entry_of_a_flat_table_has_its_slope():
+    knots = np.linspace(0, 1, 31)
+    slopes = tidu.grad(lambda table: integrate.quad(lambda s: np.interp(s, knots, table), 0, 1)[0])(np.ones(31))
+    assert_allclose(30 * slopes, np.r_[0.5, np.ones(29), 0.5], rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_a_tail_that_overflows_has_no_slope():
+    slope = tidu.grad(lambda a: integrate.quad(lambda s: s / (np.exp(s / a) + 1), 0, np.inf)[0])
+    assert_allclose(slope(2.0), np.pi**2 / 3)
+
+
+def test_a_singular_limit_that_moves_is_refused():
+    with pytest.raises(tidu.Error, match="does not converge"):
+        tidu.grad(lambda a: integrate.quad(lambda s: np.log(a - s), -1, a)[0])(0.4)
+
+
+def test_a_parameter_may_be_in_single_precision():
+    assert_allclose(tidu.grad(lambda a: integrate.quad(lambda s: np.sin(a * s), 0, 1)[0])(np.float32(0)), 0.5)
+    with pytest.raises(tidu.Error, match="jump that moves"):
+        tidu.grad(lambda a: integrate.quad(lambda s: 1.0 * (s < a), 0, 1)[0])(np.float32(0.3))
+
+
 def test_an_integrand_may_hold_a_loop():
     def doubled(s, a):
         return tidu.while_loop(lambda pair: pair[0] < 3, lambda pair: (pair[0] + 1, pair[1] * a), (0, s))[1]

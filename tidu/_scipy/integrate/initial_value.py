@@ -34,7 +34,8 @@ _MESSAGES = {
     0: "The solver successfully reached the end of the integration interval.",
     1: "A termination event occurred.",
 }
-_ODEINT_TOLERANCE = 1.49012e-8
+_ODEINT_TOLERANCE, _ODEINT_STEPS = 1.49012e-8, 500
+_ATTEMPTS_FOR_A_STEP = 100  # of LSODA's, so that only a solve which is stuck runs out of them
 _JACOBIAN_HINTS = ("jac", "jac_sparsity", "lband", "uband")  # the exact Jacobian comes from the rate's graph
 
 
@@ -67,7 +68,17 @@ class _States:
     def rate(self, function: Callable[..., Any], args: Any) -> Recorded:
         return self.recorded(function, args, lambda rate: self.packed(np.ravel(rate)))
 
-    def problem(self, t0: Any, y0: Any, t1: Any, rtol: Any, atol: Any, max_step: Any, first_step: Any) -> Problem:
+    def problem(
+        self,
+        t0: Any,
+        y0: Any,
+        t1: Any,
+        rtol: Any,
+        atol: Any,
+        max_step: Any,
+        first_step: Any,
+        most_attempts: float = np.inf,
+    ) -> Problem:
         t0, t1, rtol, atol, max_step, first_step = (
             asarray(x).astype(float) for x in (t0, t1, rtol, atol, max_step, first_step)
         )
@@ -75,7 +86,7 @@ class _States:
         max_step = require(max_step, max_step <= 0, ValueError("`max_step` must be positive."))
         rtol, atol = (self.packed(x + x * 1j if self.type.dtype.kind == "c" else x) for x in (rtol, atol))
         rtol = np.maximum(rtol, 100 * np.finfo(float).eps)
-        return Problem([], t0, self.packed(y0), t1, rtol, atol, max_step, first_step)
+        return Problem([], t0, self.packed(y0), t1, rtol, atol, max_step, first_step, np.float64(most_attempts))
 
 
 def _known(x: Any) -> Any:
@@ -206,9 +217,19 @@ class _DenseOutput:
         return [self.end, *as_arrays(self.system.rate.captured), *self.problem]
 
 
-@serves(integrate.odeint, hints=["Dfun", "col_deriv", "ml", "mu", "mxstep", "mxhnil", "mxordn", "mxords"])
+@serves(integrate.odeint, hints=["Dfun", "col_deriv", "ml", "mu", "mxhnil", "mxordn", "mxords"])
 def _odeint(
-    routine: Any, func: Any, y0: Any, t: Any, args: Any, rtol: Any, atol: Any, h0: Any, hmax: Any, tfirst: bool
+    routine: Any,
+    func: Any,
+    y0: Any,
+    t: Any,
+    args: Any,
+    rtol: Any,
+    atol: Any,
+    h0: Any,
+    hmax: Any,
+    mxstep: int,
+    tfirst: bool,
 ) -> Any:
     y0, times = np.atleast_1d(asarray(y0)), asarray(t).astype(float)
     if y0.dtype.kind == "c":
@@ -218,11 +239,17 @@ def _odeint(
         require(times, is_unsorted, ValueError("The values in t must be monotonic.")),
         _States.like(routine, y0),
     )
+    most = _ATTEMPTS_FOR_A_STEP * (mxstep or _ODEINT_STEPS)
     rtol, atol = (_ODEINT_TOLERANCE if tolerance is None else tolerance for tolerance in (rtol, atol))
-    problem = states.problem(times[0], y0, times[-1], rtol, atol, np.where(asarray(hmax) > 0, hmax, np.inf), abs(h0))
+    problem = states.problem(
+        times[0], y0, times[-1], rtol, atol, np.where(asarray(hmax) > 0, hmax, np.inf), abs(h0), most
+    )
     rate = states.rate(func if tfirst else lambda t, y, *rest: followed(func)(y, t, *rest), args)
     solution, _, y = _at_times(System(METHODS["LSODA"], rate), problem, times)
-    has_failed, message = asarray(solution.status) < 0, f"odeint failed. {_MESSAGES[-1]}"
+    has_failed, message = (
+        asarray(solution.status) < 0,
+        "odeint failed: its steps became too short, or more than `mxstep` allows.",
+    )
     if _known(has_failed) is None:  # compiled code issues no warnings
         return require(y, has_failed, Error(message))
     if has_failed:

@@ -30,9 +30,17 @@ def may_jump(graph: ArrayGraph) -> bool:
 
 
 def direction(x: Any, seed: int) -> Any:
-    """A change of about the size of `x`, and irregular, so that it is no symmetry of the problem."""
-    size = np.abs(x)
-    return (np.where(size > 1e-6, size, 1) * np.random.default_rng(seed).uniform(0.5, 1, x.shape)).astype(x.dtype)
+    """A change of about the size of `x`, and irregular, so that it is no symmetry of the problem.
+
+    A small `x` may be in small units or be near 0 by chance, so its size is put halfway to 1.
+    """
+    size = np.where(np.abs(x) > 1e-8, np.maximum(np.abs(x), np.sqrt(np.abs(x))), 1)
+    return (size * np.random.default_rng(seed).uniform(0.5, 1, x.shape)).astype(x.dtype)
+
+
+def nudged(x: Any, direction: Any, nudge: Any) -> Any:
+    """Single precision needs a larger nudge, to have any."""
+    return (x + nudge * (1 if np.finfo(x.dtype).bits >= 64 else 100) * direction).astype(x.dtype)
 
 
 def has_moving_jump(along: Callable[[Any, Any], Any], loop: Callable[..., Any] = while_loop) -> Any:
@@ -49,7 +57,8 @@ def has_moving_jump(along: Callable[[Any, Any], Any], loop: Callable[..., Any] =
         count, start, _, (left, middle, right) = state
         width = 0.5 ** (count + 1)
         halves = (left, along(start + width / 2, 0.0), middle), (middle, along(start + 1.5 * width, 0.0), right)
-        is_right = bend(*halves[1]) > bend(*halves[0])
+        roughness = [bend(*half) + np.max(np.abs(half[2] - half[0])) / 4 for half in halves]
+        is_right = roughness[1] > roughness[0]
         half = tuple(np.where(is_right, second, first) for first, second in zip(*halves))
         return count + 1, start + is_right * width, bend(left, middle, right), half
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -22,7 +20,7 @@ from tidu._scipy.callbacks import (
     recorded,
     traced,
 )
-from tidu._scipy.integrate.jumps import NUDGE, direction, has_moving_jump, may_jump
+from tidu._scipy.integrate.quadrature_slopes import MOST_POINTS, integral_of_slope, survey, within
 from tidu._scipy.serving import public_name, serves, unsupported
 from tidu._tracing.array.operands import as_value, as_values, holds_traced, or_zeros
 from tidu._tracing.array.traced_array import as_arrays, asarray
@@ -41,9 +39,7 @@ from tidu_rules.primitives.checks import Failure, unless
 from tidu_rules.types import ArrayType
 from tidu_rules.values import Linear, type_of
 
-_SLOPE_RTOL, _SLOPE_INTERVALS = 1e-9, 200
-_NODES_OF_AN_INTERVAL = 30  # at most
-_LEAST_JUMP = 1e-7  # of the integrand's typical size
+_STEADY_HEIGHT = 1e-4  # how much of the integrand may change within a thousand roundings of a limit that moves
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,57 +51,31 @@ class _Rule:
     failure: Failure
     linear: tuple[int, ...] | None = None  # for a derivative, the operands that are tangents
 
-    def __call__(self, function: Callable[[float], Any], a: Any, b: Any, points: Any, size: int) -> tuple[Any, Any]:
-        options = self.options | ({"points": list(points)} if len(points) else {})
-        if self.routine is integrate.quad:
-            function = functools.cache(function)  # the entries are integrated one by one, mostly at the same points
-            each = [self._entry(lambda s, i=i: function(s)[i], a, b, options) for i in range(size)]  # type: ignore[misc]
-            return np.array([value for value, _ in each]), max(error for _, error in each)
-        if self.linear is None:
-            return self.routine(function, a, b, **options)
-        options |= {"epsabs": 1e-200, "epsrel": _SLOPE_RTOL, "full_output": True}
-        value, error, info = self.routine(function, a, b, **options)
-        if info.status not in (0, 2):  # at 2 it is as accurate as rounding allows
-            raise self.failure.exception()
-        return value, error
 
-    def _entry(self, function: Callable[[float], float], a: Any, b: Any, options: dict[str, Any]) -> tuple[Any, Any]:
-        if self.linear is None:
-            return self.routine(function, a, b, **options)
-        # No absolute tolerance suits a tangent of any scale, and no relative one an integral that cancels to zero.
-        nodes = _nodes(function, a, b, options)
-        mass = np.trapezoid([abs(function(s)) for s in nodes], nodes)
-        tolerances = {"epsabs": _SLOPE_RTOL * mass / 10 + np.finfo(float).tiny, "epsrel": _SLOPE_RTOL}
-        limit = max(_SLOPE_INTERVALS, options["limit"])
-        value, error, _, *complaint = self.routine(
-            function, a, b, **options | tolerances | {"limit": limit}, full_output=1
-        )
-        if complaint and np.isfinite(value):
-            raise self.failure.exception()
-        return value, error
-
-
-def _nodes(function: Callable[[float], float], a: Any, b: Any, options: dict[str, Any]) -> np.ndarray:
-    """The points at which `quad` looks, which crowd around whatever is not smooth."""
-    seen: set[float] = set()
-
-    def noted(s: float) -> float:
-        seen.add(s)
-        return function(s)
-
-    integrate.quad(noted, a, b, **{"full_output": 1, **options})  # which keeps it from warning
-    return np.array(sorted(seen))
-
-
-def _integrated(a: Any, b: Any, points: Any, *captured: Any, integrand: ArrayGraph, rule: _Rule) -> tuple[Any, Any]:
-    (type,) = integrand.output_types
-    value, error = rule(on_plain_arrays(integrand, captured), a[()], b[()], points, type.size)
+def _integrated(
+    a: Any, b: Any, support: Any, points: Any, *captured: Any, integrand: ArrayGraph, rule: _Rule
+) -> tuple[Any, Any]:
+    (type,), a, b = integrand.output_types, float(a), float(b)
+    function, options = within(support, on_plain_arrays(integrand, captured)), rule.options
+    if rule.linear is not None:
+        value, error = integral_of_slope(rule.routine, options, function, integrand, a, b, points), 0
+        if value is None:
+            raise rule.failure.exception()
+    elif rule.routine is integrate.quad:
+        options = options | {"points": list(points) or None}
+        each = [rule.routine(lambda s, i=i: function(s)[i], a, b, **options) for i in range(type.size)]
+        value, error = [value for value, _ in each], max(error for _, error in each)
+    else:
+        value, error = rule.routine(function, a, b, **options, points=list(points) or None)
     return np.broadcast_to(np.asarray(value, float), type.shape), np.float64(error)
 
 
-# From `(a, b, points, *captured)` to the integral of `integrand(*captured, s)`, and an estimate of its error.
+# From `(a, b, support, points, *captured)` to the integral of `integrand(*captured, s)`, and an estimate of its error.
 _integral = Sealed("integral", _integrated, lambda *_, integrand, rule: (integrand.output_types[0], SCALAR))
 _integral.def_linearity(lambda active, *, integrand, rule: rule.linear)
+_survey = Sealed(
+    "survey", survey, lambda *_, **params: (SCALAR.with_shape((2,)), SCALAR.with_shape((MOST_POINTS,)), FLAG)
+)
 
 
 def _integral_of(
@@ -132,39 +102,41 @@ def _integral_of(
 
 @_integral.def_jvp
 def _(builder: Any, primals: Any, outputs: Any, tangents: Any, *, integrand: ArrayGraph, rule: _Rule) -> list[Any]:
-    (a, b, _, *captured), (da, db, _, *moves) = primals, tangents
+    (a, b, _, _, *captured), (da, db, _, _, *moves) = primals, tangents
     function, terms = Recorded(integrand, as_values(captured)), []
     for limit, other, move, sign in ((a, b, da, -1), (b, a, db, 1)):
         if move is not None:
             if rule.options.get("weight"):
                 raise unsupported(rule.routine, "the derivative in a limit, with `weight`,")
-            height = function(_just_inside(limit, other))
-            terms.append(np.where(np.isfinite(limit), height * (sign * move), 0))
+            height, further = (function(_just_inside(limit, other, roundings)) for roundings in (2, 2000))
+            typical = np.abs(height) + np.abs(outputs[0]) / np.clip(np.abs(b - a), np.finfo(float).tiny, 1e100)
+            is_singular = np.isfinite(limit) & np.any(np.abs(height - further) > _STEADY_HEIGHT * np.max(typical))
+            terms.append(
+                unless(is_singular, np.where(np.isfinite(limit), height * (sign * move), 0), [move], rule.failure)
+            )
     if present(moves):
 
         def slope(s: Any) -> list[Any]:
             return jvp_graph(integrand, *function.captured, s, *as_values(moves), None)[1:]
 
-        (inside,), _ = _integral_of(slope, primals[:3], rule, moves)
-        if may_jump(integrand):
-            jumps = _jumps(*stop_gradient(primals), integrand=integrand, moving=tuple(presence(moves)))
-            inside = unless(
-                jumps, np.zeros_like(outputs[0]) if inside is None else inside, present(moves), rule.failure
-            )
-        terms += present([inside])
+        *splits, has_jump = _survey(*stop_gradient(primals), integrand=integrand, moving=tuple(presence(moves)))
+        (inside,), _ = _integral_of(slope, [a, b, *splits], rule, moves)
+        inside = np.zeros_like(outputs[0]) if inside is None else inside
+        terms.append(unless(has_jump, inside, present(moves), rule.failure))
     return [sum(terms[1:], terms[0]) if terms else None, None]
 
 
-def _just_inside(limit: Any, other: Any) -> Any:
+def _just_inside(limit: Any, other: Any, roundings: int) -> Any:
     """An integral is often split where its integrand jumps, and there only the value on its own side counts."""
     finite, span = np.where(np.isfinite(limit), limit, np.clip(other, -1e100, 1e100)), np.clip(other - limit, -1, 1)
-    return finite + stop_gradient(2 * np.finfo(float).eps * np.sign(span) * np.maximum(np.abs(finite), np.abs(span)))
+    step = np.minimum(roundings * np.finfo(float).eps * np.maximum(np.abs(finite), np.abs(span)), np.abs(span))
+    return finite + stop_gradient(np.sign(span) * step)
 
 
 @_integral.def_transpose
 def _(builder: Any, cotangents: Any, inputs: Any, *, integrand: ArrayGraph, rule: _Rule) -> list[Any]:
-    limits, linear = [x.primal for x in inputs[:3]], [isinstance(x, Linear) for x in inputs[3:]]
-    fixed = as_values(x.primal for x in inputs[3:] if not isinstance(x, Linear))
+    limits, linear = [x.primal for x in inputs[:4]], [isinstance(x, Linear) for x in inputs[4:]]
+    fixed = as_values(x.primal for x in inputs[4:] if not isinstance(x, Linear))
     types = [x.type for x in inputs if isinstance(x, Linear)]
 
     def pulled_back(s: Any) -> list[Any]:
@@ -174,39 +146,7 @@ def _(builder: Any, cotangents: Any, inputs: Any, *, integrand: ArrayGraph, rule
         tape = linearize_values("quad", function, or_zeros([None] * len(types), types))[1]
         return tape.pull_back(as_values(cotangents[:1]))
 
-    return [None, None, None, *spread(_integral_of(pulled_back, limits, rule, cotangents)[0], linear)]
-
-
-def _find_jumps(a: Any, b: Any, points: Any, *captured: Any, integrand: ArrayGraph, moving: Sequence[bool]) -> Any:
-    def nudged(nudge: float) -> Callable[[float], Any]:
-        moved = [x + nudge * direction(x, i) if moves else x for i, (x, moves) in enumerate(zip(captured, moving))]
-        return functools.cache(on_plain_arrays(integrand, list(map(np.asarray, moved))))
-
-    def lopsided(s: float) -> float:
-        """Of a jump in the middle, an even and an odd part would cancel in the estimate of the error."""
-        return functions[0](s) @ weights * (2 + ((s - a) / (b - a) if np.isfinite(b - a) else np.tanh(s)))
-
-    functions = {nudge: nudged(nudge) for nudge in (0, NUDGE, -NUDGE)}
-    weights = direction(np.ones(integrand.output_types[0].shape), 0)
-    if len(nodes := _nodes(lopsided, a[()], b[()], {"epsabs": 0})) <= _NODES_OF_AN_INTERVAL:
-        return np.False_
-    unit = _LEAST_JUMP * np.mean([np.abs(functions[0](s)) for s in nodes], axis=0) + np.finfo(float).tiny
-
-    def along(left: float, right: float, fraction: float, nudge: float) -> Any:
-        return functions[nudge](left + fraction * (right - left)) / unit
-
-    with np.errstate(all="ignore"):
-        pairs = itertools.pairwise(np.unique(nodes.astype(np.float32))[1:-1].tolist())  # wide enough to be halved
-        return np.any([has_moving_jump(functools.partial(along, *pair), _in_python) for pair in pairs])
-
-
-def _in_python(goes_on: Callable[[Any], Any], step: Callable[[Any], Any], state: Any) -> Any:
-    while goes_on(state):
-        state = step(state)
-    return state
-
-
-_jumps = Sealed("moving_jumps", _find_jumps, lambda *_, **params: FLAG)
+    return [*[None] * len(limits), *spread(_integral_of(pulled_back, limits, rule, cotangents)[0], linear)]
 
 
 def _quadrature(
@@ -218,7 +158,7 @@ def _quadrature(
         f"this {public_name(routine)} has no derivative that tidu can give: the integrand's does not converge, or it "
         "has a jump that moves with what is being differentiated. Split the integral there."
     )
-    limits = [asarray(x).astype(float) for x in (a, b, [] if points is None else points)]
+    limits = [asarray(x).astype(float) for x in (a, b, [-np.inf, np.inf], [] if points is None else points)]
 
     def in_double_precision(s: Any) -> list[Any]:
         y = function(s)

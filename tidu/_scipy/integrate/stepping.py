@@ -15,7 +15,7 @@ import numpy as np
 
 from tidu import _trees as tree
 from tidu._scipy.callbacks import Recorded
-from tidu._scipy.integrate.jumps import has_moving_jump, may_jump
+from tidu._scipy.integrate.jumps import has_moving_jump, may_jump, nudged
 from tidu._scipy.integrate.methods import Method, Step, mean_square, value_at
 from tidu._tracing.array.operands import as_values, or_zeros
 from tidu._tracing.array.traced_array import as_arrays
@@ -27,7 +27,7 @@ from tidu_rules.values import type_of
 
 _SAFETY, _LEAST_FACTOR, _MOST_FACTOR = 0.9, 0.2, 10.0  # SciPy's
 # The probe has to prevent steps that are far too long, and its own rounding errors must not shorten them without end.
-_PROBE_SLACK, _PROBE_LEAST_RTOL, _PROBE_LEAST_STEP = 3.0, 1e-9, 1e-10
+_PROBE_SLACK, _PROBE_LEAST_RTOL, _PROBE_LEAST_STEP, _PROBE_NOISE = 3.0, 1e-9, 1e-10, 1e-12
 
 
 class Problem(NamedTuple):
@@ -41,6 +41,7 @@ class Problem(NamedTuple):
     atol: Any
     max_step: Any
     first_step: Any  # or 0, to have it chosen
+    most_attempts: Any  # from one of the times asked for to the next
 
     @property
     def sense(self) -> Any:
@@ -74,7 +75,7 @@ class Progress(NamedTuple):
     attempts: Any
     has_failed: Any
     has_jumped: Any
-    probe: Any  # the derivatives of the state and its rate, or None
+    probe: Any  # the derivatives of the state and its rate, and the largest entry of the first so far; or None
 
 
 class State(NamedTuple):
@@ -103,6 +104,7 @@ class Solver(NamedTuple):
         if self.directions is not None:
             t0, y0 = stop_gradient((p.t0, p.y0))
             probe = self._probed(lambda rate, y: [y, rate(t0, y)], [y0], [y_direction])[1]
+            probe.append(np.max(np.abs(probe[0])))
         length = stop_gradient(np.where(p.first_step > 0, p.first_step, self._first_length(first)))
         tangent = Piece(p.t0, 1.0, self._polynomial(p.y0, np.where(np.isfinite(first), first, 0)))
         return State(p.t0, p.y0, first, tangent, Progress(length, 0, False, False, probe))
@@ -162,11 +164,14 @@ class Solver(NamedTuple):
         if probe is None:
             step = self.method.step(self.rate(p.parameters), t, y, first, h)
             return step, None, error(step, y, p.rtol, p.atol)
-        step, slopes = self._probed(lambda rate, y, first: self.method.step(rate, t, y, first, h), [y, first], probe)
-        floor = np.maximum(p.atol, _PROBE_LEAST_RTOL * np.max(np.abs(slopes.y)))
-        own = error(slopes, probe[0], np.maximum(p.rtol, _PROBE_LEAST_RTOL), floor) / _PROBE_SLACK
-        counts = np.isfinite(own) & (np.abs(h) > _PROBE_LEAST_STEP * np.abs(t))
-        return step, [slopes.y, slopes.rate], np.maximum(error(step, y, p.rtol, p.atol), np.where(counts, own, 0))
+        step, slopes = self._probed(lambda rate, y, f: self.method.step(rate, t, y, f, h), [y, first], probe[:2])
+        # The probe's scale is arbitrary, so an absolute tolerance may be far too loose for it.
+        size, rtol = np.fmax(probe[2], np.max(np.abs(slopes.y))), np.maximum(p.rtol, _PROBE_LEAST_RTOL)
+        floor = np.maximum(_PROBE_LEAST_RTOL * size, _PROBE_NOISE * np.max(np.abs(step.y)))
+        own = error(slopes, probe[0], rtol, np.maximum(np.minimum(p.atol, rtol * size), floor)) / _PROBE_SLACK
+        counts = np.isfinite(own) & (np.abs(h) > _PROBE_LEAST_STEP * (np.abs(t) + np.minimum(np.abs(p.t1 - p.t0), 1)))
+        larger = np.maximum(error(step, y, p.rtol, p.atol), np.where(counts, own, 0))
+        return step, [slopes.y, slopes.rate, size], larger
 
     def _probed(self, function: Any, arrays: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
         """`function(rate, *arrays)`, and its derivative along `tangents` and the parameters' directions."""
@@ -183,12 +188,12 @@ class Solver(NamedTuple):
         return tree.unflatten(structures[0], as_arrays(values)), tree.unflatten(structures[0], as_arrays(filled))
 
     def _jumps_between(self, p: Problem, before: Any, after: Any) -> Any:
-        # A jump matters if over the time so far it would add up to more than the tolerance.
-        unit = (p.atol + p.rtol * np.abs(after[1])) / np.abs(after[0] - p.t0)
+        # A jump matters if over the time so far it would add up to a hundredth of the tolerance.
+        unit = (p.atol + p.rtol * np.abs(after[1])) / (100 * np.abs(after[0] - p.t0))
 
         def along(fraction: Any, nudge: Any) -> Any:
             t, y, probe = (a + fraction * (b - a) for a, b in zip(before, after))
-            parameters = [x if d is None else x + nudge * d for x, d in zip(p.parameters, self.directions)]  # type: ignore[arg-type]
+            parameters = [x if d is None else nudged(x, d, nudge) for x, d in zip(p.parameters, self.directions)]  # type: ignore[arg-type]
             return self.rate(parameters)(t, y + nudge * probe) / unit
 
         return has_moving_jump(along)
@@ -199,9 +204,14 @@ class Solver(NamedTuple):
 
         def up_to(state: State, time: Any) -> tuple[State, State]:
             def is_short(state: State) -> Any:
-                return ((sense * (time - state.t) > 0) | (state.t == t0) & (t0 != t1)) & ~state.progress.has_failed
+                return (sense * (time - state.t) > 0) | (state.t == t0) & (t0 != t1)
 
-            state = while_loop(is_short, self.advanced, state)
+            def goes_on(state: State) -> Any:
+                return is_short(state) & ~state.progress.has_failed & (state.progress.attempts < most)
+
+            most = state.progress.attempts + stop_gradient(self.problem.most_attempts)
+            state = while_loop(goes_on, self.advanced, state)
+            state = state._replace(progress=state.progress._replace(has_failed=is_short(state)))
             return state, state
 
         return scan(up_to, self.started(y_direction), times)[1]

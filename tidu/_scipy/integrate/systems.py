@@ -15,6 +15,7 @@ from tidu._scipy.integrate.events import Event, Log, Survey, moving_times, surve
 from tidu._scipy.integrate.methods import Method
 from tidu._scipy.integrate.stepping import Piece, Problem, Solver
 from tidu._scipy.integrate.trajectory import trajectory
+from tidu._scipy.results import guarded
 from tidu._tracing.array.operands import as_values
 from tidu._tracing.array.traced_array import as_arrays
 from tidu_rules.caches import BoundedCache
@@ -72,7 +73,9 @@ def _solved(solver: Solver, events: Sequence[Event], times: Any) -> Solution:
     end = np.where(has_failed, found.end if events else path.reached, problem.t1)
     for event, log in zip(events, occurrences):
         end = np.where(log.count == event.terminal, log.times[-1], end) if event.terminal else end
-    y = np.concatenate([pieces.at(times), last.at(np.where(has_failed, last.start, end))])
+    causes, reason = [*problem.parameters, problem.t0, problem.y0], "the point at which solve_ivp failed"
+    end, final = (guarded(x, has_failed, causes, reason) for x in (end, last.at(np.where(has_failed, last.start, end))))
+    y = np.concatenate([pieces.at(times), final])
     y_events = [piece.at(log.times) for piece, log in zip(at_events, occurrences)]
     return Solution(y, end, np.where(has_failed, -1, 1 * found.was_stopped), path.attempts, occurrences, y_events)
 

@@ -26,6 +26,8 @@ from tidu_rules.primitives.checks import Failure, unless
 from tidu_rules.types import ArrayType
 
 _SETTINGS = len(Problem._fields) - 1  # the operands that follow the parameters
+# For a derivative. At a looser tolerance a step may pass over a steep switch, which is a narrow spike to the probe.
+_LOOSEST_RTOL = 1e-6
 
 
 class Trajectory(NamedTuple):
@@ -90,7 +92,11 @@ def _(
     along = _solver(directions, method, graph).problem
 
     def solved(*values: Any) -> list[Any]:
-        states = _solver(as_arrays(values), method, graph, along.parameters).pieces(times, along.y0)
+        solver = _solver(as_arrays(values), method, graph, along.parameters)
+        rtol, atol = stop_gradient((solver.problem.rtol, solver.problem.atol))
+        factor = np.minimum(_LOOSEST_RTOL / rtol, 1)
+        solver = solver._replace(problem=solver.problem._replace(rtol=factor * rtol, atol=factor * atol))
+        states = solver.pieces(times, along.y0)
         return as_values([states.piece.around(times), states.progress.has_failed, states.progress.has_jumped])
 
     results, derivatives = jvp_values(solved, as_values(operands), as_values(moves))

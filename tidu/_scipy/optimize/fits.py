@@ -13,7 +13,7 @@ from scipy import optimize
 from tidu._scipy.callbacks import SCALAR, call, called_back, recorded
 from tidu._scipy.optimize.solving import Found, run, type_of_guess, with_functions
 from tidu._scipy.optimize.stationarity import Limits, minimum
-from tidu._scipy.results import Result
+from tidu._scipy.results import Result, guarded
 from tidu._scipy.serving import serves, unsupported
 from tidu._tracing.array.traced_array import asarray
 from tidu._transforms.jacobians import jacfwd
@@ -100,9 +100,12 @@ def _curve_fit(routine: Any, f: Any, xdata: Any, jac: Any, **arguments: Any) -> 
     cost = _cost(residuals, **options)
     p = minimum(Found(routine, best, {"success": True}), cost, bounds)
     jacobian = jacfwd(residuals)(p)
-    exact = np.linalg.pinv(jacobian.T @ jacobian)
+    scales = stop_gradient(np.linalg.norm(jacobian, axis=0)) + np.finfo(float).tiny
+    inverse = np.linalg.pinv(jacobian / scales) / scales[:, None]
+    exact = inverse @ inverse.T
     exact = exact if arguments["absolute_sigma"] else exact * 2 * cost(p) / (ydata.size - count)
-    return p, covariance + (exact - stop_gradient(exact))
+    is_robust, covariance = options.get("loss", "linear") != "linear", covariance + (exact - stop_gradient(exact))
+    return p, guarded(covariance, is_robust, [], "the covariance of curve_fit with a robust loss")
 
 
 @serves(optimize.nnls)

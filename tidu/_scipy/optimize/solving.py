@@ -12,13 +12,14 @@ from tidu._scipy.results import NO_MESSAGE
 from tidu._scipy.serving import public_name
 from tidu._tracing.array.operands import as_values
 from tidu._tracing.array.traced_array import as_arrays, asarray
+from tidu._tracing.follow.reach import is_dynamic
 from tidu._transforms.control.root import Accuracy, as_root
 from tidu_rules.types import ArrayType
 from tidu_rules.values import type_of
 
 _COUNTS = ("status", "nit", "nfev", "njev")
 # A solver that reports failure may have stopped at the limit of rounding, as BFGS often does. It has to be this near.
-_IF_IT_FAILED = Accuracy(1e-5, 1e-7)
+_IF_IT_FAILED = 1e-5
 
 
 class Found(NamedTuple):
@@ -27,13 +28,21 @@ class Found(NamedTuple):
     routine: Any
     x: Any
     report: dict[str, Any]
+    guess: Any = 0
 
     def solving(self, equations: Callable[..., Sequence[Any]], *others: Any, tolerance: Any = 0) -> list[Any]:
         """`x` and the `others`, as the root of `equations`. Within ten times `tolerance`, a success is believed."""
+        failed = Accuracy(_IF_IT_FAILED, 0, _IF_IT_FAILED / 100 * np.minimum(np.max(np.abs(self.x), initial=0), 1))
         trusted = Accuracy(absolute=Accuracy().absolute + 10 * tolerance)
-        accuracy = Accuracy(*[np.where(np.all(self.report["success"]), *pair) for pair in zip(trusted, _IF_IT_FAILED)])
+        accuracy = Accuracy(*[np.where(np.all(self.report["success"]), *pair) for pair in zip(trusted, failed)])
+
+        def with_guess(*unknowns: Any) -> list[Any]:
+            """Short of the root, the result does depend on the guess. So that has to reach the check."""
+            first, *rest = equations(*unknowns)
+            return [first + 0 * np.sum(self.guess) if is_dynamic(self.guess) else first, *rest]
+
         values = as_values([self.x, *others])
-        residual = traced(equations, list(map(type_of, values)))
+        residual = traced(with_guess, list(map(type_of, values)))
         return as_arrays(as_root(public_name(self.routine), residual, values, accuracy))
 
 
@@ -56,7 +65,8 @@ def run(
         return [fields["x"], fields.get("success", True), *[fields.get(name) or 0 for name in _COUNTS]]
 
     x, success, *counts = called_back(routine, arguments, results, [type, FLAG, *[INTEGER] * len(_COUNTS)])
-    return Found(routine, x, {"success": success, "message": messages[0], **dict(zip(_COUNTS, counts))})
+    report, guess = {"success": success, "message": messages[0], **dict(zip(_COUNTS, counts))}, arguments.get("x0")
+    return Found(routine, x, report, asarray(0 if guess is None else guess))
 
 
 def with_functions(

@@ -10,14 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tidu._scipy.callbacks import called_back
+from tidu._scipy.optimize.active_set import active_set
 from tidu._scipy.optimize.solving import Found
 from tidu._tracing.array.traced_array import asarray
-from tidu._transforms.jacobians import jacrev
+from tidu._transforms.jacobians import jacfwd, jacrev
 from tidu._transforms.reverse import grad, stop_gradient
+from tidu_rules.types import ArrayType
 
-# Interior-point methods and Brent's stop short of a bound, by less than this.
-_NEAR_A_BOUND = 1e-3
-_ON_A_CONSTRAINT = 1e-5
+_MOST_FOR_A_MODEL = 256  # unknowns, for the Hessian to be written out
+_NEAR = 1e-3  # interior-point methods and Brent's stop short of a limit by about this
 _TOLERANCE = 1e-4  # the loosest of SciPy's defaults in x, Nelder and Mead's
 
 
@@ -25,8 +27,12 @@ class Limits(NamedTuple):
     lower: Any = -np.inf
     upper: Any = np.inf
 
-    def nearest(self, values: Any) -> Any:
-        return np.where(values - self.lower <= self.upper - values, self.lower, self.upper)
+    def nearer_side(self, values: Any) -> Any:
+        """A side is -1 for the lower limit, 1 for the upper one, and 0 for neither."""
+        return np.where(values - self.lower <= self.upper - values, -1, 1)
+
+    def on(self, sides: Any) -> Any:
+        return np.where(sides < 0, self.lower, self.upper)
 
 
 class Constraints(NamedTuple):
@@ -38,56 +44,67 @@ def minimum(
     found: Found, objective: Callable[[Any], Any], bounds: Limits | None, constraints: Constraints | None = None
 ) -> Any:
     """`found.x`, with its derivatives."""
-    x, multipliers = found.x, []
-    if constraints is not None:
-        is_active, multiplier = _active_constraints(x, objective, bounds or Limits(), constraints)
-        multipliers = [multiplier]
 
-    def slopes(x: Any, *multipliers: Any) -> Any:
+    def slopes(x: Any, multipliers: Any = None) -> Any:
         def lagrangian(x: Any) -> Any:
-            pulls = [np.sum(np.where(is_active, each * constraints.function(x), 0)) for each in multipliers]  # type: ignore[union-attr]
-            return np.sum(objective(x)) - sum(pulls)
+            pulls = 0 if constraints is None or multipliers is None else multipliers * constraints.function(x)
+            return np.sum(objective(x)) - np.sum(pulls)
 
         return grad(lagrangian)(x)
 
-    is_held: Any = bounds and _held_at_bounds(
-        x, lambda x: stop_gradient(slopes(x, *multipliers)), stop_gradient(bounds)
-    )
+    if bounds is None and constraints is None:
+        return found.solving(lambda x: [slopes(x)], tolerance=_TOLERANCE)[0]
+    box = bounds or Limits()
+    if constraints is None and found.x.size > _MOST_FOR_A_MODEL:
+        held, active, multipliers = _held_at_bounds(found.x, slopes, stop_gradient(box)), None, None
+    else:
+        held, active, multipliers = _by_quadratic_model(found, slopes, box, constraints)
 
     def equations(x: Any, *multipliers: Any) -> list[Any]:
-        stationary = slopes(x, *multipliers)
-        result = [stationary if bounds is None else np.where(is_held, x - bounds.nearest(x), stationary)]
-        if constraints is not None:
-            values = constraints.function(x)
-            result.append(np.where(is_active, values - constraints.limits.nearest(values), multipliers[0]))
-        return result
+        stationary = np.where(held != 0, x - box.on(held), slopes(x, *multipliers))
+        if constraints is None:
+            return [stationary]
+        return [
+            stationary,
+            np.where(active != 0, constraints.function(x) - constraints.limits.on(active), *multipliers),
+        ]
 
-    return found.solving(equations, *multipliers, tolerance=_TOLERANCE)[0]
+    return found.solving(equations, *[] if constraints is None else [multipliers], tolerance=_TOLERANCE)[0]
 
 
 def _held_at_bounds(x: Any, slopes: Callable[[Any], Any], bounds: Limits) -> Any:
-    """The entries that are near a bound, and would go on past it from there."""
-    nearest = bounds.nearest(x)
-    outwards = np.where(nearest == bounds.lower, -1, 1)
-    is_drawn = (np.abs(x - nearest) <= _NEAR_A_BOUND * (1 + np.abs(x))) & (slopes(x) * outwards < 0)
-    return (asarray(bounds.lower) == bounds.upper) | is_drawn & (slopes(np.where(is_drawn, nearest, x)) * outwards < 0)
+    """The side for each entry that is near a bound, and would go on past it from there."""
+    sides = bounds.nearer_side(x)
+    is_near = np.abs(x - bounds.on(sides)) <= _NEAR**2 * np.max(np.abs(x))
+    is_drawn = is_near & (stop_gradient(slopes(x)) * sides < 0)
+    is_drawn &= stop_gradient(slopes(np.where(is_drawn, bounds.on(sides), x))) * sides < 0
+    return np.where(is_drawn | (asarray(bounds.lower) == bounds.upper), sides, 0)
 
 
-def _active_constraints(
-    x: Any, objective: Callable[[Any], Any], bounds: Limits, constraints: Constraints
-) -> tuple[Any, Any]:
-    """Which are active, and the multipliers that best balance the objective's slope in the entries that are free."""
+def _by_quadratic_model(
+    found: Found, slopes: Callable[..., Any], bounds: Limits, constraints: Constraints | None
+) -> tuple[Any, Any, Any]:
+    """The sides of the bounds and of the constraints that are active, and the multipliers of the latter.
+
+    How near a limit is says little, so those that are near only start the search for the minimum of a model.
+    """
+    x, n = found.x, found.x.size
+    function, limits = constraints or (lambda x: np.zeros(0), Limits(np.zeros(0), np.zeros(0)))
     values, normals, slope, bounds, limits = stop_gradient(
-        (
-            constraints.function(x),
-            jacrev(constraints.function)(x),
-            grad(lambda x: np.sum(objective(x)))(x),
-            bounds,
-            constraints.limits,
-        )
+        (function(x), jacrev(function)(x), slopes(x), bounds, limits)
     )
-    reach = _ON_A_CONSTRAINT * np.max(np.abs(x)) + np.finfo(float).eps ** 0.75
-    is_active = np.abs(values - limits.nearest(values)) <= reach * np.linalg.norm(normals, axis=1)
-    is_active |= limits.lower == limits.upper
-    is_free = np.abs(x - bounds.nearest(x)) > reach
-    return is_active, np.where(is_free, slope, 0) @ np.linalg.pinv(np.where(is_active[:, None] & is_free, normals, 0))
+    values, normals = np.append(x, values), np.concatenate([np.eye(n), np.reshape(normals, (-1, n))])
+    limits = Limits(*[np.append(np.broadcast_to(bound, x.shape), limit) for bound, limit in zip(bounds, limits)])
+    sides = limits.nearer_side(values)
+    is_near = np.abs(values - limits.on(sides)) <= 10 * _NEAR * (np.abs(normals) @ np.ravel(np.abs(x) + _NEAR))
+    rough = np.ravel(slope) @ np.linalg.pinv(np.where(is_near[:, None], normals, 0))
+    model = {
+        "hessian": np.reshape(stop_gradient(jacfwd(slopes)(x, rough[n:])), (n, n)),
+        "slope": np.ravel(slope),
+        "normals": normals,
+        "room": np.stack([side - values for side in limits]),
+        "sides": np.where(is_near, sides, 0),
+    }
+    types = [ArrayType(values.shape, np.int64), ArrayType(values.shape, float)]
+    sides, multipliers = called_back(found.routine, model, lambda given: active_set(**given), types)
+    return sides[:n].reshape(x.shape), sides[n:], multipliers[n:]

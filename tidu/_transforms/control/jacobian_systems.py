@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -26,8 +26,10 @@ from tidu_rules.costs import estimate
 from tidu_rules.higher_order import Sealed
 from tidu_rules.operation import ArrayGraph
 from tidu_rules.partitions import presence
+from tidu_rules.primitives.conversion import stop_gradient
 from tidu_rules.primitives.shapes import reshape
 from tidu_rules.primitives.sources import iota
+from tidu_rules.sizes import Dim
 from tidu_rules.values import Value, type_of
 
 # From a function that multiplies a vector by the matrix, and a vector, to the solution.
@@ -37,10 +39,13 @@ _MOST_DENSE_UNKNOWNS = 256
 _ENTRIES_AT_ONCE = 1 << 17  # in one array of a batch of products: a megabyte, which stays in cache
 
 
-def solver_at(
-    equations: ArrayGraph, operands: Sequence[Value], solver: LinearSolver | None
-) -> Callable[[Value], Value]:
-    """The function that divides a vector by the Jacobian at `operands`, and is differentiable in both."""
+class Jacobian(NamedTuple):
+    solve: Callable[[Value], Value]  # differentiable in the vector, and in where the Jacobian was taken
+    is_cheap: bool = True  # to solve with once more
+    is_singular: Any = False
+
+
+def jacobian_at(equations: ArrayGraph, operands: Sequence[Value], solver: LinearSolver | None) -> Jacobian:
     (*parameters, point), (residuals,) = operands, as_arrays(replay(equations, operands))
 
     def times(vector: Value) -> list[Value]:
@@ -48,12 +53,11 @@ def solver_at(
 
     if solver is None and is_diagonal(equations):
         (diagonal,) = as_arrays(times(as_value(np.ones_like(TracedArray(point)))))
-        return lambda b: as_value(TracedArray(b) / np.where(np.isfinite(residuals), diagonal, np.nan))
+        return Jacobian(lambda b: as_value(TracedArray(b) / np.where(np.isfinite(residuals), diagonal, np.nan)))
     if solver is None and (type(point.shape[0]) is not int or point.shape[0] <= _MOST_DENSE_UNKNOWNS):
-        matrix = _written_out(equations, parameters, point)
-        return lambda b: as_value(_solved(matrix, TracedArray(b), residuals))
+        return _dense(_written_out(equations, parameters, point), residuals)
     product, constants = trace("custom_root", times, [type_of(point)])
-    return lambda b: apply(implicit_solve.bind(product=product, solver=solver), [*constants, b])[0]
+    return Jacobian(lambda b: apply(implicit_solve.bind(product=product, solver=solver), [*constants, b])[0], False)
 
 
 def is_diagonal(equations: ArrayGraph) -> bool:
@@ -72,6 +76,11 @@ def _products_at_once(graph: ArrayGraph) -> int:
     return max(1, _ENTRIES_AT_ONCE // max(1, *[estimate(type.size) for type in graph.types]))
 
 
+def _identity(size: Dim) -> Any:
+    positions = TracedArray(apply(iota.bind(size=size), ())[0])
+    return positions[:, None] == positions
+
+
 def _written_out(equations: ArrayGraph, parameters: Sequence[Value], point: Value) -> Any:
     tape = linearize_values("custom_root", lambda vector: replay(equations, [*parameters, vector]), [point])[1]
 
@@ -81,15 +90,14 @@ def _written_out(equations: ArrayGraph, parameters: Sequence[Value], point: Valu
         return list(map(tracer.release, or_zeros(slopes, [type_of(point)])))
 
     size = point.shape[0]
-    positions = TracedArray(apply(iota.bind(size=size), ())[0])
-    identity = as_value(positions[:, None] == positions)
+    identity = as_value(_identity(size))
     if estimate(size) > 8 * _products_at_once(equations):  # each row would hold all the residual's arrays at once
         return TracedArray(scan_values(lambda _, unit: ([], row(*unit)), [], [identity], size)[1][0])
     return TracedArray(with_batch(*vmap_values(row, [identity], [True], size), [True], size)[0])
 
 
-def _solved(matrix: Any, b: Any, residuals: Any) -> Any:
-    """`solve(matrix, b)`. The equations that are not finite spoil only their own unknowns, if no others have those.
+def _dense(matrix: Any, residuals: Any) -> Jacobian:
+    """The equations that are not finite spoil only their own unknowns, if no others have those.
 
     These get NaN by a product, so that it reaches the parameters only if one of them is used.
     """
@@ -98,8 +106,16 @@ def _solved(matrix: Any, b: Any, residuals: Any) -> Any:
     is_apart = (np.sum(rows) == np.sum(columns)) & ~np.any(~rows[:, None] & columns & (matrix != 0))
     rows, columns = rows | ~is_apart, columns | ~is_apart
     stand_in = columns & (np.cumsum(rows)[:, None] == np.cumsum(columns))
-    solution = np.linalg.solve(np.where(rows[:, None], stand_in, matrix), np.where(rows, 0, b))
-    return np.where(columns, np.sum(np.where(rows, b, 0)) * np.nan, solution)
+    matrix = np.where(rows[:, None], stand_in, matrix)
+    is_singular = np.linalg.slogdet(stop_gradient(matrix))[0] == 0
+    matrix = np.where(is_singular, _identity(matrix.shape[0]), matrix)
+
+    def solve(vector: Value) -> Value:
+        b = TracedArray(vector)
+        solution = np.linalg.solve(matrix, np.where(rows, 0, b))
+        return as_value(np.where(columns, np.sum(np.where(rows, b, 0)) * np.nan, solution))
+
+    return Jacobian(solve, is_singular=is_singular)
 
 
 def transposed_product(product: ArrayGraph) -> ArrayGraph:

@@ -19,6 +19,7 @@ from tidu_rules.primitives.matrices import failure
 # Column j is probed in the class j % period. Primes, so that the columns of a stencil seldom fall in one class.
 _PERIODS = (7, 31, 127, 509)
 _MOST_DENSE_ENTRIES = 1 << 26  # half a gigabyte
+_RESTART = 100  # products, in a cycle of GMRES
 
 
 class Products(NamedTuple):
@@ -48,8 +49,15 @@ def solve_by_probing(a: Products, b: np.ndarray) -> np.ndarray:
         guess = _if_columns_are_apart(a, unknown, period, generator.uniform(1, 2, a.size))
         is_right = np.abs(guess @ trial - image) <= 100 * np.finfo(a.dtype).eps * (abs(guess) @ trial)
         matrix, unknown = matrix + guess.multiply(is_right[:, None]), unknown[~is_right[unknown]]
-    if len(unknown) * a.size > _MOST_DENSE_ENTRIES:
-        return np.stack([_iterated(a, row) for row in b])
+    fits = len(unknown) * a.size <= _MOST_DENSE_ENTRIES
+    if not fits or len(unknown) > 2 * _RESTART * len(b):
+        if (found := _iterated(a, b, cycles=1 if fits else 20)) is not None:
+            return found
+        if not fits:
+            raise Error(
+                f"the derivative of this root needs a dense system of {a.size} unknowns, on which GMRES does not "
+                "converge. Give tidu.custom_root a solve= for it."
+            )
     rows = (a.transposed_times(np.equal.outer(group, np.arange(a.size)).astype(a.dtype)) for group in a.groups(unknown))
     if len(unknown) > a.size // 4:
         whole = matrix.toarray()
@@ -85,12 +93,8 @@ def _if_columns_are_apart(a: Products, wanted: np.ndarray, period: int, weights:
     return scipy.sparse.csr_array((values, (rows, columns)), shape=(a.size, a.size))
 
 
-def _iterated(a: Products, b: np.ndarray) -> np.ndarray:
+def _iterated(a: Products, b: np.ndarray, cycles: int) -> np.ndarray | None:
     operator = scipy.sparse.linalg.LinearOperator((a.size, a.size), lambda x: a.times(x[None])[0], dtype=a.dtype)
-    x, info = scipy.sparse.linalg.gmres(operator, b, rtol=np.finfo(a.dtype).eps ** 0.75, restart=100, maxiter=20)
-    if info:
-        raise Error(
-            f"the derivative of this root needs a dense system of {a.size} unknowns, on which GMRES does not converge. "
-            "Give tidu.custom_root a solve= for it."
-        )
-    return x
+    options: Any = {"rtol": np.finfo(a.dtype).eps ** 0.85, "restart": _RESTART, "maxiter": cycles}
+    found = [scipy.sparse.linalg.gmres(operator, row, **options) for row in b]
+    return None if any(info for _, info in found) else np.stack([x for x, _ in found])

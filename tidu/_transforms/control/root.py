@@ -20,7 +20,7 @@ from tidu._tracing.record.recorder import Recording
 from tidu._tracing.record.replay import replay
 from tidu._tracing.record.tidy import trace
 from tidu._transforms.batcher import vmap_values, with_batch
-from tidu._transforms.control.jacobian_systems import LinearSolver, is_diagonal, solver_at
+from tidu._transforms.control.jacobian_systems import Jacobian, LinearSolver, is_diagonal, jacobian_at
 from tidu.ad._forward import jvp_graph
 from tidu_rules.builder import apply
 from tidu_rules.built_in import with_leading_batch
@@ -36,9 +36,10 @@ from tidu_rules.values import PrimitiveValue, Value, type_of
 
 
 class Accuracy(NamedTuple):
-    """How far from the true root a solution may be: `relative` times its largest entry, and `absolute` more."""
+    """How far each entry may be from the true root: a share of itself, a share of the largest, and a constant."""
 
     relative: Any = 1e-2
+    of_largest: Any = 1e-4
     absolute: Any = 1e-6
 
 
@@ -49,8 +50,10 @@ def as_root(
     if not residual.captured:
         return solution
     sizes = np.abs(TracedArray(as_vector(solution)))
-    slack = accuracy.relative * np.max(np.where(np.isfinite(sizes), sizes, 0), initial=0) + accuracy.absolute
-    failure = Failure(Error(f"{name} has not converged, so what it returned has no derivative."), None)
+    largest = np.max(np.where(np.isfinite(sizes), sizes, 0), initial=0)
+    slack = accuracy.relative * sizes + accuracy.of_largest * largest + accuracy.absolute
+    message = f"{name} has not converged to a solution that is isolated and smooth, so there is no derivative."
+    failure = Failure(Error(message), None)
     operation = root.bind(
         residual=residual.graph, parameters=len(residual.captured), batch_rank=0, solver=solver, failure=failure
     )
@@ -114,12 +117,27 @@ def _root_tangents(
 
     equations = trace("custom_root", on_vectors, map(type_of, operands)).graph
     residuals, drift = jvp_graph(equations, *operands, *tangents, None)
-    solve = solver_at(equations, operands, solver)
-    is_far: Any = np.abs(TracedArray(constant(solve(constant(residuals))))) > TracedArray(slack)
-    if not is_diagonal(equations):
-        is_far = np.any(is_far)
-    slopes = unless(is_far, 0 if drift is None else -TracedArray(solve(drift)), as_arrays(present(tangents)), failure)
+    jacobian = jacobian_at(equations, operands, solver)
+    is_far = _is_far(equations, operands, residuals, jacobian, TracedArray(slack))
+    slopes = 0 if drift is None else -TracedArray(jacobian.solve(drift))
+    slopes = unless(is_far, slopes, as_arrays(present(tangents)), failure)
     return from_vector(broadcast(as_value(slopes), residuals.shape), types)
+
+
+def _is_far(equations: ArrayGraph, operands: Sequence[Value], residuals: Value, jacobian: Jacobian, slack: Any) -> Any:
+    """At a kink or a pole the step may be short, but the next is no shorter."""
+
+    def newton_step(residuals: Value) -> Any:
+        return TracedArray(constant(jacobian.solve(constant(residuals))))
+
+    step = newton_step(residuals)
+    is_far = np.abs(step) > slack
+    if jacobian.is_cheap:
+        is_apart = np.abs(step) > slack / 100
+        moved = TracedArray(constant(operands[-1])) - np.where(is_far | np.isnan(step), 0, step)
+        again = newton_step(replay(equations, [*map(constant, operands[:-1]), as_value(moved)])[0])
+        is_far |= is_apart & (np.abs(again) > np.abs(step) / 2)
+    return is_far if is_diagonal(equations) else np.any(is_far) | jacobian.is_singular
 
 
 def real_entries(type: ArrayType) -> Any:
