@@ -6,6 +6,7 @@ import argparse
 import importlib
 import importlib.util
 import sys
+import warnings
 from pathlib import Path
 from types import ModuleType
 
@@ -25,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--order", type=_positive, default=2, help="the highest order of derivative (default: 2)")
     parser.add_argument("--max-examples", type=_positive, default=50, help="examples for each primitive (default: 50)")
     parser.add_argument("--seed", type=_natural, default=0, help="chooses the examples (default: 0)")
+    parser.add_argument("--extremes", action="store_true", help="also draw from the whole range of each dtype")
 
 
 def _natural(text: str, least: int = 0) -> int:
@@ -51,10 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
     table, verdicts = Table("primitive", "verdict", "detail"), set()
     for primitive in primitives:
         try:
-            tidu.testing.check(
-                primitive, order=arguments.order, max_examples=arguments.max_examples, seed=arguments.seed
-            )
-            verdict, detail = "passed", ""
+            verdict, detail = "passed", _check(primitive, arguments)
         except tidu.testing.CheckFailure as failure:
             console.print(failure)
             verdict, detail = "failed", f'the "{failure.law}" law' + (f", {failure.source}" if failure.source else "")
@@ -65,6 +64,20 @@ def run(arguments: argparse.Namespace) -> int:
         verdicts.add(verdict)
     console.print(table)
     return SOME_WRONG if "failed" in verdicts else ALL_RIGHT if verdicts == {"passed"} else SOME_UNDECIDED
+
+
+def _check(primitive: Primitive, arguments: argparse.Namespace) -> str:
+    """What a check that passes has to say, such as that a branch was not reached."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        tidu.testing.check(
+            primitive,
+            order=arguments.order,
+            max_examples=arguments.max_examples,
+            seed=arguments.seed,
+            settings=tidu.testing.Settings(extremes=arguments.extremes),
+        )
+    return "\n".join(str(warning.message) for warning in caught)
 
 
 def _load(name: str) -> ModuleType:

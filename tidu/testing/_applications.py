@@ -11,6 +11,7 @@ import numpy as np
 from tidu._tracing.record.replay import replay
 from tidu._tracing.record.tracer import Tracer, WatchedValue
 from tidu.testing._point import Point
+from tidu.testing._settings import Settings
 from tidu_rules.builder import apply
 from tidu_rules.operation import ArrayGraph, Operation
 from tidu_rules.primitive import Primitive
@@ -21,9 +22,9 @@ class Application(NamedTuple):
     operation: Operation
     operands: Sequence[Plain]
 
-    def point(self) -> Point:
+    def point(self, settings: Settings) -> Point:
         names = [f"operand{position}" for position in range(len(self.operands))]
-        return Point(lambda *values: apply(self.operation, values), self.operands, names, self.operation.name)
+        return Point(lambda *values: apply(self.operation, values), self.operands, names, settings)
 
 
 class _Watched(WatchedValue):

@@ -19,6 +19,8 @@ _CONVERGED = 1e-2  # the largest error, relative to the secants, of a rung that 
 _MARGIN = 8.0  # how many errors away a claim must be to be wrong
 _ABRUPT = 2e3  # a growth of the residual, from one rung to the next, that truncation does not explain
 _COARSEST_QUANTUM = 2e-3  # the largest steps, relative to its size, that a function may owe to low precision
+_JUMP_SHORTFALL = 20.0  # how many times smaller a jump may be than the drift that it undoes
+_ZOOMS = 8
 
 Line = Callable[[float], np.ndarray]
 
@@ -28,14 +30,14 @@ def relative_tolerance(eps: float) -> float:
     return max(2e-5, min(2e3 * eps, 0.1))
 
 
-def glance(line: Line, centre: np.ndarray, claim: np.ndarray, eps: float) -> tuple[np.ndarray, np.ndarray]:
+def glance(line: Line, centre: np.ndarray, claim: np.ndarray, eps: float, rtol: float) -> tuple[np.ndarray, np.ndarray]:
     """The entries that one central difference confirms, as it does most, and those that it gives no cause to doubt."""
     step = eps ** (1 / 3)
     right, left = (line(step) - centre) / step, (centre - line(-step)) / step
     gap, rounding, size = np.abs((right + left) / 2 - claim), eps * np.abs(centre) / step, np.abs(claim)
     resolved = rounding <= np.where(claim == 0, 1e-4, 1e-5 * size)
-    confirmed = (gap <= 2e-6 * size) & resolved & (np.abs(right - left) <= 0.1 * size)
-    plausible = np.isfinite(claim) & (gap <= relative_tolerance(eps) / 2 * size + 4 * rounding)
+    confirmed = (gap <= min(2e-6, rtol) * size) & resolved & (np.abs(right - left) <= 0.1 * size)
+    plausible = np.isfinite(claim) & (gap <= rtol / 2 * size + 4 * rounding)
     return confirmed & np.isfinite(claim), plausible | ~np.isfinite(centre)
 
 
@@ -49,11 +51,11 @@ class Estimate:
 
 
 class Ladder:
-    def __init__(self, line: Line, centre: np.ndarray, eps: float, tiny: float) -> None:
+    def __init__(self, line: Line, centre: np.ndarray, eps: float, tiny: float, rtol: float) -> None:
         count = max(8, int(np.log(_LONGEST_STEP / (2 * eps)) / np.log(_RATIO)))
         steps = _LONGEST_STEP / _RATIO ** np.arange(count)
         rises, falls = (np.array([line(side * step) for step in steps]) - centre for side in (1, -1))
-        self.eps, self.centre, self.steps = eps, centre, steps[:, None]
+        self.eps, self.rtol, self.centre, self.steps = eps, rtol, centre, steps[:, None]
         self.right, self.left = rises / self.steps, -falls / self.steps
         self.changes = np.maximum(np.abs(rises), np.abs(falls))
         self.rounding = eps * (np.abs(centre) + self.changes) + tiny
@@ -98,7 +100,7 @@ class Ladder:
     def confirms(self, claim: np.ndarray) -> np.ndarray:
         """The entries for which some rung both agrees with the claim and is sharp enough to mean it."""
         sharp = self.errors <= max(1e-3, min(1e5 * self.eps, 0.05)) * self.scales
-        agrees = np.abs(self.slopes - claim) <= 3 * self.errors + relative_tolerance(self.eps) * np.abs(claim)
+        agrees = np.abs(self.slopes - claim) <= 3 * self.errors + self.rtol * np.abs(claim)
         flat = (claim == 0) & (self.eps * np.abs(self.centre) < 1e-2 * self.flat_width)
         return (sharp & agrees).any(axis=0) | flat
 
@@ -106,7 +108,7 @@ class Ladder:
         """The entries whose best slope is far from the claim, while nothing at another scale speaks for the claim."""
         best = self.estimate()
         gap = np.abs(best.slope - claim)
-        tolerance = relative_tolerance(self.eps) * np.abs(claim)
+        tolerance = self.rtol * np.abs(claim)
         favours = (np.abs(self.slopes - claim) <= 3 * self.errors + tolerance) & (
             np.abs(self.slopes - best.slope) > 4 * self.errors
         )
@@ -116,3 +118,33 @@ class Ladder:
             spoken_for |= (matches[1:] & matches[:-1]).any(axis=0)
         far = (gap > _MARGIN * best.error + tolerance) & ~spoken_for
         return np.isfinite(best.error) & (far | ~np.isfinite(claim))
+
+
+def jumps_near(line: Callable[[float], float], first: float, last: float, drift: float, size: float) -> bool:
+    """Whether a function of about this `size` has a small jump that undoes a `drift` in its slope since zero.
+
+    The search widens from a distance of `first` to one of `last`.
+    """
+    highest, reach = _COARSEST_QUANTUM * size, first
+    while reach < last and drift * reach < _JUMP_SHORTFALL * highest:
+        # The windows overlap, since a jump at the edge of one hardly shows.
+        for side in (reach, -reach):
+            if 0 < _jump_within(line, 0.6 * side, 2.2 * side, drift * reach / _JUMP_SHORTFALL) <= highest:
+                return True
+        reach *= 1.7
+    return False
+
+
+def _jump_within(line: Callable[[float], float], start: float, stop: float, least: float) -> float:
+    """Its height, or 0. Zoomed in on, a jump keeps its sixth differences, while those of a kink or a cusp fade."""
+    heights = []
+    for _ in range(_ZOOMS):
+        steps = np.linspace(start, stop, 20)
+        # A jump of 1 makes the middle two of the differences 10.
+        differences = np.nan_to_num(np.abs(np.diff([line(step) for step in steps], 6))) / 10
+        at = int(differences.argmax())
+        heights.append(float(differences[at]))
+        if heights[-1] < least:
+            return 0.0
+        start, stop = steps[at], steps[at + 6]
+    return heights[-1] if heights[-1] > 0.7 * heights[-3] else 0.0

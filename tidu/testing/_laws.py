@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from tidu._transforms.calls import FunctionCall
 from tidu.testing._applications import Application, applications_under_test
-from tidu.testing._equivalents import batching_fault, lowering_fault, primal_fault, vmap_fault
+from tidu.testing._batching import batching_fault, elementwise_fault, vmap_fault
+from tidu.testing._coordinates import narrow
+from tidu.testing._equivalents import lowering_fault, native_fault, primal_fault
 from tidu.testing._finding import Finding, Outcome, Verdict
 from tidu.testing._linear_maps import check_linearity, check_transpose
 from tidu.testing._point import Point, point_at
+from tidu.testing._settings import DERIVATIVE_LAWS, Settings
 from tidu.testing._slopes import check_slopes, check_slopes_closely
 from tidu_rules.errors import Error, LinearityError, MissingRuleError, RuleError, ShapeError, TraceError
 from tidu_rules.primitive import Primitive
@@ -32,14 +36,22 @@ class Example:
         arguments: Sequence[Any],
         names: Sequence[str],
         order: int,
+        settings: Settings,
     ) -> None:
         self.primitive, self.arguments, self.names, self.order = primitive, tuple(arguments), names, order
+        self.settings = settings
         self.point: Point | None = None
         self.refusal: Exception | None = None
         try:
-            self.point = point_at(function, arguments, names)
+            self.point = point_at(function, arguments, names, settings)
         except Exception as error:
             self.refusal = error
+
+    def at(self, point: Point) -> Example:
+        """The same example in other coordinates."""
+        other = copy.copy(self)
+        other.point = point
+        return other
 
     @cached_property
     def applications(self) -> list[Application]:
@@ -112,7 +124,7 @@ def _type(example: Example) -> Outcome:
             got, promised = tuple(map(type_of, operation.evaluate(operands))), operation.infer(operands)
             if got != promised:
                 return Finding("impl and infer disagree.", (("impl gives", str(got)), ("infer says", str(promised))))
-    return Verdict.RIGHT
+    return Verdict.RIGHT if example.point else Verdict.INCONCLUSIVE
 
 
 def _linearity(example: Example) -> Outcome:
@@ -122,14 +134,37 @@ def _linearity(example: Example) -> Outcome:
 
 def _higher_orders(point: Point, order: int) -> Outcome:
     """Each mode over each mode: a derivative is a function like any other."""
-    for derivative in point.derivatives() if order > 1 else ():
+    if order == 1:
+        return Verdict.RIGHT
+    rng, outcomes = point.rng(), []
+    direction = point.inputs.random(rng, tuple(point.inputs.spans)) * np.minimum(point.scale, 1)
+    weights = point.outputs.random(rng, tuple(point.outputs.spans))
+    modes = [(point.forward_derivative, direction / np.abs(direction).max()), (point.reverse_derivative, weights)]
+    for derivative, vector in modes[point.reverse_only :]:
+        deeper = derivative(vector)
         for test in (check_slopes, check_transpose, lambda deeper: _higher_orders(deeper, order - 1)):
-            if isinstance(outcome := test(derivative), Finding):
-                return outcome
-    return Verdict.RIGHT
+            outcomes.append(outcome := test(deeper))
+            if isinstance(outcome, Finding):
+                return dataclasses.replace(outcome, clarify=partial(_in_one_entry, test, derivative, vector, outcome))
+    return Verdict.RIGHT if Verdict.RIGHT in outcomes[::3] else Verdict.INCONCLUSIVE
+
+
+def _in_one_entry(
+    test: Callable[[Point], Outcome], derivative: Callable[[np.ndarray], Point], vector: np.ndarray, finding: Finding
+) -> Finding:
+    """The finding for a unit vector in place of a random one, so that its numbers are true derivatives."""
+
+    def found(part: np.ndarray) -> Finding | None:
+        outcome = test(derivative(part))
+        return outcome if isinstance(outcome, Finding) and outcome.is_doubt <= finding.is_doubt else None
+
+    single = narrow(vector, lambda first, second: first if found(first) else second)
+    return (single is not None and found(1.0 * (single != 0))) or finding
 
 
 def _higher_order(example: Example) -> Outcome:
+    if any(application.operation.primitive._vjp_rule for application in example.applications):
+        return Verdict.INCONCLUSIVE  # such a rule promises first derivatives only
     try:
         return _on_derivative(lambda point: _higher_orders(point, example.order))(example)
     except (MissingRuleError, LinearityError, TraceError) as error:
@@ -137,24 +172,43 @@ def _higher_order(example: Example) -> Outcome:
         return dataclasses.replace(from_error(error), hint=hint)
 
 
-def _each_application(rule: str, fault: Callable[[Application], Finding | None], example: Example) -> Outcome:
+def _each_application(example: Example, rule: str, fault: Callable[[Application, Settings], Finding | None]) -> Outcome:
+    """Tests the applications of those primitives that have the attribute `rule`."""
+    verdict = Verdict.INCONCLUSIVE
     for application in example.applications:
         primitive = application.operation.primitive
-        if (function := getattr(primitive, rule)) is not None and not isinstance(primitive, FunctionCall):
+        if (function := getattr(primitive, rule)) and not isinstance(primitive, FunctionCall):
             try:
-                finding = fault(application)
+                finding, verdict = fault(application, example.settings), Verdict.RIGHT
             except Exception as error:
                 finding = from_error(error)
             if finding:
-                return dataclasses.replace(finding, source=definition_source(function))
-    return Verdict.RIGHT
+                function = getattr(function, "callback", function)
+                return dataclasses.replace(
+                    finding, source=definition_source(function) or definition_source(primitive.impl)
+                )
+    return verdict
+
+
+def _gravest(*outcomes: Outcome) -> Outcome:
+    findings = [outcome for outcome in outcomes if isinstance(outcome, Finding)]
+    return findings[0] if findings else Verdict.RIGHT if Verdict.RIGHT in outcomes else Verdict.INCONCLUSIVE
 
 
 def _batching(example: Example) -> Outcome:
-    outcome = _each_application("_batch_rule", batching_fault, example)
+    outcome = _gravest(
+        _each_application(example, "elementwise", elementwise_fault),
+        _each_application(example, "_batch_rule", batching_fault),
+    )
     if isinstance(outcome, Finding) or example.primitive is not None:
         return outcome
-    return _on_derivative(lambda point: vmap_fault(point) or Verdict.RIGHT)(example)
+    return _gravest(outcome, _on_derivative(lambda point: vmap_fault(point) or Verdict.RIGHT)(example))
+
+
+def _lowering(example: Example) -> Outcome:
+    return _gravest(
+        _each_application(example, "_lowering", lowering_fault), _each_application(example, "_native", native_fault)
+    )
 
 
 _TESTS: dict[str, Callable[[Example], Outcome]] = {
@@ -164,14 +218,21 @@ _TESTS: dict[str, Callable[[Example], Outcome]] = {
     "transpose": _on_derivative(check_transpose),
     "higher-order": _higher_order,
     "batching": _batching,
-    "lowering": lambda example: _each_application("_lowering", lowering_fault, example),
+    "lowering": _lowering,
 }
-LAWS = tuple(_TESTS)
-DERIVATIVE_LAWS = LAWS[: LAWS.index("batching")]
 
 
 def judge(law: str, example: Example) -> Outcome:
     try:
-        return example.trial_run.get(law) or _TESTS[law](example)
+        outcome = example.trial_run.get(law) or _TESTS[law](example)
     except Exception as error:
-        return from_error(error)
+        outcome = from_error(error)
+    return Verdict.INCONCLUSIVE if isinstance(outcome, Finding) and _is_void(law, outcome, example) else outcome
+
+
+def _is_void(law: str, finding: Finding, example: Example) -> bool:
+    """At a singular input no derivative can be computed, and a rule may say so."""
+    if isinstance(finding.error, np.linalg.LinAlgError):
+        return True
+    is_numerical = law in DERIVATIVE_LAWS and not isinstance(finding.error, Error)
+    return is_numerical and example.point is not None and example.point.is_singular

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import inspect
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -20,33 +21,40 @@ from tidu._tracing.record.replay import as_python
 from tidu.ad._forward import jvp_values
 from tidu.ad._tape import linearize_values
 from tidu.testing._coordinates import Coordinates
+from tidu.testing._differences import relative_tolerance
+from tidu.testing._settings import Settings, chosen_arguments
 from tidu_rules.values import Plain, PrimitiveValue, Value, capture, type_of
 
 Positions = Sequence[int]
 
 
+@dataclasses.dataclass(eq=False)
 class Point:
-    """`function` takes and returns values, plain or traced. It is the `depth`th derivative of the subject."""
+    """`function` takes and returns values, plain or traced. It is the `depth`th derivative of the subject.
 
-    def __init__(
-        self,
-        function: Callable[..., Sequence[Any]],
-        values: Sequence[Plain],
-        names: Sequence[str],
-        result_name: str = "result",
-        depth: int = 0,
-    ) -> None:
-        self.function, self.values, self.result_name, self.depth = function, values, result_name, depth
-        self.results = function(*values)
-        result_names = [
-            f"{result_name}[{i}]" if len(self.results) > 1 else result_name for i in range(len(self.results))
-        ]
-        self.inputs = Coordinates([type_of(value) for value in values], names)
+    The values at `held` are not differentiated.
+    """
+
+    function: Callable[..., Sequence[Any]]
+    values: Sequence[Any]
+    names: Sequence[Any]
+    settings: Settings
+    held: Positions = ()
+    result_names: Sequence[Any] = ()
+    depth: int = 0
+
+    def __post_init__(self) -> None:
+        values, self.results = self.values, self.function(*self.values)
+        count = len(self.results)
+        result_names = self.result_names or [f"result[{i}]" if count > 1 else "result" for i in range(count)]
+        self.inputs = Coordinates([type_of(value) for value in values], self.names, self.held)
         self.outputs = Coordinates([type_of(result) for result in self.results], result_names)
         self.x, self.y = self.inputs.pack(values), self.outputs.pack(self.results)
         formats = [np.finfo(type.dtype) for type in (*self.inputs.types, *self.outputs.types) if type.inexact]
         coarsest = max(formats, key=lambda format: format.eps, default=np.finfo(float))
         self.eps, self.tiny = max(float(coarsest.eps), 2.0**-52), max(float(coarsest.tiny), 2.0**-1022)
+        self._reverse_only: bool | None = None
+        self.rtol = self.settings.rtol or relative_tolerance(self.eps)
 
     def rng(self) -> np.random.Generator:
         """Seeded by the arguments, so that they alone reproduce a failure."""
@@ -61,6 +69,32 @@ class Point:
         """The unit of a step in each coordinate: the size of its entry, or 1 at zero."""
         sizes = self.inputs.pack([np.abs(x) * (1 + 1j if x.dtype.kind == "c" else 1) for x in self.values])
         return np.where((sizes > 0) & np.isfinite(sizes), sizes, 1.0)
+
+    @cached_property
+    def is_singular(self) -> bool:
+        """Whether a change in the last bits of the arguments changes the result entirely, or it has no finite entry."""
+        nudge = self.inputs.random(self.rng(), tuple(self.inputs.spans)) * self.scale
+        slight, clear = (np.abs(self.evaluate(self.x + size * nudge) - self.y) for size in (16 * self.eps, 1e-2))
+        slight, clear, size = (np.fmax.reduce(np.abs(y[np.isfinite(y)]), initial=0) for y in (slight, clear, self.y))
+        is_undefined = self.y.size > 0 and not np.isfinite(self.y).any()
+        return bool(is_undefined or slight > max(1e-3, 1e3 * self.eps) * (size + clear))
+
+    @property
+    def is_confined(self) -> bool:
+        """Whether the function refuses a small step in a random direction."""
+        step = 1e-3 * self.inputs.random(self.rng(), tuple(self.inputs.spans)) * self.scale
+        return bool(np.isfinite(self.y).any() and np.isnan(self.evaluate(self.x + step)).all())
+
+    @property
+    def large_factor(self) -> float:
+        """A tangent this much larger is exactly as good for a linear map, and better for an absolute tolerance."""
+        return 2.0 ** round(-np.log2(self.eps) / 3)
+
+    def further(self) -> Iterator[np.ndarray]:
+        """A few points in the neighbourhood, which have none of this one's zeros, ties or symmetries."""
+        rng = self.rng()
+        for _ in range(4):
+            yield self.x + 0.2 * self.scale * self.inputs.random(rng, tuple(self.inputs.spans))
 
     def values_at(self, x: np.ndarray | None) -> Sequence[Plain]:
         return self.values if x is None else self.inputs.unpack(x, tuple(self.inputs.spans), self.values)
@@ -103,78 +137,107 @@ class Point:
         _, pull_back = self.vjp(self.values_at(x), active)
 
         def pull(weights: np.ndarray) -> np.ndarray:
-            found = dict(zip(active, pull_back(self.outputs.unpack(weights, used))))
-            return self.inputs.pack([found.get(position) for position in range(len(self.values))])
+            return self.inputs.pack(self.inputs.spread(pull_back(self.outputs.unpack(weights, used)), active))
 
         return pull
 
-    @cached_property
+    @property
     def reverse_only(self) -> bool:
-        """Whether reverse mode alone works, as it does for a `custom_vjp` whose backward function is opaque."""
-        every = tuple(self.inputs.spans)
-        try:
-            self.jvp(self.values, np.ones(self.inputs.size), every)
-        except Exception:
-            try:
-                self.transposed(every, tuple(self.outputs.spans))(np.ones(self.outputs.size))
-            except Exception:
-                return False
-            return True
-        return False
+        """Whether reverse mode alone works, as it does for `def_vjp` or a backward function that is opaque."""
+        if self._reverse_only is None:
+            with contextlib.suppress(Exception):
+                self.slope(np.ones(self.inputs.size), tuple(self.inputs.spans))
+        return bool(self._reverse_only)
 
     def slope(self, direction: np.ndarray, active: Positions, x: np.ndarray | None = None) -> np.ndarray:
-        """What the rules claim for the derivative along `direction`."""
-        if self.reverse_only:
-            pull = self.transposed(active, tuple(self.outputs.spans), x)
-            return np.array([pull(row) @ direction for row in np.eye(self.outputs.size)])
-        return self.outputs.pack(self.jvp(self.values_at(x), direction, active)[1])
+        """What the rules claim for the derivative along `direction`. The first call finds out which mode works."""
+        if not self._reverse_only:
+            # Rules get tangents of an ordinary size, which neither overflow nor fall below a solver's tolerance.
+            size = np.ldexp(0.5, np.frexp(np.abs(direction).max(initial=0))[1])
+            is_first, self._reverse_only = self._reverse_only is None, False
+            try:
+                return self.outputs.pack(self.jvp(self.values_at(x), direction / size, active)[1]) * size
+            except Exception:
+                if not (is_first and self._reverse_mode_works()):
+                    raise
+            self._reverse_only = True
+        pull, moved = self.transposed(active, tuple(self.outputs.spans), x), direction != 0
+        return np.array([pull(row)[moved] @ direction[moved] for row in np.eye(self.outputs.size)])
 
-    def derivatives(self) -> list[Point]:
-        """The JVP and the VJP, each with a fixed random vector, as functions to check in their turn."""
-        rng, every, used = self.rng(), tuple(self.inputs.spans), tuple(self.outputs.spans)
-        direction = self.inputs.random(rng, every) * np.minimum(self.scale, 1)
-        weights = self.outputs.unpack(self.outputs.random(rng, used), used)
+    def _reverse_mode_works(self) -> bool:
+        try:
+            self.transposed(tuple(self.inputs.spans), tuple(self.outputs.spans))(np.ones(self.outputs.size))
+        except Exception:
+            return False
+        return True
+
+    def forward_derivative(self, direction: np.ndarray) -> Point:
+        """The JVP along a fixed direction, as a function to check in its turn."""
+        every, used = tuple(self.inputs.spans), tuple(self.outputs.spans)
 
         def forward(*values: Value) -> list[Value]:
             results, tangents = self.jvp(values, direction, every)
             return or_zeros([tangents[i] for i in used], [type_of(results[i]) for i in used])
 
-        def reverse(*values: Value) -> list[Value]:
-            return or_zeros(self.vjp(values, every)[1](weights), [self.inputs.types[i] for i in every])
+        by = _name_of_vector(direction, self.inputs)
+        names = [_renamed(self.outputs.names[i], "(d ", f" / d {by})") for i in used]
+        return dataclasses.replace(self, function=forward, result_names=names, depth=self.depth + 1)
 
-        modes = {"vjp": reverse} if self.reverse_only else {"jvp": forward, "vjp": reverse}
-        return [
-            Point(function, self.values, self.inputs.names, f"{mode}({self.result_name})", self.depth + 1)
-            for mode, function in modes.items()
-        ]
+    def reverse_derivative(self, weights: np.ndarray) -> Point:
+        """The VJP of fixed weights, likewise."""
+        every, cotangents = tuple(self.inputs.spans), self.outputs.unpack(weights, tuple(self.outputs.spans))
+
+        def reverse(*values: Value) -> list[Value]:
+            return or_zeros(self.vjp(values, every)[1](cotangents), [self.inputs.types[i] for i in every])
+
+        of = _name_of_vector(weights, self.outputs)
+        names = [_renamed(self.inputs.names[i], f"(d {of} / d ", ")") for i in every]
+        return dataclasses.replace(self, function=reverse, result_names=names, depth=self.depth + 1)
 
     def widened(self) -> Point:
         """This point in double precision."""
         values = [x.astype(np.result_type(x, float)) if x.dtype.kind in "fc" else x for x in self.values]
-        return Point(self.function, values, self.inputs.names, self.result_name, self.depth)
+        return dataclasses.replace(self, values=values)
 
 
-def point_at(subject: Callable[..., Any], arguments: Sequence[Any], parameters: Sequence[str]) -> Point:
+def _name_of_vector(vector: np.ndarray, coordinates: Coordinates) -> str:
+    is_unit = np.count_nonzero(vector) == 1 and vector.sum() == 1
+    return coordinates.name(int(vector.argmax())) if is_unit else "<a random combination>"
+
+
+def _renamed(name: Any, before: str, after: str) -> Any:
+    if not isinstance(name, str):
+        return [before + entry + after for entry in name]
+    return before + (name if "{}" in name else name + "{}") + after
+
+
+def point_at(
+    subject: Callable[..., Any], arguments: Sequence[Any], parameters: Sequence[str], settings: Settings
+) -> Point:
     """Arrays and floats among the leaves of `arguments` become the point's values. Other leaves are static."""
     leaves, structure = tree.flatten(tuple(arguments))
-    names = [
-        name if len(below) == 1 else f"{name}.leaf{number}"
-        for name, below in zip(parameters, map(tree.leaves, arguments))
-        for number in range(len(below))
-    ]
+    counts = [len(tree.leaves(argument)) for argument in arguments]
+    names = [name if count == 1 else f"{name}.leaf{i}" for name, count in zip(parameters, counts) for i in range(count)]
+    is_moving = np.repeat(np.isin(range(len(counts)), chosen_arguments(settings, parameters)), counts)
     positions = [position for position, leaf in enumerate(leaves) if _is_operand(leaf)]
 
     def function(*values: Any) -> list[Value]:
         traced = any(isinstance(value, PrimitiveValue) for value in values)
         given = list(leaves)
         for position, value in zip(positions, values):
-            is_handle = isinstance(value, PrimitiveValue) or (traced and value.dtype.kind in "fc")
+            is_handle = isinstance(value, PrimitiveValue) or (
+                traced and value.dtype.kind in "fc" and is_moving[position]
+            )
             given[position] = as_argument(value) if is_handle else value.copy()
         result = run_followed(subject, tree.unflatten(structure, given))
         return flatten_values(result, "the result of a checked function")[0]
 
-    values: list[Any] = [capture(leaves[i]) for i in positions]
-    return Point(function, values, [names[i] for i in positions])
+    held = [number for number, position in enumerate(positions) if not is_moving[position]]
+    return Point(function, operands_of(arguments), [names[i] for i in positions], settings, held)
+
+
+def operands_of(arguments: Sequence[Any]) -> list[Any]:
+    return [capture(leaf) for leaf in tree.leaves(tuple(arguments)) if _is_operand(leaf)]
 
 
 def _is_operand(leaf: Any) -> bool:

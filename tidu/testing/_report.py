@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tidu import _trees as tree
+from tidu.testing._settings import Settings
 from tidu_rules.errors import Error
 from tidu_rules.source import Source
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Inconclusive(Error):
-    """No example could be decided: all were on kinks, jumps or poles, outside the domain, or lost in rounding."""
+    """Neither a pass nor a failure: no example could be decided, or a higher derivative is wrong at a single point."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Report:
     summary: str
     rows: tuple[tuple[str, str], ...]
     snippet: str
+    source: Source | None = None
 
     def __str__(self) -> str:
         width = max((len(label) for label, _ in self.rows), default=0)
@@ -104,16 +106,19 @@ def as_code(data: Any) -> str:
     return repr(tree.map(leaf, data))
 
 
-def snippet(subject: Any, params: Mapping[str, Any], inputs: Sequence[Any], order: int, grads_only: bool) -> str:
+def snippet(
+    subject: Any, params: Mapping[str, Any], inputs: Sequence[Any], order: int, settings: Settings, grads_only: bool
+) -> str:
     """Code that fails in the same way, given `np`, `tidu` and the subject."""
     name, lines = _variable_holding(subject), []
     if params:
         lines.append("from functools import partial")
         name = f"partial({name}, {', '.join(f'{key}={value!r}' for key, value in params.items())})"
     lines.append(f"inputs = {as_code(tuple(inputs))}")
+    options = f"order={order}" + ("" if settings == Settings() else f", settings=tidu.testing.{settings!r}")
     if grads_only:
-        return "\n".join([*lines, f"tidu.testing.check_grads({name}, inputs, order={order})"])
-    call = f"tidu.testing.check({name}, *map(just, inputs), order={order})"
+        return "\n".join([*lines, f"tidu.testing.check_grads({name}, inputs, {options})"])
+    call = f"tidu.testing.check({name}, *map(just, inputs), {options})"
     return "\n".join(["from hypothesis.strategies import just", *lines, call])
 
 

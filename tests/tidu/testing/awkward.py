@@ -1,5 +1,7 @@
 """Rules that are right, on functions or inputs that invite blame. They were written, and labelled, by a model."""
 
+import functools
+
 import numpy as np
 import scipy.integrate
 import scipy.linalg
@@ -79,9 +81,9 @@ def sampled_mean(x):
     return np.mean(np.sin(x[:, None] + 1e-5 * np.random.default_rng().normal(size=(len(x), 50))), axis=1)
 
 
-def tabulated(x):
+def tabulated(function):
     grid = np.linspace(-12, 12, 48001)
-    return np.interp(x, grid, np.sin(grid))
+    return functools.partial(np.interp, xp=grid, fp=function(grid))
 
 
 def sinc():
@@ -168,5 +170,5 @@ AWKWARD = {
         Float32[np.ndarray, "200"],
     ),
     "a Monte Carlo mean": case(elementwise(sampled_mean, np.cos)),
-    "a table": case(elementwise(tabulated, np.cos)),
+    "a table": case(elementwise(tabulated(np.sin), np.cos)),
 }

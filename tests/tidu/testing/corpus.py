@@ -7,6 +7,7 @@ Words choose the cases whose names have one of them. Failures are not shrunk.
 
 import sys
 import time
+import warnings
 from unittest import mock
 
 from tests.tidu.testing.awkward import AWKWARD
@@ -17,7 +18,8 @@ from tidu.testing import CheckFailure, Inconclusive, check
 def verdict(case, seed, **options):
     """The law that is broken, or "passed", or "inconclusive"."""
     try:
-        with mock.patch("tidu.testing._check.shrink", return_value=None):
+        with mock.patch("tidu.testing._trial.shrink", lambda sampler, draw, fails: draw), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             check(case.subject, *case.inputs, seed=seed, **options)
     except CheckFailure as failure:
         return failure.law

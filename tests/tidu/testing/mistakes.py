@@ -232,7 +232,8 @@ MISTAKES = {
                 / (1 + np.sum(np.where(x == x.max(), 0, np.exp(x - x.max()))))
             ),
             scalar,
-        )
+        ),
+        Float64[np.ndarray, "3"],
     ),
     "tied eigenvalues get no limit": case(symmetrised(with_jvp(scipy.linalg.expm, gap_guarded_eigenvectors)), SQUARE),
     "0 / 0 at the origin of Lambert's function": case(lambert(lambda x, w: w / (x * (1 + w))), arrays(VECTOR, 0)),

@@ -3,6 +3,7 @@
 import functools
 import io
 import pickle
+import re
 import subprocess
 import sys
 import warnings
@@ -21,6 +22,7 @@ from tests.tidu.testing.rules import (
     VECTOR,
     bilinear,
     elementwise,
+    linear,
     untraceable,
     with_backward,
     with_jvp,
@@ -76,6 +78,30 @@ def test_hints_name_a_constant_factor_and_a_missing_conjugate():
     shifted = elementwise(np.exp, lambda x: np.exp(x) + 1)
     assert "factor" not in str(failure_of(shifted, VECTOR))
     assert "conjugate" in str(failure_of(bilinear(np.multiply, np.multiply), COMPLEX, COMPLEX))
+
+
+def test_one_entry_is_no_ground_for_a_hint():
+    rotation = np.array([[0.3, 1.0], [-1.0, 0.2]])
+    op = linear(lambda x: rotation @ x, lambda cotangent: rotation @ cotangent)
+    failure = failure_of(op, Float64[np.ndarray, "2"])
+    assert failure.law == "transpose" and "hint" not in str(failure)
+
+
+def test_a_missing_transpose_rule_is_laid_at_the_rule_that_needs_it():
+    double = tidu.Primitive("double", lambda x: 2 * x, lambda x: x)
+
+    @double.def_jvp
+    def rule(builder, primals, outputs, tangents):
+        return [double(tangents[0])]
+
+    assert failure_of(double, VECTOR).source[:2] == (__file__, rule.__code__.co_firstlineno)
+
+
+def test_a_wrong_second_derivative_is_shown_as_it_is():
+    op = elementwise(lambda x: x**3, elementwise(lambda x: 3 * x**2, lambda x: 5 * x))
+    with pytest.raises(CheckFailure) as caught:
+        check_grads(op, (np.array([2.0, 2.0]),))
+    assert re.search(r"d \(d result\[0\] / d x\[0\]\) / d x\[0\]\n.* gives +10\n.* give +12 ", str(caught.value))
 
 
 @pytest.mark.parametrize("rules", [{}, {"lowering": lambda x, *, scale: x}], ids=["jvp", "lowering"])

@@ -127,6 +127,7 @@ RIGHT = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:no example made the test")
 @pytest.mark.parametrize("trouble", RIGHT)
 def test_a_right_rule_is_never_called_wrong(trouble):
     subject, inputs = RIGHT[trouble]

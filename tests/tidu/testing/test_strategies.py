@@ -2,16 +2,19 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from jaxtyping import Bool, Complex64, Float, Float32, Float64, Inexact, Int, Shaped, UInt8
 
 import tidu
 from tidu.testing import arrays
-from tidu.testing._search import draw_examples
+from tidu.testing._search import Sampler
 
 
 def drawn(*types, count=60, **bounds):
-    return draw_examples(st.tuples(*[arrays(type, **bounds) for type in types]), count, seed=0)
+    return [
+        draw.arguments for draw in Sampler(st.tuples(*[arrays(type, **bounds) for type in types]), 0).examples(count)
+    ]
 
 
 def test_named_sizes_agree_and_include_zero_and_one():
@@ -60,6 +63,19 @@ def test_values_fill_the_default_range_and_include_zeros_and_ties():
     assert -10 <= values.min() < -8 and 8 < values.max() <= 10
     assert any(0 < np.count_nonzero(x) < 4 for x in vectors)
     assert any(len(set(x[x != 0])) < np.count_nonzero(x) for x in vectors)
+
+
+def test_some_values_are_tiny_and_so_are_some_whole_arrays():
+    sizes = np.abs([x for (x,) in drawn(Float64[np.ndarray, "4"])])
+    assert {-2, -3, -4, -5, -6} <= set(np.floor(np.log10(sizes[sizes > 0])))
+    assert np.any((sizes.min(axis=1) > 0) & (sizes.max(axis=1) < 1e-4))
+
+
+@settings(max_examples=30, deadline=None, database=None, derandomize=True)
+@given(arrays(Float32[np.ndarray, "n 20"], 0.5, 2), arrays(Int[np.ndarray, "n"], max_value=3))
+def test_the_strategies_serve_a_hypothesis_test_too(x, i):
+    assert x.dtype == np.float32 and x.shape == (len(i), 20)
+    assert np.all((x >= 0.5) & (x <= 2)) and np.all(i <= 3)
 
 
 @pytest.mark.parametrize("type", [Float32[np.ndarray, "5"], Float64[np.ndarray, "40 40"], UInt8[np.ndarray, "5"]])

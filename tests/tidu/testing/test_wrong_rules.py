@@ -227,7 +227,7 @@ WRONG = {
 
 @pytest.mark.parametrize(("law", "fault"), [(law, fault) for law in WRONG for fault in WRONG[law]])
 def test_a_wrong_rule_is_caught_under_its_law(law, fault, monkeypatch):
-    monkeypatch.setattr("tidu.testing._check.shrink", lambda *arguments: None)  # which is slow, and tested elsewhere
+    monkeypatch.setattr("tidu.testing._trial.shrink", lambda sampler, draw, fails: draw)  # slow, and tested elsewhere
     subject, inputs = WRONG[law][fault]
     with pytest.raises(CheckFailure) as caught:
         check(subject, *inputs, max_examples=20 if law in ("type", "jvp") else 8)
