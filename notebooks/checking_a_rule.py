@@ -13,83 +13,105 @@
 # %% [markdown]
 # # Checking a rule
 #
-# Dawson's integral, $F(x) = e^{-x^2} \int_0^x e^{t^2} dt$, gives the shape of a spectral line. SciPy computes it in
-# compiled code that tidu cannot see into, so we wrap it as a primitive and write its derivative ourselves.
+# SciPy's `it2struve0` is an integral of Struve's function, $I(x) = \int_x^\infty H_0(t) / t \, dt$. It is compiled code
+# that tidu has no rule for, so a function that calls it cannot be differentiated.
 
 # %%
 import matplotlib.pyplot as plt
 import numpy as np
 import rich
 import scipy.special
-from jaxtyping import Float
+from jaxtyping import Float64
 
 import tidu
 from tidu.testing import CheckFailure, check
 
-dawson = tidu.Primitive("dawson", impl=scipy.special.dawsn, infer=lambda x: x)
-dawson.def_derivative(lambda x: 1 - 2 * np.abs(x) * dawson(x))
+
+def remaining_share(x):
+    return scipy.special.it2struve0(x) / (np.pi / 2)
+
+
+try:
+    tidu.grad(remaining_share)(0.7)
+except tidu.Error as error:
+    print(error)
 
 # %% [markdown]
-# The rule has a slip in it. A spot check at a convenient point does not show it:
+# ## A rule for someone else's function
+#
+# `tidu.substitute` puts a primitive in its place wherever it is called with a traced value, so neither SciPy nor our
+# function changes. The slope is $-H_0(x) / x$, which is 0/0 at the origin. There the rule uses a series.
 
 # %%
-print("the rule:    ", tidu.grad(dawson)(0.7))
-print("a difference:", (dawson(0.7 + 1e-6) - dawson(0.7 - 1e-6)) / 2e-6)
+integral = tidu.Primitive("integral", impl=scipy.special.it2struve0, infer=lambda x: x)
+tidu.substitute(scipy.special.it2struve0)(integral)
 
+
+def slope(x):
+    near = np.abs(x) < 1e-2
+    return -np.where(near, 2 / np.pi * (1 - x / 9), scipy.special.struve(0, x) / np.where(near, 1, x))
+
+
+integral.def_derivative(slope)
+
+# %% [markdown]
+# The series has a slip in it. Spot checks do not show it, not even at the origin:
+
+# %%
+for x in (0.7, 0.0):
+    difference = (remaining_share(x + 1e-6) - remaining_share(x - 1e-6)) / 2e-6
+    print(f"at {x}, the rule gives {tidu.grad(remaining_share)(x):.8f} and a difference {difference:.8f}")
 
 # %% [markdown]
 # ## The checker finds it
 #
-# `check` draws arrays of the given type, finds one on which the rule is wrong, and shrinks it.
+# One number in a thousand between -10 and 10 falls inside that branch. But `check` finds the primitive behind our
+# function, reads its rule, sees the comparison with `1e-2`, and puts examples on both sides of that. Then it shrinks
+# one that fails.
 
 
 # %%
-def failure_of(primitive):
+def failure_of(subject):
     try:
-        check(primitive, Float[np.ndarray, "n"], max_examples=20)
+        check(subject, Float64[np.ndarray, "n"], max_examples=20)
     except CheckFailure as failure:
         return failure
-    return None
+    raise AssertionError("the checker found nothing")
 
 
-failure = failure_of(dawson)
+failure = failure_of(remaining_share)
 rich.print(failure)
 
 # %% [markdown]
-# The input that is left is negative. A plot shows that the rule is wrong on that whole side.
+# A plot shows how narrow the fault is.
 
 # %%
-grid = np.linspace(-4, 4, 201)
+grid = np.linspace(-0.03, 0.03, 600)
 (found,) = failure.inputs
+slopes = tidu.vmap(tidu.grad(remaining_share))
 
 figure, axes = plt.subplots(figsize=(7, 3.5), layout="constrained")
-axes.plot(grid, np.gradient(dawson(grid), grid), color="0.75", linewidth=5, label="finite differences")
-axes.plot(grid, tidu.vmap(tidu.grad(dawson))(grid), color="tab:red", label="the rule")
-axes.plot(found, tidu.vmap(tidu.grad(dawson))(found), "o", color="black", label="the checker's example")
-axes.set(xlabel="x", ylabel="slope of Dawson's integral")
+axes.plot(grid, np.gradient(remaining_share(grid), grid), color="0.75", linewidth=5, label="finite differences")
+axes.plot(grid, slopes(grid), color="tab:red", label="the rule")
+axes.plot(found, slopes(found), "o", color="black", label="the checker's example")
+axes.set(xlabel="x", ylabel="slope")
 axes.legend(frameon=False)
 plt.show()
 
 # %% [markdown]
-# ## A mend that is half right
-#
-# The derivative is $1 - 2 x F(x)$. Suppose that we take $F$ from a second wrapper, which we have told tidu to treat as
-# a constant. Gradients are now right, and every Hessian is wrong.
-
-# %%
-constant_dawson = tidu.Primitive("constant_dawson", impl=scipy.special.dawsn, infer=lambda x: x)
-constant_dawson.def_derivative(None)
-
-dawson.def_derivative(lambda x: 1 - 2 * x * constant_dawson(x))
-rich.print(failure_of(dawson))
-
-# %% [markdown]
 # ## The right rule
 #
-# Written in terms of the primitive itself, one rule serves every order.
+# The series is in $x^2$. With that mended the rule passes, second derivatives included.
+
 
 # %%
-dawson.def_derivative(lambda x: 1 - 2 * x * dawson(x))
-check(dawson, Float[np.ndarray, "n"], order=3, max_examples=20)
+def mended_slope(x):
+    near = np.abs(x) < 1e-2
+    series = 2 / np.pi * (1 - x**2 / 9 + x**4 / 225)
+    return -np.where(near, series, scipy.special.struve(0, x) / np.where(near, 1, x))
 
-print("F'''(0) =", tidu.grad(tidu.grad(tidu.grad(dawson)))(0.0), "and the series x - 2x³/3 + ... gives -4")
+
+integral.def_derivative(mended_slope)
+check(remaining_share, Float64[np.ndarray, "n"], max_examples=20)
+
+print("the third derivative at 0 is", tidu.grad(tidu.grad(tidu.grad(integral)))(0.0), "and 4 / 9π is", 4 / 9 / np.pi)

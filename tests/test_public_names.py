@@ -14,9 +14,9 @@ PINNED = set((ROOT / "tests/public_names.txt").read_text().splitlines())
 
 
 def with_earlier_signatures(name):
-    """A function may gain optional parameters at the end."""
+    """A function may gain optional parameters at the end, or before its `**keywords`."""
     yield name
-    while (shorter := re.sub(r", \w+=[^,]*\)$", ")", name)) != name:
+    while (shorter := re.sub(r", \w+=[^,]*((, \*\*\w+)?\))$", r"\1", name)) != name:
         yield (name := shorter)
 
 
