@@ -201,6 +201,8 @@ UNCONVERGED = {
         optimize.minimize_scalar(lambda s: np.maximum(s - 500 - a, 500 - s) ** 2 + 4 * abs(s - 500 - a / 2)).x
     ),
     "a flat direction": lambda a: optimize.minimize(lambda u: (u[0] + u[1] - a) ** 2, [0.0, 0.0]).x[0],
+    "a curve of minima": lambda a: optimize.minimize(lambda u: (u[0] * u[1] - a) ** 2, [1.0, 3.0], tol=1e-12).x[0],
+    "a redundant parameter": lambda a: optimize.least_squares(lambda p: p[0] * np.exp(p[1] - T) - a, [1.0, 0.5]).x[0],
     "newton": lambda a: optimize.newton(cubic, 1.01, args=(a,), maxiter=1, disp=False),
     "fsolve": lambda a: optimize.fsolve(lambda s: s * s + a, 1.0)[0],
     "a pole": lambda a: optimize.brentq(lambda s: np.sign(s - a) + s - a, 0, 5.1),

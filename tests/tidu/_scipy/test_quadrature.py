@@ -102,6 +102,11 @@ def test_a_jump_that_moves_is_refused(step, where, wrap):
             wrap(mode(lambda a: integrate.quad(step, 0, 1, args=(a,))[0]))(where)
 
 
+def test_a_jump_is_found_far_from_the_origin():
+    with pytest.raises(tidu.Error, match="jump that moves"):
+        tidu.grad(lambda a: integrate.quad(lambda s: 1.0 * (s > 1.7e9 + 100 * a), 1.7e9, 1.7e9 + 300)[0])(1.3)
+
+
 def test_an_integral_may_be_split_at_a_jump_that_moves():
     def total(a):
         return sum(integrate.quad(lambda s: 3 * s if s < a else 1.0, *part)[0] for part in ((0, a), (a, 1)))

@@ -104,7 +104,9 @@ def _has_jump(moved: Callable[[float], Integrand], nodes: np.ndarray, unit: Any)
             state = step(state)
         return state
 
-    pairs = itertools.pairwise(np.unique(nodes.astype(np.float32))[1:-1].tolist())  # wide enough to be halved
+    origin = np.min(np.abs(nodes)) * np.sign(nodes[0])
+    apart = origin + np.unique((nodes - origin).astype(np.float32)).astype(float)  # wide enough to be halved
+    pairs = itertools.pairwise(apart[1:-1].tolist())
     return any(has_moving_jump(functools.partial(along, *pair), loop) for pair in pairs)
 
 

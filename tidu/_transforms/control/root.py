@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tidu._tracing.array.operands import as_value, as_values, broadcast, cast
+from tidu._tracing.array.operands import as_value, as_values, broadcast, cast, or_zeros
 from tidu._tracing.array.traced_array import TracedArray, as_arrays
 from tidu._tracing.record.recorder import Recording
 from tidu._tracing.record.replay import replay
@@ -125,19 +125,30 @@ def _root_tangents(
 
 
 def _is_far(equations: ArrayGraph, operands: Sequence[Value], residuals: Value, jacobian: Jacobian, slack: Any) -> Any:
-    """At a kink or a pole the step may be short, but the next is no shorter."""
+    """At a kink or a pole the step may be short, but the next is no shorter.
+
+    Beside a curve of roots it is short too, but the Jacobian is all but singular, and so changes wholly over the step.
+    """
 
     def newton_step(residuals: Value) -> Any:
         return TracedArray(constant(jacobian.solve(constant(residuals))))
 
+    def change(vector: Any) -> Any:
+        """The relative change of the Jacobian, times `vector`. A second product makes it independent of the units."""
+        slopes = jvp_graph(equations, *there, *[None] * len(there[:-1]), as_value(vector))[1:]
+        return newton_step(*or_zeros(slopes, [type_of(residuals)])) - vector
+
     step = newton_step(residuals)
-    is_far = np.abs(step) > slack
+    is_far, is_coupled = np.abs(step) > slack, not is_diagonal(equations)
     if jacobian.is_cheap:
         is_apart = np.abs(step) > slack / 100
         moved = TracedArray(constant(operands[-1])) - np.where(is_far | np.isnan(step), 0, step)
-        again = newton_step(replay(equations, [*map(constant, operands[:-1]), as_value(moved)])[0])
-        is_far |= is_apart & (np.abs(again) > np.abs(step) / 2)
-    return is_far if is_diagonal(equations) else np.any(is_far) | jacobian.is_singular
+        there = [*map(constant, operands[:-1]), as_value(moved)]
+        is_far |= is_apart & (np.abs(newton_step(replay(equations, there)[0])) > np.abs(step) / 2)
+        if is_coupled:
+            once = change(np.cos(np.cumsum(np.ones_like(step))))
+            is_far |= np.abs(change(once)) > np.max(np.abs(once), initial=0) / 2
+    return np.any(is_far) | jacobian.is_singular if is_coupled else is_far
 
 
 def real_entries(type: ArrayType) -> Any:
