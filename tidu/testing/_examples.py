@@ -17,8 +17,8 @@ from tidu.testing._search import Draw, Sampler
 from tidu.testing._thresholds import Margins, Threshold, read_margins
 from tidu.testing._trial import Subject
 
-# Past blocks of 8 to 1,024, with a remainder, and one whole number of blocks.
-_LARGE_SIZES = (11, 16, 37, 70, 263, 1031)
+# Past blocks of 4 to 1,024, with a remainder, and one whole number of blocks. A factorial cost shows at the first.
+_LARGE_SIZES = (7, 11, 16, 37, 70, 263, 1031)
 _MOST_NAMES = 3
 # A law may take thousands of evaluations and a hundred slopes, and the next size may be many times slower.
 _SLOWEST_VALUE, _SLOWEST_SLOPE = 2e-3, 20e-3

@@ -164,10 +164,12 @@ class Suspect:
         point, rng = self.point, self.point.rng()
         if point.reverse_only:
             return False
-        large = point.outputs.pack(
-            point.jvp(point.values, self.direction / self.unit * point.large_factor, self.active)[1]
-        )
-        if abs(large[self.entry] / point.large_factor * self.unit - self.best.slope) < self.gap / 2 < np.inf:
+        factor = point.large_factor / self.unit
+        if (
+            abs(point.slope(self.direction * factor, self.active)[self.entry] / factor - self.best.slope)
+            < self.gap / 2
+            < np.inf
+        ):
             return True
         if not self.gap <= 1e-2 * _largest(self.claims):
             return False

@@ -154,6 +154,7 @@ class Point:
         if not self._reverse_only:
             # Rules get tangents of an ordinary size, which neither overflow nor fall below a solver's tolerance.
             size = np.ldexp(0.5, np.frexp(np.abs(direction).max(initial=0))[1])
+            size = 1.0 if 0.25 <= size <= self.large_factor else size
             is_first, self._reverse_only = self._reverse_only is None, False
             try:
                 return self.outputs.pack(self.jvp(self.values_at(x), direction / size, active)[1]) * size

@@ -74,7 +74,7 @@ def test_a_slow_subject_is_spared_large_sizes_and_a_quick_one_is_not(monkeypatch
     def largest(is_slow):
         monkeypatch.setattr("tidu.testing._examples._is_slow", lambda point: is_slow)
         sizes = []
-        check(lambda x: sizes.append(len(x)) or x, VECTOR, max_examples=12, order=1)
+        check(lambda x: sizes.append(len(x)) or x, VECTOR, max_examples=14, order=1)
         return max(sizes)
 
     assert largest(True) < 16 and largest(False) > 1024
