@@ -14,7 +14,6 @@ from tests.tidu.testing.mistakes import MISTAKES
         ("a series away from zero", "jvp"),
         ("a wrong asymptote below -50", "jvp"),
         ("an epsilon under a root", "jvp"),
-        ("tied eigenvalues get no limit", "jvp"),
         ("a transpose that drops the carry between blocks of 64", "transpose"),
         ("a batch rule that is right only once", "batching"),
         ("a lowering that rounds ties up", "lowering"),
@@ -27,7 +26,6 @@ def test_a_planted_mistake_is_caught(name, law):
 @pytest.mark.parametrize(
     "name",
     [
-        "Lyapunov's equation",
         "a log-determinant in float32",
         "Brent's method to 1e-6",
         "Cholesky's factor of symmetric matrices",

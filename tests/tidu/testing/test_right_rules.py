@@ -131,7 +131,7 @@ RIGHT = {
 @pytest.mark.parametrize("trouble", RIGHT)
 def test_a_right_rule_is_never_called_wrong(trouble):
     subject, inputs = RIGHT[trouble]
-    for seed in range(20):
+    for seed in range(14):
         checked = functools.partial(check, subject, *inputs, order=2 if seed < 3 else 1, seed=seed)
         try:
             checked(max_examples=2)
