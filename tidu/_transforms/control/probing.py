@@ -46,6 +46,8 @@ def solve_by_probing(a: Products, b: np.ndarray) -> np.ndarray:
     for period in _PERIODS:
         if len(unknown) <= 2 * period:  # reading those rows one by one takes fewer products
             break
+        if period > _RESTART * len(b) and (found := _iterated(a, b, cycles=1)) is not None:  # it takes fewer still
+            return found
         guess = _if_columns_are_apart(a, unknown, period, generator.uniform(1, 2, a.size))
         is_right = np.abs(guess @ trial - image) <= 100 * np.finfo(a.dtype).eps * (abs(guess) @ trial)
         matrix, unknown = matrix + guess.multiply(is_right[:, None]), unknown[~is_right[unknown]]

@@ -198,6 +198,17 @@ def test_a_large_stiff_root_needs_little_memory(wrap):
     assert peak < 2000 * n
 
 
+def test_a_large_dense_root_needs_little_memory():
+    n = 5000
+    a, (ours, unrolled) = np.cos(np.arange(n)), by_iteration(couplings(n)["full"])
+    expected = tidu.grad(unrolled)(a)
+    tracemalloc.start()
+    found, peak = tidu.grad(ours)(a), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_allclose(found, expected, atol=1e-10)
+    assert peak < 8000 * n
+
+
 def by_gmres(matvec, b):
     return scipy.sparse.linalg.gmres(scipy.sparse.linalg.LinearOperator((b.size, b.size), matvec), b, rtol=1e-13)[0]
 
