@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -31,7 +31,7 @@ def _largest(numbers: np.typing.ArrayLike) -> float:
     return float(sizes[np.isfinite(sizes)].max(initial=0))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Suspect:
     """One `entry` of the derivative along a `direction` that moves one coordinate, which differences have refuted."""
 
@@ -96,6 +96,7 @@ class Suspect:
             or self._is_rounding()
             or self._is_an_inexact_solve()
             or self._is_made_up_by_a_jump()
+            or self._is_a_ripple()
             or ((self.is_isolated or not np.isfinite(self.claim)) and not self._is_differentiable())
         )
 
@@ -193,6 +194,27 @@ class Suspect:
             drift=drift,
             size=max(abs(point.y[self.entry]), 1),
         )
+
+    def _is_a_ripple(self) -> bool:
+        """An interpolated table's slope strays from the true one and back, while the rule goes smoothly on."""
+        if not self.gap <= 1e-2 * abs(self.claim):
+            return False
+        for steps in (2, 5, 12):
+            sides = [self.point.x + side * steps * self.best.step * self.direction for side in (1, -1)]
+            claims = np.array([self.claim_at(x) for x in sides])
+            if abs(claims.mean() - self.claim) < self.gap / 4:
+                gaps = np.array([self._slope_at(x) for x in sides]) - claims
+                if np.all(gaps / (self.best.slope - self.claim) < 1 / 4):
+                    return True
+        return False
+
+    def _slope_at(self, x: np.ndarray) -> float:
+        try:
+            there = dataclasses.replace(self.point, values=self.point.values_at(x))
+        except Exception:
+            return np.nan
+        best = ladder_along(there, self.direction).estimate()
+        return best.slope[self.entry] if best.error[self.entry] < self.gap / 2 else np.nan
 
     def _is_differentiable(self) -> bool:
         """Whether slopes add up. The median of three equal numbers is smooth along every line, yet has no gradient."""
