@@ -49,6 +49,8 @@ def check(
     jvp (array([1.]),)
     """
     __tracebackhide__ = True
+    if not isinstance(settings, Settings | None):  # a parameter of the subject's that has this name
+        settings, params = None, params | {"settings": settings}
     checked = _subject(subject, params, order, settings)
     _require_integer("max_examples", max_examples)
     _require_integer("seed", seed, least=0)
@@ -84,10 +86,7 @@ def _subject(function: Callable[..., Any], params: Params, order: int, settings:
     if not callable(function):
         raise TraceError(f"a check takes a primitive or a function, and was given a {type(function).__name__}.")
     if not isinstance(settings, Settings | None):
-        raise TraceError(
-            f"settings must be a tidu.testing.Settings, and is {settings!r}. If it is a parameter of the subject, "
-            "bind it with functools.partial."
-        )
+        raise TraceError(f"settings must be a tidu.testing.Settings, and is {settings!r}.")
     _require_integer("order", order)
     while isinstance(function, functools.partial) and not function.args:
         params, function = {**function.keywords, **params}, function.func

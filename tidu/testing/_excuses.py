@@ -14,6 +14,7 @@ from tidu.testing._rounding import rounding_error
 
 _NEIGHBOURS = 12
 _ADDITIVITY_TRIALS = 8
+_SMALL, _SOLVER_TOLERANCE = 0.1, 1e-6
 _TAIL = 3e-7  # the share of its size elsewhere by which a right slope may be off
 
 
@@ -97,6 +98,7 @@ class Suspect:
             or self._is_an_inexact_solve()
             or self._is_made_up_by_a_jump()
             or self._is_a_ripple()
+            or self._is_below_a_tolerance()
             or ((self.is_isolated or not np.isfinite(self.claim)) and not self._is_differentiable())
         )
 
@@ -117,7 +119,9 @@ class Suspect:
         outwards = point.x + self.direction / abs(self.unit) / 2 if abs(self.unit) < 1e-2 else point.x
         elsewhere = _largest([size_elsewhere(lambda factor: self.claim_at(factor * point.x)), self.claim_at(outwards)])
         size = max(min(elsewhere, 10 * abs(self.unit)), _largest(self.claims))
-        if self.gap <= max(min(_TAIL, point.rtol), 64 * point.eps) * size:
+        # A rule may give up a slope that is negligible. One that goes on computing it must do so correctly.
+        share = min(_TAIL, point.rtol) if self.claim == 0 or self.gap > abs(self.claim) / 20 else 0
+        if self.gap <= max(share, 64 * point.eps) * size:
             return True
         values = size_elsewhere(lambda factor: point.evaluate(factor * point.x)[self.entry])
         return bool(self.gap * self.best.step <= 8 * point.eps * min(values, 10))
@@ -136,7 +140,7 @@ class Suspect:
         claims = np.array([self.claim_at(self.point.x + t * self.best.step * self.direction) for t in offsets])
         if not np.isfinite(claims).all():
             return False
-        powers = np.vander(offsets, 5)
+        powers = np.vander(offsets / np.abs(offsets).max(), 5)
         return bool(np.abs(powers @ np.linalg.lstsq(powers, claims)[0] - claims).max() <= self.gap / 10)
 
     def _is_rounding(self) -> bool:
@@ -207,6 +211,13 @@ class Suspect:
                 if np.all(gaps / (self.best.slope - self.claim) < 1 / 4):
                     return True
         return False
+
+    def _is_below_a_tolerance(self) -> bool:
+        """A solver's slope strays at values near its absolute tolerance, while the rule goes smoothly on to larger."""
+        if not (abs(self.unit) < _SMALL / 10 and self.gap <= min(_SOLVER_TOLERANCE, abs(self.claim) / 20)):
+            return False
+        outwards = np.sign(self.point.x[self.coordinate]) * _SMALL / self.unit / self.best.step
+        return bool(outwards) and self._is_smooth(outwards * np.append(0, np.geomspace(1e-6, 1, 2 * _NEIGHBOURS)))
 
     def _slope_at(self, x: np.ndarray) -> float:
         try:

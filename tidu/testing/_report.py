@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tidu import _trees as tree
+from tidu import tree
 from tidu.testing._settings import Settings
 from tidu_rules.errors import Error
 from tidu_rules.source import Source
+from tidu_rules.sparse import is_sparse
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -97,6 +98,9 @@ def as_code(data: Any) -> str:
         return _Code(repr(x).replace("nan", "np.nan").replace("inf", "np.inf"))
 
     def leaf(x: Any) -> Any:
+        if is_sparse(x):
+            entries = x.tocoo()
+            return _Code(f"scipy.sparse.{type(x).__name__}({as_code((entries.data, entries.coords))}, {x.shape})")
         if not isinstance(x, np.ndarray | np.generic):
             return number(x) if isinstance(x, float | complex) else x
         if x.size == 0:
@@ -109,7 +113,7 @@ def as_code(data: Any) -> str:
 def snippet(
     subject: Any, params: Mapping[str, Any], inputs: Sequence[Any], order: int, settings: Settings, grads_only: bool
 ) -> str:
-    """Code that fails in the same way, given `np`, `tidu` and the subject."""
+    """Code that fails in the same way, given `np`, `scipy`, `tidu` and the subject."""
     name, lines = _variable_holding(subject), []
     if params:
         lines.append("from functools import partial")

@@ -25,6 +25,11 @@ import numpy as np, tidu
 product = tidu.Primitive("product", lambda a, b: a * b, lambda a, b: a)
 product.def_derivative(lambda a, b: b, lambda a, b: -a)
 """
+OVERFLOWING = """
+import numpy as np, tidu
+softplus = tidu.Primitive("softplus", lambda x: np.logaddexp(0, x), lambda x: x)
+softplus.def_derivative(lambda x: np.exp(x) / (1 + np.exp(x)))
+"""
 UNKNOWN = """
 import tidu
 power = tidu.Primitive("power", lambda x, *, p: x**p, lambda x, *, p: x)
@@ -36,9 +41,10 @@ def run(tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")
     monkeypatch.syspath_prepend(tmp_path)
 
-    def run(source, name="ops.py"):
+    def run(source, name="ops.py", *options):
         (tmp_path / "ops.py").write_text(source)
-        status = main(["check", str(tmp_path / name) if name.endswith(".py") else name, "--max-examples", "8"])
+        target = str(tmp_path / name) if name.endswith(".py") else name
+        status = main(["check", target, "--max-examples", "8", *options])
         sys.modules.pop("ops", None)
         return status, "".join(capsys.readouterr())
 
@@ -56,6 +62,10 @@ def test_a_wrong_rule_is_reported_and_the_others_are_still_checked(run):
     status, text = run(WRONG + RIGHT)
     assert (status, text.count("passed")) == (1, 2)
     assert 'the "jvp" law, ops.py:4' in text and "The sign is flipped" in text
+
+
+def test_extremes_find_an_overflow(run):
+    assert [run(OVERFLOWING, "ops.py", *options)[0] for options in ([], ["--extremes"])] == [0, 1]
 
 
 def test_a_primitive_whose_inputs_are_unknown_does_not_pass(run):

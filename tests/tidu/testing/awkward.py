@@ -156,6 +156,15 @@ AWKWARD = {
             guarded(lambda x: x == 0, lambda x: 0.5 + x / 3, lambda x: (np.exp(x) - np.expm1(x) / x) / x),
         )
     ),
+    "an ODE solved to an absolute tolerance": case(
+        elementwise(
+            np.vectorize(
+                lambda x: scipy.integrate.solve_ivp(lambda t, y: -y, (0, 1.5), [x], rtol=1e-7, atol=1e-9).y[0, -1]
+            ),
+            lambda x: np.exp(-1.5),
+        ),
+        arrays(Float64[np.ndarray, ""], -1e-4, 1),
+    ),
     # Kinks
     "Huber's loss": case(
         elementwise(lambda x: scipy.special.huber(1.345, x), lambda x: np.clip(x, -1.345, 1.345)),

@@ -250,6 +250,17 @@ MISTAKES = {
     "a lowering with a wrong shortcut above 20": case(
         elementwise(softplus, logistic, lowering=lambda x: np.where(x > 20, 20.0, np.log1p(np.exp(x))))
     ),
+    "a wrong second term of an asymptote, where the slope is small": case(
+        erfcx := elementwise(
+            scipy.special.erfcx,
+            guarded(
+                lambda x: x > 50,
+                lambda x: (0.5 / x**2 - 1) / x**2 / np.pi**0.5,
+                lambda x: 2 * x * erfcx(x) - 2 / np.pi**0.5,
+            ),
+        ),
+        arrays(VECTOR, -3),
+    ),
     # Parameters and solvers
     "a parameter that the backward function ignores": case(
         with_backward(lambda x: np.where(x > 0, x, 0.2 * x), lambda x, ct: ct * np.where(x > 0, 1, 0.01))

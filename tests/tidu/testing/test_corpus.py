@@ -5,6 +5,7 @@ import pytest
 from tests.tidu.testing.awkward import AWKWARD
 from tests.tidu.testing.corpus import verdict
 from tests.tidu.testing.mistakes import MISTAKES
+from tidu.testing import Inconclusive, check_grads
 
 
 @pytest.mark.parametrize(
@@ -13,6 +14,7 @@ from tests.tidu.testing.mistakes import MISTAKES
         ("a threshold on a norm", "jvp"),
         ("a series away from zero", "jvp"),
         ("a wrong asymptote below -50", "jvp"),
+        ("a wrong second term of an asymptote, where the slope is small", "jvp"),
         ("an epsilon under a root", "jvp"),
         ("a transpose that drops the carry between blocks of 64", "transpose"),
         ("a batch rule that is right only once", "batching"),
@@ -36,3 +38,8 @@ def test_a_planted_mistake_is_caught(name, law):
 )
 def test_an_awkward_right_rule_passes(name):
     assert verdict(AWKWARD[name], seed=0, max_examples=6) == "passed"
+
+
+def test_a_value_near_a_solvers_absolute_tolerance_decides_nothing():
+    with pytest.raises(Inconclusive):
+        check_grads(AWKWARD["an ODE solved to an absolute tolerance"].subject, (5e-9,))

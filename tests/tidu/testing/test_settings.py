@@ -11,6 +11,8 @@ import tidu
 from tests.tidu.testing.rules import MATRIX, VECTOR, elementwise, linear
 from tidu.testing import CheckFailure, Inconclusive, Settings, check, check_grads
 
+SPARSE = scipy.sparse.csr_array([[2.0, 1.0], [0.0, 3.0]])
+
 
 def broken_law(subject, *inputs, **options):
     try:
@@ -55,13 +57,31 @@ def test_the_snippet_keeps_the_settings():
         lambda: Settings(laws=[]),
         lambda: Settings(rtol=0),
         lambda: Settings(wrt=0.5),
-        lambda: check(np.sin, VECTOR, settings={"rtol": 0.1}),
+        lambda: check_grads(np.sin, (1.0,), settings={"rtol": 0.1}),
         lambda: check_grads(np.sin, (1.0,), settings=Settings(wrt=1)),
     ],
 )
 def test_settings_that_make_no_sense_are_refused(call):
     with pytest.raises(tidu.TraceError):
         call()
+
+
+def test_a_subject_may_have_its_own_parameter_named_settings():
+    op = tidu.Primitive("scaled", lambda x, *, settings: settings * x, lambda x, *, settings: x)
+    op.def_derivative(lambda x, *, settings: 2.0)
+    assert [broken_law(op, settings=factor) for factor in (2.0, 3.0)] == [None, "jvp"]
+
+
+def test_a_sparse_operand_is_checked_and_shown():
+    op, inputs = tidu.Primitive("times", lambda a, x: a @ x, lambda a, x: x), (SPARSE, np.array([1.0, 2.0]))
+    op.def_vjp(lambda primals, outputs, cts: [np.outer(cts[0], primals[1]), primals[0].T @ cts[0]])
+    check_grads(op, inputs)
+    op.def_vjp(lambda primals, outputs, cts: [np.outer(primals[1], cts[0]), primals[0].T @ cts[0]])
+    with pytest.raises(CheckFailure) as caught:
+        check_grads(op, inputs)
+    names = {"np": np, "scipy": scipy, "tidu": tidu, "times": op}
+    with pytest.raises(CheckFailure):
+        exec("\n".join(map(str.strip, str(caught.value).splitlines()[-2:])), names)
 
 
 def test_integers_alone_do_not_pass():

@@ -64,6 +64,7 @@ class _OnData:
         ):
             if theirs is not None:
                 define(written_at(theirs, partial(own)))
+        new._vjp_rule = vjp  # so that the checker asks only for first derivatives
 
     def arguments(self, values: Sequence[Any], of: Operation) -> tuple[list[Any], dict[str, Any]]:
         """The operands and the parameters that the user's functions take."""
