@@ -187,7 +187,7 @@ class Primitive:
         >>> erf = tidu.Primitive("erf", math.erf, lambda x: x)
         >>> @erf.def_vjp
         ... def _(primals, outputs, cotangents):
-        ...     return [cotangents[0] * 2 / math.sqrt(math.pi) * math.exp(-primals[0] ** 2)]
+        ...     return [cotangents[0] * 2 / math.sqrt(math.pi) * math.exp(-(primals[0] ** 2))]
         >>> round(float(tidu.grad(erf)(1.0)), 4)
         0.4151
         """
