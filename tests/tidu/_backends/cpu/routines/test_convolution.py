@@ -29,7 +29,8 @@ def reference(x, w, dy, stride, padding, dilation, groups):
     padded = np.pad(x, ((0, 0), (0, 0), *padding))
     y, d_padded, dw = np.zeros_like(dy), np.zeros_like(padded), np.zeros_like(w)
     filters, channels = len(w) // groups, w.shape[1]
-    for g, i, j in itertools.product(range(groups), *map(range, w.shape[2:])):
+    # NumPy's einsum may read an entry of an empty array, and give NaN for a sum of nothing.
+    for g, i, j in itertools.product(range(groups if dy.size else 0), *map(range, w.shape[2:])):
         rows, columns = (slice(t * d, t * d + n * s, s) for t, d, n, s in zip((i, j), dilation, dy.shape[2:], stride))
         seen, own = np.s_[:, g * channels : (g + 1) * channels, rows, columns], np.s_[g * filters : (g + 1) * filters]
         y[:, own] += np.einsum("nchw,oc->nohw", padded[seen], w[own, :, i, j])
