@@ -88,6 +88,8 @@ def _block_diagonal(columns: Any, starts: Any, width: Dim) -> tuple[Any, Any]:
 
 
 def _sampled(a: Any, b: Any, columns: Any, starts: Any) -> Any:
+    if not a.size:  # einsum may read an entry of an empty array
+        return np.zeros(len(columns), a.dtype)
     rows, result = np.repeat(np.arange(len(a)), np.diff(starts)), np.empty(len(columns), a.dtype)
     step = 1 + _TERMS_AT_ONCE // (1 + a.shape[1])
     for part in (slice(start, start + step) for start in range(0, len(columns), step)):
