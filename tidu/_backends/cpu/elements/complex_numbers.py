@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 import sys
+from collections.abc import Callable
 from functools import partial
 
+from tidu._backends.cpu.elements import exponentials, trigonometry
 from tidu._backends.cpu.elements.context import Context, Emitter
 from tidu._backends.cpu.elements.element import Complex
 from tidu._backends.cpu.elements.libraries import call_complex_libm
@@ -55,6 +57,56 @@ def _is_infinite(c: Context, z: Complex) -> Value:
     return c.absolute(z.real).eq(math.inf) | c.absolute(z.imag).eq(math.inf)
 
 
+def _sign(c: Context, z: Complex) -> Complex:
+    """At an infinite length NumPy gives the direction of the axis, or NaN if both parts are infinite."""
+    select, length = c.f.select, _absolute(c, z)
+    is_real, is_imaginary = (c.absolute(part).eq(math.inf) for part in z)
+    real, imag = (c.with_sign_of(c.like(part, 1.0), part) for part in z)
+    axis = select(is_real, real, 0.0), select(is_real, 0.0, imag)
+    limits = [select(is_real & is_imaginary, math.nan, part) for part in axis]
+    parts = [select(length.eq(math.inf), limit, part / length) for limit, part in zip(limits, z)]
+    return Complex(*[select(length.eq(0.0), 0.0, part) for part in parts])
+
+
+def _in_lanes(
+    symbol: str, formula: Callable[..., tuple[Value, Value]], turning: int, c: Context, z: Complex
+) -> Complex:
+    """A function that is periodic in the part `turning`, and exponential in the other.
+
+    `formula` takes the context, that other part, and the sine and cosine of the first. The C function serves the lanes
+    where a factor would leave the range of floats.
+    """
+    angle, exponent = z[turning], z[1 - turning]
+    parts = formula(c, exponent, trigonometry.sin(c, angle), trigonometry.cos(c, angle))
+    is_hard = ~((c.absolute(exponent) < c.by_precision(80.0, 700.0)) & (c.absolute(angle) < math.inf))
+    results = [c.f.variable(part.type, part) for part in parts]
+    with c.f.when(c.any_lane(is_hard), unlikely=True):
+        for result, part, exact in zip(results, parts, call_complex_libm(symbol, c, z)):
+            result.set(c.f.select(is_hard, exact, part))
+    return Complex(*[result.get() for result in results])
+
+
+def _exp(c: Context, x: Value, sine: Value, cosine: Value) -> tuple[Value, Value]:
+    length = exponentials.exp(c, x)
+    return length * cosine, length * sine
+
+
+def _sin(c: Context, y: Value, sine: Value, cosine: Value) -> tuple[Value, Value]:
+    return exponentials.cosh(c, y) * sine, exponentials.sinh(c, y) * cosine
+
+
+def _cos(c: Context, y: Value, sine: Value, cosine: Value) -> tuple[Value, Value]:
+    return _sin(c, y, cosine, -sine)
+
+
+def _sinh(c: Context, x: Value, sine: Value, cosine: Value) -> tuple[Value, Value]:
+    return _sin(c, x, sine, cosine)[::-1]
+
+
+def _cosh(c: Context, x: Value, sine: Value, cosine: Value) -> tuple[Value, Value]:
+    return _sin(c, x, cosine, sine)
+
+
 COMPLEX: dict[Elementwise, Emitter] = {
     arithmetic.add: lambda c, a, b: Complex(a.real + b.real, a.imag + b.imag),
     arithmetic.subtract: lambda c, a, b: Complex(a.real - b.real, a.imag - b.imag),
@@ -65,6 +117,7 @@ COMPLEX: dict[Elementwise, Emitter] = {
     arithmetic.reciprocal: _reciprocal,
     arithmetic.square: lambda c, z: _multiply(c, z, z),
     arithmetic.absolute: _absolute,
+    arithmetic.sign: _sign,
     logic.equal: lambda c, a, b: a.real.eq(b.real) & a.imag.eq(b.imag),
     logic.not_equal: lambda c, a, b: a.real.ne(b.real) | a.imag.ne(b.imag),
     logic.isnan: lambda c, z: c.f.compare("uno", z.real, z.imag),
@@ -72,5 +125,12 @@ COMPLEX: dict[Elementwise, Emitter] = {
     logic.isfinite: lambda c, z: (c.absolute(z.real) < math.inf) & (c.absolute(z.imag) < math.inf),
 }
 if sys.platform != "win32":  # which passes complex numbers through memory
-    _SYMBOLS = {transcendental.exp: "cexp", transcendental.log: "clog", arithmetic.sqrt: "csqrt"}
-    COMPLEX.update({primitive: partial(call_complex_libm, symbol) for primitive, symbol in _SYMBOLS.items()})
+    COMPLEX |= {
+        transcendental.exp: partial(_in_lanes, "cexp", _exp, 1),
+        transcendental.sin: partial(_in_lanes, "csin", _sin, 0),
+        transcendental.cos: partial(_in_lanes, "ccos", _cos, 0),
+        transcendental.sinh: partial(_in_lanes, "csinh", _sinh, 1),
+        transcendental.cosh: partial(_in_lanes, "ccosh", _cosh, 1),
+        transcendental.log: partial(call_complex_libm, "clog"),
+        arithmetic.sqrt: partial(call_complex_libm, "csqrt"),
+    }

@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import partial
 
 from tidu._backends.cpu.elements.context import Context, Emitter
-from tidu._backends.cpu.llvm.builder import I1, Value
+from tidu._backends.cpu.llvm.builder import I1, INTEGERS, Value
 from tidu_rules.built_in import Elementwise
-from tidu_rules.primitives import arithmetic, conversion, logic
+from tidu_rules.primitives import arithmetic, conversion, digits, logic
 
 _ORDERINGS = {logic.less: "lt", logic.less_equal: "le", logic.greater: "gt", logic.greater_equal: "ge"}
 
@@ -22,6 +22,10 @@ def _extremum(which: str, c: Context, a: Value, b: Value) -> Value:
 
 def _always(truth: bool, c: Context, x: Value) -> Value:
     return c.f.constant(I1.times(x.type.lanes), truth)
+
+
+def _absolute(c: Context, x: Value) -> Value:
+    return c.f.intrinsic("smax", x, -x) if c.is_signed else x
 
 
 def _sign(c: Context, x: Value) -> Value:
@@ -107,7 +111,8 @@ INTEGER: dict[Elementwise, Emitter] = {
     arithmetic.multiply: lambda c, a, b: a * b,
     arithmetic.negative: lambda c, x: -x,
     arithmetic.square: lambda c, x: x * x,
-    arithmetic.absolute: lambda c, x: c.f.intrinsic("smax", x, -x) if c.is_signed else x,
+    arithmetic.absolute: _absolute,
+    digits.bitwise_count: lambda c, x: c.f.convert("trunc", c.f.intrinsic("ctpop", _absolute(c, x)), INTEGERS[8]),
     arithmetic.sign: _sign,
     arithmetic.floor_divide: _floor_divide,
     arithmetic.remainder: _remainder,

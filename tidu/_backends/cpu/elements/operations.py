@@ -81,9 +81,9 @@ _BY_KIND = {
 ULPS: Mapping[Elementwise, int] = MappingProxyType(
     {
         **dict.fromkeys([*_VECTOR, *_LIBM], 4),
-        # These six are inexact only on complex numbers.
+        # These seven are inexact only on complex numbers.
         **dict.fromkeys((arithmetic.multiply, arithmetic.divide, arithmetic.reciprocal), 4),
-        **dict.fromkeys((arithmetic.square, arithmetic.absolute, arithmetic.sqrt), 4),
+        **dict.fromkeys((arithmetic.square, arithmetic.absolute, arithmetic.sqrt, arithmetic.sign), 4),
         # NumPy's own answer depends on the place in the array: for fmax and fmin, which of two zeros it is; for a
         # cast from a float to uint32, what becomes of a value out of range.
         **dict.fromkeys((arithmetic.fmax, arithmetic.fmin, conversion.cast), 0),

@@ -178,7 +178,9 @@ def test_bounded_functions_never_pass_their_bounds(dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.dtype("c8"), np.dtype("c16")], ids=str)
-@pytest.mark.parametrize("name", ["multiply", "divide", "reciprocal", "square", "absolute", "exp", "log", "sqrt"])
+@pytest.mark.parametrize(
+    "name", "multiply divide reciprocal square absolute sign exp log sqrt sin cos sinh cosh".split()
+)
 def test_complex_functions_keep_their_envelope_and_numpys_special_values(name, dtype):
     ufunc, count = getattr(np, name), 4000
     operands = samples([dtype] * ufunc.nin, count)
@@ -188,3 +190,21 @@ def test_complex_functions_keep_their_envelope_and_numpys_special_values(name, d
         np.testing.assert_allclose(part(actual[:-count]), part(expected[:-count]), rtol=4 * np.finfo(dtype).eps)
     moderate = np.isfinite(expected) & (np.abs(expected) > 0) & (np.arange(len(actual)) >= len(actual) - count // 2)
     assert_within_envelope(name, actual[moderate], [x[moderate] for x in operands])
+
+
+@TARGETS
+@pytest.mark.parametrize("dtype", [np.dtype("c8"), np.dtype("c16")], ids=str)
+@pytest.mark.parametrize("name", ["exp", "sin", "cos", "sinh", "cosh", "sign"])
+def test_complex_functions_hold_from_tiny_arguments_to_past_overflow(name, dtype, target):
+    rng, info = np.random.default_rng(0), np.finfo(dtype)
+    edge = np.log(info.max) * rng.uniform(-1.1, 1.1, (2, 3000))
+    parts = np.hstack(
+        [edge, rng.normal(size=(2, 3000)) * 10 ** rng.uniform(-12, 12, (2, 3000)), [[0, -0.0], [-0.0, 0]]]
+    )
+    z = np.ascontiguousarray(parts.T, info.dtype).view(dtype)[:, 0]
+    actual, expected = run_at_widths(name, [z], dtype, target, (1, 8)), getattr(np, name)(z)
+    for part in (np.real, np.imag):
+        np.testing.assert_allclose(part(actual), part(expected), rtol=8 * info.eps, atol=info.tiny)
+        np.testing.assert_array_equal(np.signbit(part(actual)), np.signbit(part(expected)))
+    is_normal = (np.abs(expected) > info.tiny) & (np.abs(expected) < info.max)
+    assert_within_envelope(name, actual[is_normal], [z[is_normal]])
