@@ -9,6 +9,8 @@ from tidu._backends.cpu.elements import ULPS
 
 pytestmark = pytest.mark.skipif(np.finfo(np.longdouble).nmant < 60, reason="the reference needs extended precision")
 
+IN_LANES = ["exp", "sin", "cos", "sinh", "cosh", "sign"]  # on complex numbers
+
 
 @pytest.fixture(autouse=True)
 def _quiet_numpy():
@@ -178,9 +180,7 @@ def test_bounded_functions_never_pass_their_bounds(dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.dtype("c8"), np.dtype("c16")], ids=str)
-@pytest.mark.parametrize(
-    "name", "multiply divide reciprocal square absolute sign exp log sqrt sin cos sinh cosh".split()
-)
+@pytest.mark.parametrize("name", ["multiply", "divide", "reciprocal", "square", "absolute", "log", "sqrt", *IN_LANES])
 def test_complex_functions_keep_their_envelope_and_numpys_special_values(name, dtype):
     ufunc, count = getattr(np, name), 4000
     operands = samples([dtype] * ufunc.nin, count)
@@ -194,7 +194,7 @@ def test_complex_functions_keep_their_envelope_and_numpys_special_values(name, d
 
 @TARGETS
 @pytest.mark.parametrize("dtype", [np.dtype("c8"), np.dtype("c16")], ids=str)
-@pytest.mark.parametrize("name", ["exp", "sin", "cos", "sinh", "cosh", "sign"])
+@pytest.mark.parametrize("name", IN_LANES)
 def test_complex_functions_hold_from_tiny_arguments_to_past_overflow(name, dtype, target):
     rng, info = np.random.default_rng(0), np.finfo(dtype)
     edge = np.log(info.max) * rng.uniform(-1.1, 1.1, (2, 3000))
