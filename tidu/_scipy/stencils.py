@@ -16,6 +16,12 @@ from tidu_rules.primitives.sliding_products import sliding_product
 _MOST_SHIFTED_COPIES = 4
 
 
+def inexact(x: Any) -> Any:
+    """SciPy filters and interpolates in double precision, whatever it is given."""
+    x = asarray(x)
+    return x.astype(complex if x.dtype.kind == "c" else float)
+
+
 def slide(x: Any, taps: Any, used: Any = None) -> Any:
     """The sum of each whole window of `x` times `taps`. Both have one dtype and as many axes.
 

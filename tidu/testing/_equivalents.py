@@ -20,6 +20,7 @@ from tidu.testing._finding import Finding, common_factor, mismatch_hint
 from tidu.testing._point import Point
 from tidu.testing._rounding import rounding_error
 from tidu.testing._settings import Settings
+from tidu_rules.derived_rules import as_list
 from tidu_rules.values import Value, type_of
 
 
@@ -30,8 +31,7 @@ def lowering_fault(application: Application, settings: Settings) -> Finding | No
     rule: Any = operation.primitive._lowering
 
     def lowered(*values: Value) -> list[Value]:
-        results = rule(*map(as_argument, values), **operation.params)
-        return [as_value(result) for result in (results if type(results) in (tuple, list) else [results])]
+        return list(map(as_value, as_list(rule(*map(as_argument, values), **operation.params))))
 
     graph = record("lowering", lowered, point.inputs.types).graph
     if list(graph.output_types) != point.outputs.types:

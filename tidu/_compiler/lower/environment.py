@@ -8,6 +8,7 @@ from typing import Any
 from computegraph.operation import PRIMARY
 from tidu._tracing.record.boundary import as_argument, is_array, value_of
 from tidu._tracing.record.recorder import record
+from tidu_rules.derived_rules import as_list
 from tidu_rules.errors import Error, RuleError
 from tidu_rules.operation import ArrayGraph, Operation
 from tidu_rules.primitive import Primitive
@@ -72,7 +73,7 @@ class Environment:
             results = rule(*map(as_argument, values), **operation.params)
             if declined := results is NotImplemented:
                 return []
-            results = results if type(results) in (tuple, list) else [results]
+            results = as_list(results)
             if not all(map(is_array, results)):
                 raise refuse(f"must return an array or a tuple of arrays, not {results!r}.")
             return [value_of(result, subject) for result in results]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tidu._scipy.stencils import blend
+from tidu._scipy.stencils import blend, inexact
 from tidu._tracing.array.traced_array import asarray
 from tidu._tracing.follow.calls import followed
 from tidu._tracing.follow.reach import reaches_traced
@@ -25,11 +25,6 @@ def read(thing: Any, *names: str) -> list[Any]:
 
 def real(x: Any) -> Any:
     return asarray(x).astype(float)
-
-
-def inexact(x: Any) -> Any:
-    x = asarray(x)
-    return x.astype(complex if x.dtype.kind == "c" else float)
 
 
 def rows(x: Any, like: Any) -> Any:

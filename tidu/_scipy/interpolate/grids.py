@@ -12,9 +12,9 @@ import numpy as np
 from scipy.interpolate import NdBSpline, RegularGridInterpolator, interpn
 
 from tidu._scipy.interpolate import basis
-from tidu._scipy.interpolate.basis import increasing, inexact, read, real, rows
+from tidu._scipy.interpolate.basis import increasing, read, real, rows
 from tidu._scipy.serving import serves, unsupported
-from tidu._scipy.stencils import blend
+from tidu._scipy.stencils import blend, inexact
 from tidu._tracing.array.traced_array import asarray
 from tidu._tracing.follow.scalars import is_unknown, require
 from tidu_rules.errors import ShapeError

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import Akima1DInterpolator, BPoly, CubicHermiteSpline, PPoly
 
-from tidu._scipy.interpolate.basis import inexact, interval, read, real, rows
+from tidu._scipy.interpolate.basis import interval, read, real, rows
 from tidu._scipy.serving import serves
+from tidu._scipy.stencils import inexact
 from tidu._tracing.array.traced_array import asarray
 from tidu._tracing.follow.calls import followed
 from tidu_rules.errors import ShapeError

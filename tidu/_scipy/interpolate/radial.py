@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import RBFInterpolator
 
-from tidu._scipy.interpolate.basis import inexact, real
+from tidu._scipy.interpolate.basis import real
 from tidu._scipy.serving import serves, unsupported
+from tidu._scipy.stencils import inexact
 from tidu._tracing.array.traced_array import asarray
 from tidu_rules.errors import ShapeError
 

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.interpolate import AAA, BarycentricInterpolator, griddata
 from scipy.spatial import Delaunay, KDTree
 
-from tidu._scipy.interpolate.basis import inexact, real, rows
+from tidu._scipy.interpolate.basis import real, rows
 from tidu._scipy.interpolate.grids import coordinates
 from tidu._scipy.serving import serves, unsupported
-from tidu._scipy.stencils import blend
+from tidu._scipy.stencils import blend, inexact
 from tidu._tracing.array.traced_array import asarray
 from tidu_rules.built_in import BuiltIn, sample
 from tidu_rules.errors import ShapeError

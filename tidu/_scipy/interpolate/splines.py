@@ -9,9 +9,10 @@ import numpy as np
 from scipy.interpolate import BSpline, interp1d, make_interp_spline, make_lsq_spline, make_smoothing_spline
 
 from tidu._scipy.interpolate import basis
-from tidu._scipy.interpolate.basis import clamped, increasing, inexact, read, real
+from tidu._scipy.interpolate.basis import clamped, increasing, read, real
 from tidu._scipy.interpolate.piecewise import between, extended
 from tidu._scipy.serving import follow, serves, unsupported
+from tidu._scipy.stencils import inexact
 from tidu._tracing.follow.calls import followed
 from tidu._tracing.follow.scalars import is_unknown, require
 from tidu_rules.errors import ShapeError

@@ -10,6 +10,7 @@ import numpy as np
 
 from tidu._scipy.callbacks import called_back
 from tidu._scipy.serving import serves
+from tidu._scipy.stencils import inexact
 from tidu._tracing.array.traced_array import TracedArray, asarray
 from tidu._tracing.follow.shadows import shadow_of
 from tidu_rules.errors import ShapeError
@@ -39,12 +40,6 @@ def for_each_axis(setting: Any, count: int) -> Sequence[Any]:
     return settings
 
 
-def widened(x: Any) -> Any:
-    """SciPy computes in double precision, whatever it is given."""
-    x = asarray(x)
-    return x.astype(complex if x.dtype.kind == "c" else float)
-
-
 def serves_with_output(original: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """`serves`, for a function that takes a widened `input`, and leaves `output` to this: a dtype, or an array."""
 
@@ -55,7 +50,7 @@ def serves_with_output(original: Any) -> Callable[[Callable[..., Any]], Callable
             input, is_array = asarray(input), isinstance(output, np.ndarray)
             if is_array and options.get("output_shape", ()) is None:
                 options["output_shape"] = output.shape
-            result = function(widened(input), **options)
+            result = function(inexact(input), **options)
             dtype = input.dtype if output is None else output.dtype if is_array else np.dtype(output)
             if result.dtype.kind == "c" and dtype.kind != "c" and not is_array:
                 dtype = np.promote_types(dtype, np.complex64)

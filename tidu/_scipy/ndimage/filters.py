@@ -12,9 +12,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
-from tidu._scipy.ndimage.conventions import for_each_axis, padding, serves_with_output, widened
+from tidu._scipy.ndimage.conventions import for_each_axis, padding, serves_with_output
 from tidu._scipy.serving import unsupported
-from tidu._scipy.stencils import pad_along, slide, slide_along
+from tidu._scipy.stencils import inexact, pad_along, slide, slide_along
 from tidu._tracing.follow.calls import followed
 from tidu._tracing.follow.reach import is_dynamic
 from tidu._tracing.follow.scalars import is_unknown
@@ -49,7 +49,7 @@ def _placed(x: Any, kernel: Any, mode: Any, cval: Any, origin: Any, axes: Any) -
 
 def _promoted(x: Any, weights: Any) -> tuple[Any, Any]:
     """The weights of a correlation are conjugated."""
-    weights = widened(weights)
+    weights = inexact(weights)
     dtype = np.promote_types(x.dtype, weights.dtype)
     return x.astype(dtype), np.conj(weights).astype(dtype)
 
@@ -72,7 +72,7 @@ def correlate(input: Any, weights: Any, mode: str, cval: Any, origin: Any, axes:
 @serves_with_output(ndimage.convolve)
 def convolve(input: Any, weights: Any, mode: str, cval: Any, origin: Any, axes: Any) -> Any:
     """The correlation of the input's mirror image."""
-    return np.flip(correlate(np.flip(input), np.conj(widened(weights)), mode, cval, origin, axes))
+    return np.flip(correlate(np.flip(input), np.conj(inexact(weights)), mode, cval, origin, axes))
 
 
 @serves_with_output(ndimage.uniform_filter1d)

@@ -11,8 +11,8 @@ import numpy as np
 from scipy import ndimage
 
 from tidu._scipy.autoregression import divided
-from tidu._scipy.ndimage.conventions import for_each_axis, padding, serves_with_output, widened
-from tidu._scipy.stencils import blend, blend_each_axis, pad_along
+from tidu._scipy.ndimage.conventions import for_each_axis, padding, serves_with_output
+from tidu._scipy.stencils import blend, blend_each_axis, inexact, pad_along
 from tidu._tracing.follow.scalars import require
 from tidu_rules.errors import ShapeError
 
@@ -116,7 +116,7 @@ def _resampled(x: Any, positions: Sequence[Any], order: int, mode: str, cval: An
 
 @serves_with_output(ndimage.map_coordinates)
 def map_coordinates(input: Any, coordinates: Any, order: int, mode: str, cval: Any, prefilter: bool) -> Any:
-    positions = widened(coordinates)
+    positions = inexact(coordinates)
     if positions.ndim < 2 or len(positions) != input.ndim or positions.dtype.kind == "c":
         raise ShapeError(f"{input.ndim} axes need as many rows of real coordinates, not the shape {positions.shape}.")
     return _resampled(input, list(positions), order, mode, cval, prefilter, grid=False)
@@ -124,7 +124,7 @@ def map_coordinates(input: Any, coordinates: Any, order: int, mode: str, cval: A
 
 @serves_with_output(ndimage.shift)
 def shift(input: Any, shift: Any, order: int, mode: str, cval: Any, prefilter: bool) -> Any:
-    positions = [np.arange(n) - widened(by) for n, by in zip(input.shape, for_each_axis(shift, input.ndim))]
+    positions = [np.arange(n) - inexact(by) for n, by in zip(input.shape, for_each_axis(shift, input.ndim))]
     return _resampled(input, positions, order, mode, cval, prefilter, grid=True)
 
 
@@ -148,14 +148,14 @@ def affine_transform(
     input: Any, matrix: Any, offset: Any, output_shape: Any, order: int, mode: str, cval: Any, prefilter: bool
 ) -> Any:
     """The sums are in SciPy's order, since the last bit decides whether a position on the edge is inside."""
-    matrix, n, shape = widened(matrix), input.ndim, input.shape if output_shape is None else tuple(output_shape)
+    matrix, n, shape = inexact(matrix), input.ndim, input.shape if output_shape is None else tuple(output_shape)
     if matrix.shape in ((n, n + 1), (n + 1, n + 1)):
         error = ValueError("the last row of a homogeneous matrix must be 0, ..., 0, 1.")
         matrix = require(matrix, np.any(matrix[n:] != np.eye(n + 1)[n]), error)
         matrix, offset = matrix[:n, :n], matrix[:n, n]
     if matrix.shape != (n, len(shape)) and not (matrix.shape == (n,) == (len(shape),)):
         raise ShapeError(f"a matrix of shape {matrix.shape} does not map {len(shape)} axes to {n}.")
-    rows, pixels = zip(matrix, map(widened, for_each_axis(offset, n))), np.indices(shape, sparse=True)
+    rows, pixels = zip(matrix, map(inexact, for_each_axis(offset, n))), np.indices(shape, sparse=True)
     if matrix.ndim == 1:
         positions = [(np.arange(count) + start / step) * step for count, (step, start) in zip(shape, rows)]
     else:

@@ -9,11 +9,9 @@ import numpy as np
 
 from tidu._tracing.array.operands import as_value, as_values
 from tidu._tracing.array.traced_array import as_arrays
-from tidu._transforms.batcher import each_example
 from tidu.ad._forward import jvp_values
 from tidu_rules.built_in import BuiltIn
 from tidu_rules.primitives.matrices import total
-from tidu_rules.sizes import untraced
 from tidu_rules.values import Value
 
 
@@ -64,12 +62,10 @@ def _(builder: Any, cotangents: Any, inputs: Any, *, system: System, adjoint: bo
 
 
 @linear_solve.def_batch
-def _(values: Any, axes: Any, **params: Any) -> tuple[list[Any], list[int]]:
+def _(values: Any, axes: Any, **params: Any) -> Any:
     """A matrix that the batch shares is solved once, for all the columns."""
     if all(axis is None for axis in axes[1:]):
         b = np.moveaxis(values[0], axes[0], 1)
         columns = np.reshape(b, (b.shape[0], b.shape[1] * b.shape[2]))
         return [np.reshape(linear_solve(columns, *values[1:], **params), b.shape)], [1]
-    size = next(untraced(x.shape[axis]) for x, axis in zip(values, axes) if axis is not None)
-    leading = as_values(x if axis is None else np.moveaxis(x, axis, 0) for x, axis in zip(values, axes))
-    return as_arrays(each_example(linear_solve.bind(**params), leading, [axis is not None for axis in axes], size)), [0]
+    return NotImplemented

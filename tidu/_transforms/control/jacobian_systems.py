@@ -15,7 +15,7 @@ from tidu._tracing.array.operands import as_value, as_values, cast, or_zeros
 from tidu._tracing.array.traced_array import TracedArray, as_arrays
 from tidu._tracing.record.replay import replay
 from tidu._tracing.record.tidy import trace
-from tidu._transforms.batcher import each_example, vmap_graph, vmap_values, with_batch
+from tidu._transforms.batcher import vmap_graph, vmap_values, with_batch
 from tidu._transforms.control.scan import scan_values
 from tidu.ad._forward import jvp_graph
 from tidu.ad._support import SupportTracer
@@ -172,10 +172,8 @@ def _(builder: Any, cotangents: Any, inputs: Any, *, product: ArrayGraph, solver
 
 
 @implicit_solve.def_batch
-def _(arrays: Any, axes: Any, **params: Any) -> tuple[list[Any], list[int]]:
+def _(arrays: Any, axes: Any, **params: Any) -> Any:
     """One factorisation serves a batch of right-hand sides."""
-    arrays, batched = [np.moveaxis(x, axis, 0) if axis else x for x, axis in zip(arrays, axes)], presence(axes)
-    if params["solver"] is None and not any(batched[:-1]):
-        return [implicit_solve(*arrays, **params)], [0]
-    size = arrays[batched.index(True)].shape[0]
-    return as_arrays(each_example(implicit_solve.bind(**params), as_values(arrays), batched, size)), [0]
+    if params["solver"] is not None or any(presence(axes[:-1])):
+        return NotImplemented
+    return [implicit_solve(*arrays[:-1], np.moveaxis(arrays[-1], axes[-1], 0), **params)], [0]

@@ -6,6 +6,7 @@ products give the whole matrix, whatever its size, and SuperLU factorises that.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -43,17 +44,18 @@ def solve_by_probing(a: Products, b: np.ndarray) -> np.ndarray:
     if not np.isfinite(image).all():
         return np.full_like(b, np.nan)
     matrix, unknown = scipy.sparse.csr_array((a.size, a.size)), np.arange(a.size)
+    iterated = functools.cache(functools.partial(_iterated, a, b))  # so that a try that failed is not made again
     for period in _PERIODS:
         if len(unknown) <= 2 * period:  # reading those rows one by one takes fewer products
             break
-        if period > _RESTART * len(b) and (found := _iterated(a, b, cycles=1)) is not None:  # it takes fewer still
+        if period > _RESTART * len(b) and (found := iterated(cycles=1)) is not None:  # it takes fewer still
             return found
         guess = _if_columns_are_apart(a, unknown, period, generator.uniform(1, 2, a.size))
         is_right = np.abs(guess @ trial - image) <= 100 * np.finfo(a.dtype).eps * (abs(guess) @ trial)
         matrix, unknown = matrix + guess.multiply(is_right[:, None]), unknown[~is_right[unknown]]
     fits = len(unknown) * a.size <= _MOST_DENSE_ENTRIES
     if not fits or len(unknown) > 2 * _RESTART * len(b):
-        if (found := _iterated(a, b, cycles=1 if fits else 20)) is not None:
+        if (found := iterated(cycles=1 if fits else 20)) is not None:
             return found
         if not fits:
             raise Error(

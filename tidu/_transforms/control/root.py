@@ -133,8 +133,8 @@ def _is_far(equations: ArrayGraph, operands: Sequence[Value], residuals: Value, 
     def newton_step(residuals: Value) -> Any:
         return TracedArray(constant(jacobian.solve(constant(residuals))))
 
-    def change(vector: Any) -> Any:
-        """The relative change of the Jacobian, times `vector`. A second product makes it independent of the units."""
+    def change(there: Sequence[Value], vector: Any) -> Any:
+        """The relative change of the Jacobian up to `there`, times `vector`. Taken twice, it is free of the units."""
         slopes = jvp_graph(equations, *there, *[None] * len(there[:-1]), as_value(vector))[1:]
         return newton_step(*or_zeros(slopes, [type_of(residuals)])) - vector
 
@@ -146,8 +146,8 @@ def _is_far(equations: ArrayGraph, operands: Sequence[Value], residuals: Value, 
         there = [*map(constant, operands[:-1]), as_value(moved)]
         is_far |= is_apart & (np.abs(newton_step(replay(equations, there)[0])) > np.abs(step) / 2)
         if is_coupled:
-            once = change(np.cos(np.cumsum(np.ones_like(step))))
-            is_far |= np.abs(change(once)) > np.max(np.abs(once), initial=0) / 2
+            once = change(there, np.cos(np.cumsum(np.ones_like(step))))
+            is_far |= np.abs(change(there, once)) > np.max(np.abs(once), initial=0) / 2
     return np.any(is_far) | jacobian.is_singular if is_coupled else is_far
 
 

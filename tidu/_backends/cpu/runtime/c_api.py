@@ -1,4 +1,4 @@
-"""The addresses of functions in the C APIs of CPython and NumPy."""
+"""The C APIs of CPython and NumPy: the addresses of functions, and the places of fields."""
 
 from __future__ import annotations
 
@@ -9,6 +9,10 @@ from typing import Any
 
 # Native code reads objects' fields directly. It knows the usual 64-bit header, and relies on the GIL.
 OBJECTS_ARE_KNOWN = sys.implementation.name == "cpython" and object.__basicsize__ == 16 and sys.byteorder == "little"
+
+# Positions in words: of any object's type, of a scalar's number, and of the fields of an array.
+TYPE, SCALAR_VALUE = 1, 2
+DATA, NDIM, SHAPE, DTYPE, FLAGS = 2, 3, 4, 7, 8
 
 # Positions in NumPy's table of functions, which are part of its stable ABI.
 _NUMPY = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_EquivTypes": 182, "PyDataMem_SetHandler": 304}

@@ -11,8 +11,9 @@ import enum
 from tidu._backends.cpu.llvm.builder import I32, I64, PTR, VOID, Function, Value
 from tidu._backends.cpu.llvm.kernel import Kernel
 from tidu._backends.cpu.llvm.target import Target
+from tidu._backends.cpu.runtime.c_api import DATA, DTYPE, FLAGS, NDIM, SCALAR_VALUE, SHAPE, TYPE
 from tidu._backends.cpu.runtime.executor import execute_from
-from tidu._backends.cpu.runtime.native import Words, call, cases
+from tidu._backends.cpu.runtime.native import Words, call, cases, drop
 from tidu._backends.cpu.runtime.recycling import LEAST_BYTES
 
 
@@ -59,8 +60,7 @@ ACTION_WORDS = 7
 MOST_DIMENSIONS = 64
 
 # Words of CPython's and NumPy's objects.
-_TYPE, _SIZE, _SCALAR_VALUE, _LIST_ITEMS = 1, 2, 2, 3
-_DATA, _NDIM, _SHAPE, _DTYPE, _FLAGS = 2, 3, 4, 7, 8
+_SIZE, _LIST_ITEMS = 2, 3
 _ITEM_BYTES = 5
 _CONTIGUOUS_AND_ALIGNED = 0x101
 _MISMATCH = -1
@@ -77,7 +77,7 @@ def _write_locate(f: Function, target: Target) -> None:
 def _write_enter(f: Function) -> None:
     """A `METH_FASTCALL | METH_KEYWORDS` function, whose `self` is a list that starts with the script."""
     owner, arguments, count, keywords = f.parameters
-    script = Words(Words(Words(Words(owner)[_LIST_ITEMS])[0])[_DATA])
+    script = Words(Words(Words(Words(owner)[_LIST_ITEMS])[0])[DATA])
     with f.when(keywords.eq(0) & count.eq(script[Header.ARGUMENT_COUNT])):
         objects = Words(call(f, "PyMem_Calloc", script[Header.WORD_COUNT], 8))
         with f.when(objects.address().eq(0), unlikely=True):
@@ -86,12 +86,12 @@ def _write_enter(f: Function) -> None:
             objects[index] = _retain(Words(arguments)[index])
         frame, result = _take_frame(script), f.variable(I64, 0)
         with f.when(frame.ne(0)):
-            result.set(call(f, "follow", script.pointer, objects.pointer, Words(Words(frame)[_DATA]).pointer))
+            result.set(call(f, "follow", script.pointer, objects.pointer, Words(Words(frame)[DATA]).pointer))
             with f.when(call(f, "PyList_Append", script[Header.IDLE_FRAMES], frame, result=I32).ne(0), unlikely=True):
                 call(f, "PyErr_Clear", result=VOID)  # a frame that cannot be kept is merely dropped
-            _drop(frame)
+            drop(frame)
         with f.loop(0, script[Header.OBJECT_COUNT]) as index:
-            _drop(objects[index])
+            drop(objects[index])
         call(f, "PyMem_Free", objects.pointer, result=VOID)
         with f.when(result.get().ne(_MISMATCH)):
             f.leave(result.get())
@@ -119,7 +119,7 @@ def _write_follow(f: Function) -> None:
         step = _Step(script, objects, frame, Words(position.get()), mismatch, raised)
         position.set(step.items.address(step.count))
         with f.when(step.action < Action.MATCH_STATIC):
-            type = Words(step.object)[_TYPE]
+            type = Words(step.object)[TYPE]
             step.require(type.eq(step.type) | type.eq(step.twin))
         for action in cases(step.action, Action):
             getattr(step, action.name.lower() + "_" * (action is Action.RETURN))()
@@ -166,27 +166,27 @@ class _Step:
             self.objects[self.items[index + 1]] = _retain(cursor[2])
             with f.when(key.ne(expected), unlikely=True):
                 # Comparing two strings or two integers cannot fail, nor run any code of the user's.
-                type = Words(key)[_TYPE]
-                self.require(type.eq(Words(expected)[_TYPE]) & (type.eq(self.a) | type.eq(self.b)))
+                type = Words(key)[TYPE]
+                self.require(type.eq(Words(expected)[TYPE]) & (type.eq(self.a) | type.eq(self.b)))
                 self.require(call(f, "PyObject_RichCompareBool", key, expected, 2, result=I32).eq(1))
 
     def match_array(self) -> None:
         f, array = self.f, Words(self.object)
-        is_plain = (array.half(2 * _FLAGS) & _CONTIGUOUS_AND_ALIGNED).eq(_CONTIGUOUS_AND_ALIGNED)
-        self.require(is_plain & array.half(2 * _NDIM).eq(self.count))
+        is_plain = (array.half(2 * FLAGS) & _CONTIGUOUS_AND_ALIGNED).eq(_CONTIGUOUS_AND_ALIGNED)
+        self.require(is_plain & array.half(2 * NDIM).eq(self.count))
         with f.loop(0, self.count) as axis:
-            given, expected = Words(array[_SHAPE])[axis], self.items[axis]
+            given, expected = Words(array[SHAPE])[axis], self.items[axis]
             for is_symbolic in f.either(expected < 0):
                 if is_symbolic:
                     self.frame[-expected] = given
                 else:
                     self.require(given.eq(expected))
-        with f.when(array[_DTYPE].ne(self.a), unlikely=True):
-            self.require((call(f, self.script[Header.EQUIVALENT_DTYPES], array[_DTYPE], self.a) & 0xFF).ne(0))
-        self.frame[self.b] = array[_DATA]
+        with f.when(array[DTYPE].ne(self.a), unlikely=True):
+            self.require((call(f, self.script[Header.EQUIVALENT_DTYPES], array[DTYPE], self.a) & 0xFF).ne(0))
+        self.frame[self.b] = array[DATA]
 
     def match_scalar(self) -> None:
-        self.frame[self.b] = Words(self.object).address(_SCALAR_VALUE)
+        self.frame[self.b] = Words(self.object).address(SCALAR_VALUE)
 
     def match_integer(self) -> None:
         overflow = Words(self.f.stack(I64))
@@ -215,12 +215,12 @@ class _Step:
             f, self.script[Header.NEW_ARRAY], self.type, _retain(self.a), self.count, shape.pointer, 0, 0, 0, 0
         )
         with f.when(previous.get().ne(0)):
-            _drop(call(f, self.script[Header.SET_HANDLER], previous.get()))
-            _drop(previous.get())
-        self.frame[self.b] = Words(self._made(array))[_DATA]
+            drop(call(f, self.script[Header.SET_HANDLER], previous.get()))
+            drop(previous.get())
+        self.frame[self.b] = Words(self._made(array))[DATA]
 
     def new_number(self) -> None:
-        self.frame[self.b] = Words(self._made(call(self.f, "PyType_GenericAlloc", self.type, 0))).address(_SCALAR_VALUE)
+        self.frame[self.b] = Words(self._made(call(self.f, "PyType_GenericAlloc", self.type, 0))).address(SCALAR_VALUE)
 
     def point_at_room(self) -> None:
         self.frame[self.b] = self.objects.address(self.a)
@@ -251,10 +251,6 @@ class _Step:
 def _retain(reference: Value) -> Value:
     call(reference.function, "Py_IncRef", reference, result=VOID)
     return reference
-
-
-def _drop(reference: Value) -> None:
-    call(reference.function, "Py_DecRef", reference, result=VOID)
 
 
 LOCATE_ENTRY = Kernel("runtime.entry", _write_locate)

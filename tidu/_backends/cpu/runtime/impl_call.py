@@ -15,18 +15,16 @@ from tidu._backends.cpu.llvm.kernel import Kernel
 from tidu._backends.cpu.llvm.target import Target
 from tidu._backends.cpu.program import KernelCall
 from tidu._backends.cpu.runtime import c_api
+from tidu._backends.cpu.runtime.c_api import DATA, DTYPE, FLAGS, NDIM, SCALAR_VALUE, SHAPE, TYPE
 from tidu._backends.cpu.runtime.instructions import Status
-from tidu._backends.cpu.runtime.native import Words, call
+from tidu._backends.cpu.runtime.native import Words, call, drop
 from tidu._backends.memory import Address, Array, Buffer
 from tidu_rules.operation import Operation
 from tidu_rules.outside_code import as_results, checked, with_params
 from tidu_rules.scope import SCOPE
 from tidu_rules.types import ArrayType
 
-# Positions in words: of any object's type, of a scalar's number, and of the fields of an array. Then two of its flags.
-_TYPE, _NUMBER = 1, 2
-_DATA, _NDIM, _SHAPE, _DTYPE, _FLAGS = 2, 3, 4, 7, 8
-_C_CONTIGUOUS, _WRITEABLE = 0x1, 0x400
+_C_CONTIGUOUS, _WRITEABLE = 0x1, 0x400  # among an array's flags
 
 
 class _Head(enum.IntEnum):
@@ -109,22 +107,18 @@ def _write(room: int, f: Function, target: Target) -> None:
         f.break_if(returned.get().eq(0), done)
         f.break_if(_stores_results(f, head, addresses, returned.get()), done)
         conformed = call(f, "PyObject_CallOneArg", head[_Head.CONFORM], returned.get())
-        _release(f, returned.get())
+        drop(returned.get())
         returned.set(conformed)
-    _release(f, returned.get())
+    drop(returned.get())
     error = Words(f.stack(I64, 3))
     call(f, "PyErr_Fetch", *map(error.address, range(3)), result=VOID)
     for word, token in zip((_Head.FLOAT_ERRORS, _Head.SCOPE), tokens):
         with f.when(token.ne(0)):
             call(f, "PyContextVar_Reset", head[word], token, result=I32)
-            _release(f, token)
+            drop(token)
     call(f, "PyErr_Restore", error[0], error[1], error[2], result=VOID)
     call(f, "PyGILState_Release", state, result=VOID)
     f.finish(f.select(returned.get().eq(0), f.constant(I32, Status.RAISED), Status.DONE))
-
-
-def _release(f: Function, reference: Value) -> None:
-    call(f, "Py_DecRef", reference, result=VOID)
 
 
 def _set_variable(f: Function, variable: Value, value: Value) -> Value:
@@ -133,7 +127,7 @@ def _set_variable(f: Function, variable: Value, value: Value) -> Value:
     call(f, "PyContextVar_Get", variable, 0, old.address(), result=I32)
     with f.when(old[0].ne(value)):
         token.set(call(f, "PyContextVar_Set", variable, value))
-    _release(f, old[0])
+    drop(old[0])
     return token.get()
 
 
@@ -152,13 +146,13 @@ def _call_on_copies(f: Function, head: Words, addresses: Words, arrays: Words) -
         f.break_if(arrays[i].eq(0), failed)
         made.set(i + 1)
         array = Words(arrays[i])
-        call(f, "memcpy", array[_DATA], addresses[i], field[_Field.NBYTES])
-        array[_FLAGS] &= head[_Head.KEPT_FLAGS]
+        call(f, "memcpy", array[DATA], addresses[i], field[_Field.NBYTES])
+        array[FLAGS] &= head[_Head.KEPT_FLAGS]
     returned.set(call(f, "PyObject_Vectorcall", head[_Head.IMPL], arrays.address(), made.get(), 0))
     f.jump(failed)
     f.label(failed)
     with f.loop(0, made.get()) as i:
-        _release(f, arrays[i])
+        drop(arrays[i])
     return returned.get()
 
 
@@ -168,7 +162,7 @@ def _stores_results(f: Function, head: Words, addresses: Words, returned: Value)
     with f.when(count.eq(0)):
         stored.set(f.select(returned.eq(head[_Head.NONE]), f.constant(I64, 0), -1))
     with f.when(count > 1):
-        f.break_if(Words(returned)[_TYPE].ne(head[_Head.TUPLE]), done)
+        f.break_if(Words(returned)[TYPE].ne(head[_Head.TUPLE]), done)
         f.break_if(call(f, "PyTuple_Size", returned).ne(count), done)
     with f.loop(0, count) as i:
         item, position = f.variable(I64, returned), head[_Head.OPERANDS] + i
@@ -184,12 +178,12 @@ def _stores_results(f: Function, head: Words, addresses: Words, returned: Value)
 
 
 def _data_of(f: Function, head: Words, field: Words, item: Words, give_up_if: Callable[[Value], None]) -> Value:
-    data = f.variable(I64, item.address(_NUMBER))
-    with f.when(item[_TYPE].ne(field[_Field.SCALAR]) & item[_TYPE].ne(field[_Field.NUMBER])):
-        give_up_if(item[_TYPE].ne(head[_Head.NDARRAY]))
-        give_up_if(item[_DTYPE].ne(field[_Field.DTYPE]) | item.half(2 * _NDIM).ne(field[_Field.NDIM]))
-        give_up_if((item.half(2 * _FLAGS) & _C_CONTIGUOUS).eq(0))
+    data = f.variable(I64, item.address(SCALAR_VALUE))
+    with f.when(item[TYPE].ne(field[_Field.SCALAR]) & item[TYPE].ne(field[_Field.NUMBER])):
+        give_up_if(item[TYPE].ne(head[_Head.NDARRAY]))
+        give_up_if(item[DTYPE].ne(field[_Field.DTYPE]) | item.half(2 * NDIM).ne(field[_Field.NDIM]))
+        give_up_if((item.half(2 * FLAGS) & _C_CONTIGUOUS).eq(0))
         with f.loop(0, field[_Field.NDIM]) as axis:
-            give_up_if(Words(item[_SHAPE])[axis].ne(Words(field[_Field.SHAPE])[axis]))
-        data.set(item[_DATA])
+            give_up_if(Words(item[SHAPE])[axis].ne(Words(field[_Field.SHAPE])[axis]))
+        data.set(item[DATA])
     return data.get()

@@ -62,6 +62,10 @@ def call(f: Function, callee: str | Value, *arguments: Value | int, result: Type
     return f.convert("sext", value, I64) if result is I32 else value
 
 
+def drop(reference: Value) -> None:
+    call(reference.function, "Py_DecRef", reference, result=VOID)
+
+
 def leave(f: Function, status: Value) -> None:
     """Returns a word from a kernel."""
     f.leave(f.convert("trunc", status, I32))
