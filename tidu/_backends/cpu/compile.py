@@ -50,7 +50,7 @@ def schedule_graph(
     return Program(
         tuple(arguments),
         tuple(results[:count]),
-        tuple(scheduler.constants),
+        tuple(dict(scheduler.constants).items()),
         tuple(steps),
         nanoseconds,
         lower_bounds,

@@ -151,6 +151,7 @@ class GraphScheduler:
             scheduler.constants += constants
             return [Timed(label, (step,))]
         label = self.label(name_of(node), backend, [node])
+        scheduler.constants += [constant for task in tasks for constant in task.constants]
         return product_work(self, label, item, request, tasks)
 
 

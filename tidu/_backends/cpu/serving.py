@@ -20,6 +20,7 @@ from tidu_rules.primitive import Primitive
 from tidu_rules.primitives import (
     conversion,
     convolution,
+    fourier,
     gathers,
     products,
     reductions,
@@ -42,6 +43,9 @@ _ROUTINES: Mapping[Primitive, _Entry] = {
     convolution.convolve: _Entry("convolution", "convolve"),
     convolution.convolve_input_gradient: _Entry("convolution", "convolve_input_gradient"),
     convolution.convolve_filter_gradient: _Entry("convolution", "convolve_filter_gradient"),
+    fourier.fft: _Entry("fourier", "fft"),
+    fourier.rfft: _Entry("fourier", "rfft"),
+    fourier.irfft: _Entry("fourier", "irfft"),
     reductions.extremum_index: _Entry("extremum_index", "extremum_index", is_bit_identical=True),
     sequences.cumulative: _Entry("cumulative", "cumulative", is_bit_identical=True),
     sequences.recurrence: _Entry("recurrence", "recurrence"),

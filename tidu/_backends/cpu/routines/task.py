@@ -6,10 +6,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from tidu._backends.cpu.llvm.kernel import Kernel
 from tidu._backends.cpu.llvm.target import Target
 from tidu._backends.cpu.program import Word
-from tidu._backends.memory import Array
+from tidu._backends.memory import Array, Buffer
 from tidu_rules.costs import estimate
 from tidu_rules.sizes import Dim, Size, substitute
 
@@ -29,6 +31,7 @@ class Task:
     items: Dim = 1
     nanoseconds: float = 0.0  # a guess at the time for all items on one core
     failure: tuple[type[Exception], str] | None = None  # what to raise if the kernel returns nonzero
+    constants: tuple[tuple[Buffer, np.ndarray], ...] = ()  # tables among the arguments, with their contents
 
 
 @dataclass(frozen=True)

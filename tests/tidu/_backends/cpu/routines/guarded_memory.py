@@ -64,6 +64,8 @@ class GuardedMemory:
     def run(self, tasks, target):
         """Runs each task's items in ranges of random lengths, in a random order."""
         for task in tasks:
+            for buffer, contents in task.constants:
+                self.bytes_of(buffer)[:] = contents.view(np.uint8)
             function = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)(loaded(task.kernel, target).address)
             items = substitute(task.items, self.sizes)
             edges = sorted({0, items, *self.rng.integers(0, items + 1, self.rng.integers(4)).tolist()})
