@@ -44,7 +44,7 @@ THIN_SIDE = 4  # with a side no longer, a product is better left to fuse with it
 # Other routines
 NANOSECONDS_A_LAPACK_CALL = 150.0
 LAPACK_FLOPS_A_NANOSECOND = 20.0
-NANOSECONDS_A_COMPARISON = 3.0  # in a sort or a binary search
+NANOSECONDS_A_COMPARISON = 0.3  # in a sort or a binary search, which make many at once
 NANOSECONDS_A_BUTTERFLY = 0.15  # for each entry of a Fourier transform, and each halving of its length
 NANOSECONDS_A_SEARCHED_ENTRY = 0.5  # in argmax
 NANOSECONDS_A_SERIAL_STEP = 1.0  # one instruction that waits for the last, as in a running total

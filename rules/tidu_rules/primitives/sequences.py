@@ -133,6 +133,25 @@ argsort = BuiltIn(
 argsort.def_leading_batch(argsort)
 
 
+def _argsort_end(x: Any, *, count: int, largest: bool) -> Any:
+    order = np.argsort(x, kind="stable").astype(np.int64)
+    order[..., slice(-count) if largest else slice(count, None)] = 0
+    return order
+
+
+# The compiler makes these two from `argsort`. One has only `count` of its indices, at one end, and zeros for the rest.
+argsort_end = BuiltIn(
+    "argsort_end",
+    _argsort_end,
+    lambda x, **params: x.with_dtype(np.int64),
+    [sample((64,), kinds="f", count=3, largest=True)],
+)
+argsort_end.def_leading_batch(argsort_end)
+sort = BuiltIn("sort", np.sort, lambda x: x, [sample((2, 4), kinds="f")])
+sort.def_leading_batch(sort)
+sort.def_jvp(lambda builder, primals, outputs, tangents: [np.take_along_axis(tangents[0], argsort(primals[0]), -1)])
+
+
 def _searchsorted(table: Any, values: Any, *, side: Any) -> Any:
     result = np.empty(values.shape, np.int64)
     for row in np.ndindex(values.shape[:-1]):

@@ -50,7 +50,9 @@ _ROUTINES: Mapping[Primitive, _Entry] = {
     sequences.cumulative: _Entry("cumulative", "cumulative", is_bit_identical=True),
     sequences.recurrence: _Entry("recurrence", "recurrence"),
     sequences.argsort: _Entry("sorting", "argsort", is_bit_identical=True),
-    sequences.searchsorted: _Entry("sorting", "searchsorted", is_bit_identical=True),
+    sequences.argsort_end: _Entry("sorting", "argsort_end", is_bit_identical=True),
+    sequences.sort: _Entry("sorting", "sort"),
+    sequences.searchsorted: _Entry("searching", "searchsorted", is_bit_identical=True),
     sparse_products.sparse_product: _Entry("sparse", "sparse_product"),
     sparse_products.sampled_product: _Entry("sparse", "sampled_product"),
 }

@@ -18,7 +18,7 @@ from tidu._compiler.lower.environment import Environment
 from tidu._compiler.lower.inline import inline
 from tidu._compiler.lower.lower import lower
 from tidu._compiler.recognise import recognise
-from tidu._compiler.simplify import prepare_for_fusion, simplify
+from tidu._compiler.simplify import prepare_for_fusion, simplify, trim_sorts
 from tidu_rules.operation import ArrayGraph
 from tidu_rules.primitives.triangular import cholesky_adjoint
 from tidu_rules.scope import SCOPE
@@ -55,6 +55,7 @@ def _planned(
     environment = Environment(_NATIVE_ON_CPU if is_native else frozenset(), dict(lower_bounds), host is Backend.CPU)
     lowered = lower(graph, environment)
     core = simplify(inline(lowered), exact)
+    core = trim_sorts(core) if is_native else core
     candidates = recognise(core)
     election = elect(core, candidates, backend, numerics, lambda trial: _compile(trial, numerics, host, {}).run)
     options = {"in_place": in_place} if host is Backend.CPU else {}

@@ -87,5 +87,28 @@ def _add_zero(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -> int
     return None
 
 
-# The masks of cotangents are joined by or, which is what addition is on booleans.
-RULES: Rules = {arithmetic.add: [_add_zero, _add_part], logic.logical_or: [_add_part], logic.bitwise_or: [_add_part]}
+def _scatter_part(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -> int | None:
+    """Of the cotangent of `x[indices][part]`, only that part need be scattered."""
+    total, terms, *indices = inputs
+    if (
+        not (r.may_reorder and operation.params["combine"] == "add")
+        or r.types[terms].shape != r.types[indices[0]].shape
+    ):
+        return None
+    if placed := r.made_by(terms, slices.embed):
+        indices = [r.emit(slices.slice_, id, index=placed.operation.params["index"]) for id in indices]
+    elif (placed := r.made_by(terms, shapes.permute)) and r.made_by(placed.inputs[0], slices.embed):
+        axes = shapes.inverse_permutation(placed.operation.params["axes"])
+        indices = [r.emit(shapes.permute, id, axes=axes) for id in indices]
+    else:
+        return None
+    return r.emit_all(operation, (total, *placed.inputs, *indices))[0]
+
+
+RULES: Rules = {
+    arithmetic.add: [_add_zero, _add_part],
+    # The masks of cotangents are joined by or, which is what addition is on booleans.
+    logic.logical_or: [_add_part],
+    logic.bitwise_or: [_add_part],
+    gathers.scatter: [_scatter_part],
+}

@@ -78,13 +78,17 @@ def each_slab(f: Function, begin: Value, end: Value, width: Value) -> Iterator[t
 
 
 def across(f: Function, columns: Columns, *widths: int) -> Iterator[tuple[Value | int, int]]:
-    """Writes a loop over the columns for each vector width in turn, and one for the rest: (column, lanes)."""
+    """The columns, `in_vectors`."""
     if isinstance(columns.stop, int):
         yield 0, 1
-        return
-    start = columns.start
+    else:
+        yield from in_vectors(f, columns.start, columns.stop, *widths)
+
+
+def in_vectors(f: Function, start: Value | int, stop: Value, *widths: int) -> Iterator[tuple[Value, int]]:
+    """Writes a loop over the range for each vector width in turn, and one for the rest: (position, lanes)."""
     for lanes in (*widths, 1):
-        stop = columns.stop - (columns.stop - start) % lanes
-        with f.loop(start, stop, lanes) as column:
-            yield column, lanes
-        start = stop
+        last = stop - (stop - start) % lanes
+        with f.loop(start, last, lanes) as position:
+            yield position, lanes
+        start = last

@@ -85,7 +85,9 @@ def _along(
     transform = _Transform(signal, length, width, inverse, request.params["norm"], dtype)
     roots, entries = _table(transform), transform.points * width
     spaces = [Address(Buffer(entries * dtype.itemsize, private=True)) for _ in range(2)]
-    words = [math.prod(array.shape[axis:]) * array.dtype.itemsize // (dtype.itemsize // 2) for array in (source, result)]
+    words = [
+        math.prod(array.shape[axis:]) * array.dtype.itemsize // (dtype.itemsize // 2) for array in (source, result)
+    ]
     arguments = (source.address, result.address, Address(roots[0]), *spaces, *words, BEGIN, END)
     nanoseconds = NANOSECONDS_A_BUTTERFLY * request.typical(items) * entries * math.log2(2 * length)
     kernel = Kernel(f"fft {transform}", functools.partial(_write, transform))
@@ -133,7 +135,10 @@ def _write(transform: _Transform, f: Function, target: Target) -> None:
     stages = _Stages(f, transform, max(1, target.vector_bytes // transform.dtype.itemsize), table)
     steps = list(stages.in_order())
     with f.loop(begin, end) as item:
-        first, last = f.offset(source, stages.real, item * source_step), f.offset(result, stages.real, item * result_step)
+        first, last = (
+            f.offset(source, stages.real, item * source_step),
+            f.offset(result, stages.real, item * result_step),
+        )
         places = [first, *(spaces[i % 2] for i in range(len(steps) - 1)), last]
         for step, given, written in zip(steps, places, places[1:]):
             step(given, written)

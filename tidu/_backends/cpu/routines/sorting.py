@@ -1,132 +1,177 @@
-"""Stable sorting and binary search, on 64-bit keys that order every real dtype as NumPy does."""
+"""Sorting along the last axis. All of it ends in NumPy's own sort of values, which is called by address."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
 from tidu._backends.cpu import elements
 from tidu._backends.cpu.elements.element import DType
-from tidu._backends.cpu.llvm.builder import I64, INTEGERS, PTR, Function, Value
+from tidu._backends.cpu.llvm.builder import I1, I8, I32, I64, INTEGERS, PTR, VOID, Function, Value
 from tidu._backends.cpu.llvm.kernel import Kernel
 from tidu._backends.cpu.llvm.target import Target
-from tidu._backends.cpu.routines.columns import each_slab
+from tidu._backends.cpu.program import Word
+from tidu._backends.cpu.routines.columns import in_vectors
+from tidu._backends.cpu.routines.keys import has_keys, key_of
 from tidu._backends.cpu.routines.task import BEGIN, END, Request, Task
+from tidu._backends.cpu.runtime.c_api import sort_function
 from tidu._backends.memory import Address, Buffer
 from tidu_rules.costs import NANOSECONDS_A_COMPARISON
-from tidu_rules.primitives import logic
+from tidu_rules.errors import Error
+from tidu_rules.sizes import provably_nonnegative
 
-FIRST_RUN = 16  # runs of this length are sorted by counting, which is quadratic but has no branch to mispredict
+LONGEST_ROW = 2**31 - 1  # two positions must fit in one word
+LANES = 16  # keys that are compared at once
 
-_ENTRY = I64.times(2)  # a key, and the index that it came from
+_WORD = np.dtype(np.int64)
+
+Sort: TypeAlias = Callable[[Value, Value], None]  # sorts so many entries at an address, in place
+
+
+def sort(request: Request) -> list[Task] | str:
+    return _row_task(request, _sort_row, request.inputs[0].dtype)
 
 
 def argsort(request: Request) -> list[Task] | str:
-    """The indices that sort the last axis, with equals in their first order and NaN last."""
+    """The indices that sort each row, with equals in their first order and NaN last."""
+    return _row_task(request, _argsort_row, _WORD)
+
+
+def argsort_end(request: Request) -> list[Task] | str:
+    (source,), count = request.inputs, request.params["count"]
+    if not provably_nonnegative(source.shape[-1] - 2 * count - LANES):
+        return "its rows are too short to be dealt into groups"
+    spaces = [Address(Buffer(8 * source.shape[-1], private=True)) for _ in range(3)]
+    return _row_task(request, _argsort_end_of_row, _WORD, count, int(request.params["largest"]), *spaces)
+
+
+def _row_task(request: Request, write: Callable[..., None], sorted_dtype: DType, *more: Word) -> list[Task] | str:
+    """The task that runs `write(f, dtype, sort, source, result, length, *more)` on each row."""
     (source,), (result,) = request.inputs, request.outputs
-    if not _has_keys(source.dtype):
+    (*batch, length), function = source.shape, sort_function(sorted_dtype)
+    if not (has_keys(source.dtype) and function):
         return f"there is no native ordering of {source.dtype}"
-    *batch, length = source.shape
-    workspace = Address(Buffer(2 * 16 * length, private=True))
+    if request.typical(length) > LONGEST_ROW:
+        return "its rows are too long"
+    arguments = (BEGIN, END, function, source.address, result.address, length, *more)
+    types = [PTR if isinstance(word, Address) else I64 for word in arguments]
+    dtypes = source.dtype, result.dtype
+
+    def write_kernel(f: Function, target: Target) -> None:
+        begin, end, function, *rest = (f.load(type, f.parameters[0], i) for i, type in enumerate(types))
+        arrays, length, callee = rest[:2], rest[2], f.convert("inttoptr", function, PTR)
+        with f.when(length > LONGEST_ROW):
+            f.leave(1)
+        with f.when(length > 0), f.loop(begin, end) as row:
+            rows = [f.offset(array, I8, row * length * dtype.itemsize) for array, dtype in zip(arrays, dtypes)]
+            write(f, dtypes[0], partial(_call, callee), *rows, *rest[2:])
+        f.finish(0)
+
     comparisons = request.typical(source.type.size) * math.log2(request.typical(length) + 2)
-    kernel = Kernel(f"argsort {source.dtype}", partial(_write_argsort, source.dtype))
-    arguments = (source.address, result.address, workspace, length, BEGIN, END)
-    return [Task(kernel, arguments, math.prod(batch), NANOSECONDS_A_COMPARISON * comparisons)]
+    kernel = Kernel(f"sorting {write.__name__} {source.dtype}", write_kernel)
+    failure = Error, f"an axis of symbolic size can be sorted only up to {LONGEST_ROW:,} entries."
+    return [Task(kernel, arguments, math.prod(batch), NANOSECONDS_A_COMPARISON * comparisons, failure)]
 
 
-def searchsorted(request: Request) -> list[Task] | str:
-    """Where each value would go in the sorted row of its batch: before its equals if `side` is "left", else after."""
-    (table, values), (result,) = request.inputs, request.outputs
-    dtype, side, length = table.dtype, request.params["side"], table.shape[-1]
-    if values.dtype != dtype or not _has_keys(dtype):
-        return f"there is no native ordering of {dtype} with {values.dtype}"
-    comparisons = request.typical(values.type.size) * math.log2(request.typical(length) + 2)
-    kernel = Kernel(f"searchsorted {dtype} {side}", partial(_write_searchsorted, dtype, side))
-    arguments = (table.address, values.address, result.address, length, values.shape[-1], BEGIN, END)
-    return [Task(kernel, arguments, values.type.size, NANOSECONDS_A_COMPARISON * comparisons)]
+def _call(function: Value, start: Value, count: Value) -> None:
+    f = function.function
+    f.call(function, I32, start, count, f.constant(PTR, 0))
 
 
-def _has_keys(dtype: DType) -> bool:
-    return elements.supports(logic.less, (dtype, dtype), np.dtype(bool))
+def _sort_row(f: Function, dtype: DType, sort: Sort, source: Value, result: Value, length: Value) -> None:
+    f.call("llvm.memcpy.p0.p0.i64", VOID, result, source, length * dtype.itemsize, f.constant(I1, 0))
+    sort(result, length)
 
 
-def _load_key(f: Function, dtype: DType, pointer: Value, index: Value) -> Value:
-    """A signed integer that orders as the element does. The two zeros are one key, and all NaNs the greatest."""
-    x = elements.real_only(elements.load(f, dtype, pointer, index, 1))
-    if dtype.kind != "f":
-        return f.convert("sext", x, I64) if dtype.kind == "i" else f.convert("zext", x, I64) ^ (1 << 63)
-    bits = f.convert("bitcast", x, INTEGERS[x.type.bits])
-    magnitude = f.convert("zext", bits & ((1 << x.type.bits - 1) - 1), I64)
-    return f.select(x.ne(x), (1 << 63) - 1, f.select(bits < 0, -magnitude, magnitude))
+def _keys(dtype: DType, row: Value, start: Value, lanes: int = 1) -> Value:
+    return key_of(dtype, elements.load(row.function, dtype, row, start, lanes))
 
 
-def _write_argsort(dtype: DType, f: Function, target: Target) -> None:
-    """A merge sort from the bottom up, back and forth between the two halves of the workspace."""
-    source, result, workspace = (f.load(PTR, f.parameters[0], word) for word in range(3))
-    length, begin, end = (f.load(I64, f.parameters[0], word) for word in range(3, 6))
-    other_half = f.offset(workspace, I64, 2 * length)
-    with f.loop(begin, end) as row:
-        with f.loop(0, length) as i:
-            f.store(_load_key(f, dtype, source, row * length + i), other_half, i)
-        _sort_first_runs(f, other_half, workspace, length)
-        current, spare, run = f.variable(PTR, workspace), f.variable(PTR, other_half), f.variable(I64, FIRST_RUN)
+def _wide(keys: Value) -> Value:
+    return keys.function.convert("sext", keys, I64)
+
+
+def _leading_zeros(x: Value) -> Value:
+    return x.function.call("llvm.ctlz.i64", I64, x, x.function.constant(I1, 0))
+
+
+def _argsort_row(f: Function, dtype: DType, sort: Sort, source: Value, result: Value, length: Value) -> None:
+    """Sorts words that hold the leading bits of a key, and then its position, which keeps equals in order."""
+    least, most = f.variable(I64, 2**63 - 1), f.variable(I64, -(2**63))
+    for i, lanes in in_vectors(f, 0, length, LANES):
+        keys = _wide(_keys(dtype, source, i, lanes))
+        for name, bound in (("smin", least), ("smax", most)):
+            own = f.call(f"llvm.vector.reduce.{name}.{keys.type.suffix}", I64, keys) if lanes > 1 else keys
+            bound.set(f.intrinsic(name, bound.get(), own))
+    unused_bits, position_bits = _leading_zeros((most.get() - least.get()) | 1), 64 - _leading_zeros(length)
+    position_mask = (f.constant(I64, 1) << position_bits) - 1
+
+    def spread(start: Value, lanes: int = 1) -> Value:
+        """Keys that fill the whole range of a word, so that their leading bits tell the most."""
+        return ((_wide(_keys(dtype, source, start, lanes)) - least.get()) << unused_bits) ^ (1 << 63)
+
+    for i, lanes in in_vectors(f, 0, length, LANES):
+        f.store(spread(i, lanes) & ~position_mask | f.constant(I64.times(lanes), range(lanes)) + i, result, i)
+    sort(result, length)
+    with f.when(unused_bits < position_bits):
+        _sort_runs(f, sort, result, length, position_bits, spread)
+    for i, lanes in in_vectors(f, 0, length, LANES):
+        f.store(f.load(I64.times(lanes), result, i) & position_mask, result, i)
+
+
+def _sort_runs(
+    f: Function, sort: Sort, words: Value, length: Value, position_bits: Value, key_at: Callable[[Value], Value]
+) -> None:
+    """Words whose leading bits are equal get the other bits of their keys in place of those, and are sorted again."""
+    start, mask = f.variable(I64, 0), (f.constant(I64, 1) << position_bits) - 1
+    with f.loop(1, length + 1) as stop:
+        first, following = start.get(), f.load(I64, words, f.intrinsic("smin", stop, length - 1))
+        with f.when(stop.eq(length) | ((following ^ f.load(I64, words, stop - 1)) & ~mask).ne(0)):
+            start.set(stop)
+            with f.when(stop - first > 1, unlikely=True):
+                before, is_sorted = f.variable(I64, 0), f.variable(I1, 1)
+                with f.loop(first, stop) as i:
+                    position = f.load(I64, words, i) & mask
+                    word = (key_at(position) & mask) << position_bits | position
+                    f.store(word, words, i)
+                    is_sorted.set(is_sorted.get() & (before.get() <= word))
+                    before.set(word)
+                with f.when(~is_sorted.get()):
+                    sort(f.offset(words, I64, first), stop - first)
+
+
+def _argsort_end_of_row(f: Function, dtype: DType, sort: Sort, source: Value, result: Value, *arguments: Value) -> None:
+    """Deals the row into groups. Nothing short of the `count`th best of their winners need be sorted."""
+    length, count, largest, order, values, positions = arguments
+    key_type, groups = INTEGERS[8 * dtype.itemsize], (2 * count + (LANES - 1)) & -LANES
+    flip = f.convert("trunc", largest - 1, key_type)
+
+    def merit(start: Value, lanes: int) -> Value:
+        return _keys(dtype, source, start, lanes) ^ flip
+
+    with f.loop(0, groups, LANES) as group:
+        winners = f.variable(key_type.times(LANES), merit(group, LANES))
+        with f.loop(group + groups, length - (LANES - 1), groups) as i:
+            winners.set(f.intrinsic("smax", winners.get(), merit(i, LANES)))
+        f.store(_wide(winners.get()), order, group)
+    sort(order, groups)
+    threshold, found = f.convert("trunc", f.load(I64, order, groups - count), key_type), f.variable(I64, 0)
+    for i, lanes in in_vectors(f, 0, length, LANES):
+        passes = f.emit(INTEGERS[lanes], f"bitcast {merit(i, lanes) >= threshold} to {INTEGERS[lanes]}")
+        pending = f.variable(I64, f.convert("zext", passes, I64))
         with f.forever() as done:
-            runs, merged, size = current.get(), spare.get(), run.get()
-            f.break_if(size >= length, done)
-            with f.loop(0, length, 2 * size) as start:
-                middle, stop = (f.intrinsic("smin", start + count * size, length) for count in (1, 2))
-                _merge(f, runs, merged, start, middle, stop)
-            current.set(merged)
-            spare.set(runs)
-            run.set(2 * size)
-        with f.loop(0, length) as i:
-            f.store(f.load(I64, current.get(), 2 * i + 1), result, row * length + i)
-    f.finish(0)
-
-
-def _sort_first_runs(f: Function, keys: Value, entries: Value, length: Value) -> None:
-    with f.loop(0, length, FIRST_RUN) as start:
-        stop = f.intrinsic("smin", start + FIRST_RUN, length)
-        with f.loop(start, stop) as i:
-            key, place = f.load(I64, keys, i), f.variable(I64, start)
-            with f.loop(start, stop) as j:
-                other = f.load(I64, keys, j)
-                place.set(place.get() + f.convert("zext", (other < key) | (other.eq(key) & (j < i)), I64))
-            f.store(f.pack([key, i]), entries, 2 * place.get())
-
-
-def _merge(f: Function, runs: Value, merged: Value, start: Value, middle: Value, stop: Value) -> None:
-    left, right = f.variable(I64, start), f.variable(I64, middle)
-    with f.forever() as done:
-        i, j = left.get(), right.get()
-        f.break_if(i >= middle, done)
-        f.break_if(j >= stop, done)
-        # Arithmetic, since LLVM may turn a select into a branch, which random keys would mispredict.
-        takes_right = f.convert("zext", f.load(I64, runs, 2 * j) < f.load(I64, runs, 2 * i), I64)
-        f.store(f.load(_ENTRY, runs, 2 * (i + (j - i) * takes_right)), merged, 2 * (i + j - middle))
-        left.set(i + 1 - takes_right)
-        right.set(j + takes_right)
-    with f.loop(left.get(), middle) as i:
-        f.store(f.load(_ENTRY, runs, 2 * i), merged, 2 * (i + stop - middle))
-    with f.loop(right.get(), stop) as j:
-        f.store(f.load(_ENTRY, runs, 2 * j), merged, 2 * j)
-
-
-def _write_searchsorted(dtype: DType, side: str, f: Function, target: Target) -> None:
-    """Every search halves its range the same number of times, so the processor can run several at once."""
-    table, values, result = (f.load(PTR, f.parameters[0], word) for word in range(3))
-    length, count, begin, end = (f.load(I64, f.parameters[0], word) for word in range(3, 7))
-    with each_slab(f, begin, end, count) as (row, start, stop), f.loop(row * count + start, row * count + stop) as i:
-        key, first = _load_key(f, dtype, values, i), row * length
-        low, remaining = f.variable(I64, first), f.variable(I64, length)
-        with f.forever() as done:
-            f.break_if(remaining.get().eq(0), done)
-            half = remaining.get() >> 1
-            probe = _load_key(f, dtype, table, low.get() + half)
-            is_beyond = f.convert("sext", probe < key if side == "left" else probe <= key, I64)
-            low.set(low.get() + ((remaining.get() - half) & is_beyond))
-            remaining.set(half)
-        f.store(low.get() - first, result, i)
-    f.finish(0)
+            f.break_if(pending.get().eq(0), done)
+            position = i + f.call("llvm.cttz.i64", I64, pending.get(), f.constant(I1, 1))
+            elements.store(f, dtype, elements.load(f, dtype, source, position, 1), values, found.get())
+            f.store(position, positions, found.get())
+            found.set(found.get() + 1)
+            pending.set(pending.get() & (pending.get() - 1))
+    _argsort_row(f, dtype, sort, values, order, found.get())
+    f.call("llvm.memset.p0.i64", VOID, result, f.constant(I8, 0), length * 8, f.constant(I1, 0))
+    with f.loop(0, count) as i:
+        place = f.load(I64, order, largest * (found.get() - count) + i)
+        f.store(f.load(I64, positions, place), result, largest * (length - count) + i)

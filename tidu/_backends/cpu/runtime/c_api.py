@@ -15,7 +15,14 @@ TYPE, SCALAR_VALUE = 1, 2
 DATA, NDIM, SHAPE, DTYPE, FLAGS = 2, 3, 4, 7, 8
 
 # Positions in NumPy's table of functions, which are part of its stable ABI.
-_NUMPY = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_EquivTypes": 182, "PyDataMem_SetHandler": 304}
+_NUMPY = {
+    "PyArray_Scalar": 60,
+    "PyArray_NewFromDescr": 94,
+    "PyArray_EquivTypes": 182,
+    "PyDataMem_SetHandler": 304,
+    "PyDataType_GetArrFuncs": 365,
+}
+_DEFAULT_SORT = 33  # likewise, in a dtype's `PyArray_ArrFuncs`
 
 
 def address_of(name: str) -> int:
@@ -24,6 +31,12 @@ def address_of(name: str) -> int:
     capsule = importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API
     table = function("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(capsule, None)
     return ctypes.c_int64.from_address(table + 8 * _NUMPY[name]).value
+
+
+def sort_function(dtype: Any) -> int:
+    """The address of `int sort(void *start, npy_intp count, void *unused)`, or 0. For numbers it needs no GIL."""
+    functions = function("PyDataType_GetArrFuncs", ctypes.c_void_p, ctypes.py_object)(dtype)
+    return ctypes.c_int64.from_address(functions + 8 * _DEFAULT_SORT).value
 
 
 def function(name: str, result: Any, *parameters: Any) -> Any:
