@@ -112,6 +112,7 @@ def _barrier(scheduler_for: SchedulerFor, params: Mapping[str, Any], inputs: Arr
     return [Copy(result.address, operand.address, result.type.nbytes) for operand, result in zip(inputs, outputs)]
 
 
+LOOPS = (scan, while_loop)
 CONTROL: Mapping[Primitive, Callable[[SchedulerFor, Mapping[str, Any], Arrays, Arrays], list[Step]]] = {
     scan: _scan,
     while_loop: _while_loop,

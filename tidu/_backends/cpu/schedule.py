@@ -65,8 +65,8 @@ class Scheduler:
 class GraphScheduler:
     """Schedules one graph, in two phases, so that a loop can `share` its carries before it gives them addresses."""
 
-    def __init__(self, scheduler: Scheduler, graph: ArrayGraph, depth: int = 0) -> None:
-        self.scheduler, self.graph, self.depth = scheduler, graph, depth
+    def __init__(self, scheduler: Scheduler, graph: ArrayGraph, depth: int = 0, in_loop: bool = False) -> None:
+        self.scheduler, self.graph, self.depth, self.in_loop = scheduler, graph, depth, in_loop
         known: dict[Any, Operands] = {}
 
         def needs(node: ArrayNode) -> Operands:
@@ -141,13 +141,15 @@ class GraphScheduler:
             return [Timed(self.label(node.operation.name, Backend.CPU, [node]), (call,))]
         if write := control.CONTROL.get(node.operation.primitive):
             scheduler.nanoseconds += math.inf if node.operation.graphs else 0
-            return write(functools.partial(GraphScheduler, scheduler, depth=self.depth + 1), params, inputs, outputs)
+            in_loop = self.in_loop or node.operation.primitive in control.LOOPS
+            inner = functools.partial(GraphScheduler, scheduler, depth=self.depth + 1, in_loop=in_loop)
+            return write(inner, params, inputs, outputs)
         backend, routine = serving.find_routine(self.graph, node, scheduler.numerics)
         request = Request(inputs, outputs, params, scheduler.target, scheduler.threads)
         tasks = routine if isinstance(routine, str) else routine(request)
         if isinstance(tasks, str):
             label = self.label(name_of(node), Backend.REFERENCE, [node], ((backend, tasks),))
-            step, constants = python_call(self.graph, node, inputs, outputs, scheduler.numerics)
+            step, constants = python_call(self.graph, node, inputs, outputs, scheduler.numerics, self.in_loop)
             scheduler.constants += constants
             return [Timed(label, (step,))]
         label = self.label(name_of(node), backend, [node])

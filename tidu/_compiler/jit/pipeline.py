@@ -17,14 +17,19 @@ from tidu._compiler.jit.plan import Plan
 from tidu._compiler.lower.environment import Environment
 from tidu._compiler.lower.inline import inline
 from tidu._compiler.lower.lower import lower
+from tidu._compiler.lower.matrix_exponential import matrix_exponential
 from tidu._compiler.recognise import recognise
 from tidu._compiler.simplify import prepare_for_fusion, simplify, trim_sorts
 from tidu_rules.operation import ArrayGraph
+from tidu_rules.primitive import Primitive
+from tidu_rules.primitives.matrix_functions import frechet_derivative, matrix_function
 from tidu_rules.primitives.triangular import cholesky_adjoint
 from tidu_rules.scope import SCOPE
 
 # Built-ins that have a lowering, but a better kernel of their own on the CPU.
 _NATIVE_ON_CPU = frozenset([cholesky_adjoint])
+# Built-ins that would go back to Python, but for a lowering that only the CPU uses.
+_LOWERED_ON_CPU: Mapping[Primitive, Any] = dict.fromkeys([matrix_function, frechet_derivative], matrix_exponential)
 
 
 def make_plan(
@@ -52,7 +57,8 @@ def _planned(
 ) -> Plan:
     exact, host = keeps_bits(backend, numerics), host_of(backend)
     is_native = not exact and host is Backend.CPU
-    environment = Environment(_NATIVE_ON_CPU if is_native else frozenset(), dict(lower_bounds), host is Backend.CPU)
+    declared, lowerings = (_NATIVE_ON_CPU, _LOWERED_ON_CPU) if is_native else (frozenset(), {})
+    environment = Environment(declared, dict(lower_bounds), host is Backend.CPU, lowerings)
     lowered = lower(graph, environment)
     core = simplify(inline(lowered), exact)
     core = trim_sorts(core) if is_native else core

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,16 +35,20 @@ class Environment:
     """`declared` holds the built-ins that a backend runs whole, although they have a lowering.
 
     `lower_bounds` holds the least value of each named size, and gains whatever a definition has to assume.
-    A backend that `has_tape` can keep ragged residuals.
+    A backend that `has_tape` can keep ragged residuals. It may have `lowerings` of its own for some built-ins.
     """
 
     declared: frozenset[Primitive] = frozenset()
     lower_bounds: dict[str, int] = field(default_factory=dict, compare=False)
     has_tape: bool = False
+    lowerings: Mapping[Primitive, Callable[..., Any]] = field(default_factory=dict, compare=False)
 
     def defines(self, operation: Operation) -> bool:
         """Whether `operation` has a lowering that this environment uses."""
-        return operation.primitive._lowering is not None and operation.primitive not in self.declared
+        return self._lowering(operation.primitive) is not None
+
+    def _lowering(self, primitive: Primitive) -> Callable[..., Any] | None:
+        return None if primitive in self.declared else self.lowerings.get(primitive, primitive._lowering)
 
     def look_up(
         self, operation: Operation, types: tuple[ArrayType, ...], source: Source | None = None
@@ -58,7 +63,7 @@ class Environment:
         return None if body is None else Definition(operation.name, body)
 
     def _record(self, operation: Operation, types: tuple[ArrayType, ...]) -> ArrayGraph | None:
-        rule: Any = operation.primitive._lowering
+        rule: Any = self._lowering(operation.primitive)
         subject, declined = f"the lowering of {operation.name}", False
         expected: tuple[ArrayType, ...] = ()
 

@@ -62,7 +62,7 @@ class _Lowering:
             return known
         if signature in self.in_progress:  # a lowering that applies its own primitive unchanged asks for the `impl`
             return operation.with_graphs(self.graph)
-        shared_key = signature, self.environment.declared
+        shared_key = signature, self.environment.declared.union(self.environment.lowerings)
         lowered = _BUILT_IN_CALLS.get(shared_key) or self.look_up(node, signature)
         if not self.environment.defines(operation):
             self.declared[operation] = lowered

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -50,7 +52,8 @@ def trim_sorts(graph: ArrayGraph) -> ArrayGraph:
 def _read(graph: ArrayGraph, readers: dict[int, list[ArrayNode]], id: int, axis: int, depth: int = 0) -> range:
     """The positions along `axis`, whose size is static, outside which the value does not matter."""
     axis %= graph.types[id].ndim
-    everything, parts = range(int(graph.types[id].shape[axis])), []
+    everything = range(int(graph.types[id].shape[axis]))
+    parts: list[Sequence[Any]] = []
     if id in graph.outputs or depth > _MOST_MOVES:
         return everything
     for node in readers[id]:

@@ -147,3 +147,23 @@ def test_a_shared_result_that_replaces_an_argument_reaches_the_caller():
     op, x = tidu.Primitive("op", np.negative, same, copies=False), LARGE.copy()
     tidu.jit(lambda x: np.copyto(x, op(x)))(x)
     assert_array_equal(x, -LARGE)
+
+
+@pytest.mark.parametrize("shapes", [None, ["n"]])
+@pytest.mark.parametrize(
+    ("op", "remedy"), [(tidu.Primitive("op", np.gcd, same), "def_lowering"), (np.gcd, "outside the loop")]
+)
+def test_a_hot_call_from_a_loop_warns_once_at_the_users_line(op, remedy, shapes):
+    compiled = tidu.jit(lambda x: tidu.fori_loop(0, 4000, lambda i, x: op(x, x + i), x), shapes=shapes)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        counts = [compiled(np.array([6, 4])).size and len(caught) for _ in range(6)]
+    assert counts == [0, 0, 1, 1, 1, 1]
+    assert remedy in str(caught[0].message) and caught[0].filename == __file__
+
+
+def test_effects_and_calls_outside_loops_do_not_warn():
+    op, effect = tidu.Primitive("op", np.negative, same), tidu.Primitive("effect", np.negative, same, effectful=True)
+    branch = tidu.jit(lambda x: tidu.cond(x > 0, op, np.sin, x))
+    with warnings.catch_warnings(action="error"):
+        assert tidu.jit(lambda x: tidu.fori_loop(0, 10_001, lambda i, x: effect(x), x))(1.0) == -1
+        assert sum(branch(1.0) for _ in range(10_001)) == -10_001

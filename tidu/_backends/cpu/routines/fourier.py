@@ -1,9 +1,9 @@
 """Fourier transforms of lengths with small prime factors, by Stockham's algorithm.
 
 There is one pass for each factor, its *radix*. A pass sees its source as `[radix, groups, run]` and writes
-`[groups, radix, run]`: it transforms along the first axis, and multiplies by roots of unity. The next pass has a run that
-is `radix` times as long, and the last leaves the entries in order. Axes after the transformed one are part of the run.
-A vector holds several complex numbers, with their parts interleaved as they are in memory.
+`[groups, radix, run]`: it transforms along the first axis, and multiplies by roots of unity. The next pass has a run
+that is `radix` times as long, and the last leaves the entries in order. Axes after the transformed one are part of the
+run. A vector holds several complex numbers, with their parts interleaved as they are in memory.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Calls a user's `impl` from native code, on copies of dense arrays. No other Python runs, if its results are plain."""
+"""Calls a primitive's `impl` from native code, on copies of dense arrays. If its results are plain, no more runs."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ from tidu._backends.cpu.runtime.c_api import DATA, DTYPE, FLAGS, NDIM, SCALAR_VA
 from tidu._backends.cpu.runtime.instructions import Status
 from tidu._backends.cpu.runtime.native import Words, call, drop
 from tidu._backends.memory import Address, Array, Buffer
-from tidu_rules.operation import Operation
-from tidu_rules.outside_code import as_results, checked, with_params
+from tidu_rules.outside_code import as_results, checked
+from tidu_rules.primitive import Primitive
 from tidu_rules.scope import SCOPE
 from tidu_rules.types import ArrayType
 
@@ -54,11 +54,10 @@ class _Field(enum.IntEnum):
 
 
 def impl_call(
-    operation: Operation, inputs: Sequence[Array], outputs: Sequence[Array]
+    primitive: Primitive, impl: Callable[..., Any], inputs: Sequence[Array], outputs: Sequence[Array]
 ) -> tuple[KernelCall, Buffer, np.ndarray]:
     """The step, and the constant that describes it to the one kernel that serves every such call."""
-    primitive, types = operation.primitive, [array.type for array in (*inputs, *outputs)]
-    impl = with_params(primitive, primitive.impl, operation.params)
+    types = [array.type for array in (*inputs, *outputs)]
     expected, shapes = types[len(inputs) :], [np.array(type.shape, np.int64) for type in types]
 
     def conform(returned: Any) -> Any:

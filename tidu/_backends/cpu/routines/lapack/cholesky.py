@@ -100,6 +100,9 @@ def _cholesky(blas: Fortran, item: Value, *arguments: Value) -> Value:
 def cholesky_adjoint(request: Request) -> list[Task] | str:
     n, panel = request.inputs[0].shape[-1], _panel(request)
     likely = request.typical(n)
+    if small.suits(request, likely**3 // 4):  # the library's way makes five calls
+        arguments = [*(array.address for array in (*request.inputs, *request.outputs)), n]
+        return library_task(request, small.cholesky_adjoint, [], arguments, likely**3)
     steps: list[tuple[Any, ...]] = [(_EVERY_STAGE, (0, n, panel), 0, likely**3 / 1.5)]
     if _is_shared(request):
         steps = [(Stage.COPY, (0, 0, panel), likely, FLOPS_A_COPIED_ENTRY * likely**2)]

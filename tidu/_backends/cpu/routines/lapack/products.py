@@ -11,7 +11,7 @@ from tidu._backends.cpu.routines.task import Request, Task
 from tidu._backends.memory import Array
 from tidu_rules.sizes import Dim, provably_nonnegative
 
-LEAST_LINES_A_PART = 64  # each part packs the whole of one operand again
+LEAST_LINES_A_PART = 64  # of real numbers; each part packs the whole of one operand again
 LEAST_FLOPS_A_PART = 2e6
 
 
@@ -39,7 +39,8 @@ def matmul(request: Request) -> list[Task] | str:
     (rows, depth), columns, entries = a.shape[-2:], b.shape[-1], entries_of(request)
     flops, longer = 2 * request.typical(rows * depth * columns), max(map(request.typical, (rows, columns)))
     wanted = math.ceil(request.threads / max(request.typical(entries), 1))
-    parts = max(1, min(wanted, longer // LEAST_LINES_A_PART, int(flops / LEAST_FLOPS_A_PART)))
+    weight = 2 if c.dtype.kind == "c" else 1
+    parts = max(1, min(wanted, weight * longer // LEAST_LINES_A_PART, int(weight**2 * flops / LEAST_FLOPS_A_PART)))
     grid = (parts, 1) if longer == request.typical(rows) else (1, parts)
     arguments = [a.address, b.address, c.address, rows, depth, columns, *grid, *left, a.strides[-2], *right]
     arguments += [

@@ -41,6 +41,24 @@ def cholesky(m: Fortran, entry: Value, a: Value, root: Value, n: Value) -> Value
     return positive.get()
 
 
+def cholesky_adjoint(m: Fortran, entry: Value, root: Value, given: Value, bar: Value, n: Value) -> None:
+    """The steps of `cholesky` transposed, last first."""
+    f, start = m.f, entry * n * n
+    root, given, bar = m.at(root, start), m.at(given, start), m.at(bar, start)
+    with f.loop(0, n) as i, f.loop(0, n) as j:
+        m.store(f.select(j <= i, m.load(given, i * n + j), 0.0), bar, i * n + j)
+    with f.loop(0, n) as below, f.loop(below, n) as right:
+        i, j = n - 1 - below, n - 1 - right
+        pivot = m.load(root, j * n + j)
+        rest = m.load(bar, i * n + j) * (f.select(j < i, f.constant(m.element, 1.0), 0.5) / pivot)
+        m.store(rest, bar, i * n + j)
+        with f.when(j < i):
+            m.store(m.load(bar, j * n + j) - rest * m.load(root, i * n + j), bar, j * n + j)
+        with f.loop(0, j) as k:
+            for row, other in ((i, j), (j, i)):
+                m.store(m.load(bar, row * n + k) - rest * m.load(root, other * n + k), bar, row * n + k)
+
+
 def forward_substitution(m: Fortran, entry: Value, *arguments: Value) -> Value:
     """With the strides of `a` swapped it solves the transposed system, and with all negated, an upper one."""
     f, (a, b, x, n, columns, a_down, a_across, x_down, is_unit) = m.f, arguments
