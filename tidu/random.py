@@ -19,14 +19,33 @@ from numpy.typing import DTypeLike
 
 from tidu._tracing.array.operands import holds_traced
 from tidu._tracing.array.traced_array import asarray
+from tidu._tracing.follow.scalars import require
 from tidu._tracing.surface.moments import certainly
 from tidu._tracing.surface.threefry import blocks, threefry
 from tidu_rules.errors import ShapeError, TraceError
+from tidu_rules.primitives.conversion import stop_gradient
 from tidu_rules.primitives.sources import iota
-from tidu_rules.sizes import Shape, Size, element_count
+from tidu_rules.sizes import Shape, Size, element_count, same
 from tidu_rules.types import ArrayType, broadcast_shapes
 
-__all__ = ["bernoulli", "categorical", "fold_in", "key", "normal", "permutation", "randint", "split", "uniform"]
+__all__ = [
+    "bernoulli",
+    "beta",
+    "categorical",
+    "choice",
+    "exponential",
+    "fold_in",
+    "gamma",
+    "key",
+    "multivariate_normal",
+    "normal",
+    "permutation",
+    "poisson",
+    "randint",
+    "split",
+    "truncated_normal",
+    "uniform",
+]
 
 _LOW_WORD = 0xFFFFFFFF
 
@@ -85,6 +104,109 @@ def normal(key: Any, shape: Any = (), dtype: DTypeLike = np.float64) -> Any:
     return _result(ndtri(_open_fractions(key, shape)).astype(dtype))
 
 
+def truncated_normal(key: Any, lower: Any, upper: Any, shape: Any = None, dtype: DTypeLike = np.float64) -> Any:
+    """Normal draws between `lower` and `upper`, differentiable in both. They may be infinite, or far out in a tail.
+
+    >>> truncated_normal(key(0), 50.0, np.inf, (2,)).round(3)
+    array([50.011, 50.005])
+    """
+    from tidu._tracing.surface import inverse_transform
+
+    dtype = _dtype(dtype, "f", "truncated_normal")
+    shape, (low, high) = _parameters(shape, "the bounds of truncated_normal", lower, upper)
+    low = _unless(low >= high, low, "truncated_normal needs a lower bound that is below the upper one.")
+    return _result(inverse_transform.truncated_normal(_open_fractions(key, shape), low, high).astype(dtype))
+
+
+def multivariate_normal(
+    key: Any, mean: Any, cov: Any, shape: Any = None, dtype: DTypeLike = np.float64, method: str = "cholesky"
+) -> Any:
+    """Normal vectors along the last axis, after the axes of `shape`, differentiable in `mean` and `cov`.
+
+    A singular `cov` needs the `method` "eigh" or "svd", which both take its symmetric square root.
+
+    >>> multivariate_normal(key(0), [0.0, 10.0], [[1.0, 0.9], [0.9, 1.0]]).round(3)
+    array([-0.206,  9.473])
+    """
+    dtype = _dtype(dtype, "f", "multivariate_normal")
+    mean, cov = (_real(x, "the parameters of multivariate_normal") for x in (mean, cov))
+    if mean.ndim == 0 or cov.shape[-2:] != mean.shape[-1:] * 2:
+        raise ShapeError(f"a mean of shape (..., n) needs a cov of (..., n, n), not {mean.shape} and {cov.shape}.")
+    if method not in ("cholesky", "eigh", "svd"):
+        raise TraceError(f"the method of multivariate_normal is 'cholesky', 'eigh' or 'svd', not {method!r}.")
+    shape, _ = _parameters(shape, "the leading axes of mean and cov", mean.sum(-1), cov.sum((-2, -1)))
+    cov = (cov + np.swapaxes(cov, -1, -2)) / 2
+    factor = np.linalg.cholesky(cov) if method == "cholesky" else _square_root(cov)
+    return (mean + (factor @ normal(key, (*shape, mean.shape[-1], 1)))[..., 0]).astype(dtype)
+
+
+def _square_root(cov: Any) -> Any:
+    from tidu_rules.primitives.matrix_functions import matrix_function
+
+    variances, axes = np.linalg.eigh(cov)
+    noise = 1e-6 * variances[..., -1:]  # rounding to float32 moves an eigenvalue by less
+    variances = _unless(variances < -noise, variances, "the cov of multivariate_normal must be positive semidefinite.")
+    root = (axes * np.sqrt(np.where(variances <= 0, 0, variances))[..., None, :]) @ np.swapaxes(axes, -1, -2)
+    # Eigenvectors have no derivative where variances are tied, but the root of a definite matrix has.
+    is_definite = np.all(variances > noise, -1)[..., None, None]
+    definite = np.where(is_definite, cov, np.eye(cov.shape[-1]))
+    return np.where(is_definite, matrix_function(definite, name="sqrtm"), root)
+
+
+def exponential(key: Any, shape: Any = (), dtype: DTypeLike = np.float64) -> Any:
+    """Waiting times of mean 1.
+
+    >>> exponential(key(0), (2,)).round(3)
+    array([0.542, 0.244])
+    """
+    return _result((-np.log1p(-_open_fractions(key, _shape(shape)))).astype(_dtype(dtype, "f", "exponential")))
+
+
+def gamma(key: Any, a: Any, shape: Any = None, dtype: DTypeLike = np.float64) -> Any:
+    """Draws from the gamma distribution of shape `a` and scale 1, differentiable in `a`.
+
+    >>> gamma(key(0), [1.0, 100.0]).round(3)
+    array([ 0.542, 92.038])
+    """
+    from tidu._tracing.surface import inverse_transform
+
+    dtype, (shape, (a,)) = _dtype(dtype, "f", "gamma"), _parameters(shape, "the a of gamma", a)
+    a = _unless(a <= 0, a, "the a of gamma must be positive.")
+    return _result(inverse_transform.gamma(_open_fractions(key, shape), a).astype(dtype))
+
+
+def beta(key: Any, a: Any, b: Any, shape: Any = None, dtype: DTypeLike = np.float64) -> Any:
+    """Draws from the beta distribution, differentiable in `a` and `b`.
+
+    >>> beta(key(0), 3e6, 1e6, (2,)).round(2)
+    array([0.75, 0.75])
+    """
+    from tidu._tracing.surface import inverse_transform
+
+    dtype, (shape, (a, b)) = _dtype(dtype, "f", "beta"), _parameters(shape, "the a and b of beta", a, b)
+    a = _unless((a <= 0) | (b <= 0), a, "the a and b of beta must be positive.")
+    u, v = _open_fractions(key, (2, *shape))
+    return _result(inverse_transform.beta(u, v, a, b).astype(dtype))
+
+
+def poisson(key: Any, lam: Any, shape: Any = None, dtype: DTypeLike = np.int64) -> Any:
+    """Counts of mean `lam`.
+
+    >>> poisson(key(0), [0.0, 100.0])
+    array([ 0, 92])
+    """
+    from tidu._tracing.surface import inverse_transform
+
+    dtype = _dtype(np.int64 if dtype is None else dtype, "iu", "poisson")
+    shape, (lam,) = _parameters(shape, "the lam of poisson", lam)
+    lam = _unless(
+        ~((lam >= 0) & (lam < np.inf)), stop_gradient(lam), "the lam of poisson must be finite, and not negative."
+    )
+    counts = inverse_transform.poisson(_open_fractions(key, shape), lam)
+    counts = _unless(counts >= np.iinfo(dtype).max + 1.0, counts, f"poisson drew a count that {dtype} cannot hold.")
+    return _result(counts.astype(dtype))
+
+
 def bernoulli(key: Any, p: Any = 0.5, shape: Any = None) -> Any:
     """Booleans that are true with probability `p`.
 
@@ -137,6 +259,43 @@ def categorical(key: Any, logits: Any, axis: int = -1, shape: Any = None, replac
     if not isinstance(count, Size) and draws > count:
         raise ShapeError(f"cannot draw {draws} of {count} categories without replacement.")
     return _result(np.reshape(np.moveaxis(np.argsort(-scores, -1, stable=True)[..., :draws], -1, 0), shape))
+
+
+def choice(key: Any, a: Any, shape: Any = (), replace: bool = True, p: Any = None, axis: int = 0) -> Any:
+    """Entries of `a` along `axis`, or of `arange(a)`, with probabilities in proportion to `p`.
+
+    >>> choice(key(0), [10, 20, 30], (4,), p=[0.0, 1.0, 0.0])
+    array([20, 20, 20, 20])
+    """
+    shape, is_count = _shape(shape), isinstance(a, Size) or _array(a).ndim == 0
+    if is_count:
+        (count,) = _shape(a if isinstance(a, Size) else [a])
+    else:
+        a = _array(a)
+        count = a.shape[axis := _axis(axis, a)]
+    draws = element_count(shape)
+    if not isinstance(count, Size) and (min(draws, 1) if replace else draws) > count:
+        raise ShapeError(f"cannot draw {draws} of {count} entries{'' if replace else ' without replacement'}.")
+    if p is not None:
+        picked = _weighted(key, _real(p, "p"), count, shape, replace)
+    elif replace:
+        picked = randint(key, shape, 0, count if draws else 1)
+    else:
+        picked = np.reshape(permutation(key, count)[:draws], shape)
+    return _result(_array(picked if is_count else np.take(asarray(a) if holds_traced(picked) else a, picked, axis)))
+
+
+def _weighted(key: Any, p: Any, count: Any, shape: Shape, replace: bool) -> Any:
+    """Positions, with probabilities in proportion to `p`."""
+    if not same(p.shape, (count,)):
+        raise ShapeError(f"p needs one probability for each of {count} entries, and has the shape {p.shape}.")
+    needed = 1 if replace else element_count(shape)
+    is_bad = ~np.all((p >= 0) & (p < np.inf)) | (np.sum(p > 0) < needed)
+    p = _unless(is_bad, stop_gradient(p), f"p must be finite and not negative, with at least {needed} above zero.")
+    if not replace:
+        return categorical(key, np.where(p > 0, np.log(np.where(p > 0, p, 1)), -np.inf), shape=shape, replace=False)
+    totals = np.cumsum(p)
+    return np.searchsorted(totals, totals[-1] * _open_fractions(key, shape))
 
 
 def permutation(key: Any, x: Any, axis: int = 0, independent: bool = False) -> Any:
@@ -230,6 +389,26 @@ def _axis(axis: int, array: Any) -> int:
     if not -array.ndim <= axis < array.ndim:
         raise ShapeError(f"an array of shape {array.shape} has no axis {axis}.")
     return normalize_axis_index(axis, array.ndim)
+
+
+def _real(data: Any, subject: str) -> Any:
+    array = _array(data)
+    if array.dtype.kind not in "biuf":
+        raise TraceError(f"{subject} must be real, not {array.dtype}.")
+    return array.astype(float)
+
+
+def _parameters(shape: Any, subject: str, *parameters: Any) -> tuple[Shape, list[Any]]:
+    """The shape of the draws, which by default is that of the parameters together, and the parameters as floats."""
+    arrays = [_real(x, subject) for x in parameters]
+    types = [ArrayType(x.shape, float) for x in arrays]
+    shape = broadcast_shapes(subject, *types) if shape is None else _shape(shape)
+    return shape, [_fitted(x, shape, subject) for x in arrays]
+
+
+def _unless(is_bad: Any, array: Any, message: str) -> Any:
+    """`array`, whose use raises if anything `is_bad`, in compiled code too."""
+    return require(array, np.any(is_bad), ShapeError(message))
 
 
 def _fitted(data: Any, shape: Shape, subject: str) -> Any:
