@@ -10,13 +10,30 @@ import numpy as np
 
 from tidu._tracing.array import dispatch
 from tidu._tracing.array.storage import Storage
-from tidu_rules.errors import TraceError
+from tidu_rules.errors import Error, TraceError
+from tidu_rules.source import raising_source
 
 Class = TypeVar("Class", bound=type)
+# What to write for the attributes that arrays have in JAX and PyTorch.
+_IN_PLACE_OF = {
+    "at": "For x.at[i].set(v) write `y = x.copy()` and then `y[i] = v`; for .add(v), `np.add.at(y, i, v)`.",
+    "block_until_ready": "Leave it out: a call returns when it is done.",
+    "detach": "Write tidu.stop_gradient(x).",
+    "clone": "Write x.copy().",
+    "backward": "Return the loss, and call tidu.grad(f)(x).",
+}
 
 
 class UnsupportedAttribute(TraceError, AttributeError):
     """Lets `hasattr` answer."""
+
+
+def translate_attribute(error: AttributeError) -> None:
+    """Raises an error that says what to write, if `error` is about an attribute of another library's arrays."""
+    is_about_array = isinstance(error.obj, np.ndarray | np.generic | float) and not isinstance(error, Error)
+    if is_about_array and error.name in _IN_PLACE_OF:
+        message = f"tidu's arrays are NumPy's, which have no .{error.name}. {_IN_PLACE_OF[error.name]}"
+        raise UnsupportedAttribute(message, raising_source(error)).with_traceback(error.__traceback__) from None
 
 
 def attribute(name: str, array: Storage) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 
 from tidu import _trees as tree
 from tidu._tracing.array.advice import name_the_routine
+from tidu._tracing.array.attributes import translate_attribute
 from tidu._tracing.follow import runtime
 from tidu._tracing.follow.calls import call, followed_without_substitute
 from tidu._tracing.follow.conversion import Dialect
@@ -72,6 +73,8 @@ def run_followed(
             name_the_routine(error)
         drop_runtime_frames(error)
         settle(run, has_failed=True)
+        if isinstance(error, AttributeError):
+            translate_attribute(error)
         raise
     finally:
         scope.run = run.outer
