@@ -11,6 +11,7 @@ from typing import Any
 
 import optree
 
+from tidu._paths import difference
 from tidu_rules.errors import ShapeError
 
 PUBLIC, INTERNAL = "tidu", "tidu.transforms"  # optree's namespaces
@@ -18,6 +19,7 @@ IsLeaf = Callable[[Any], bool] | None
 # Those still to be registered: SciPy is slow to import, so that waits until the program has done it.
 _SPARSE_CLASSES = [f"{format}_{kind}" for format in ("csr", "csc", "coo", "dia", "bsr") for kind in ("array", "matrix")]
 _REGISTERING = threading.Lock()
+FLATTEN_FUNCTIONS: dict[type, Callable[[Any], Any]] = {}  # of the classes given to `register_node`
 
 
 def register(
@@ -58,8 +60,13 @@ def structure(tree: Any, is_leaf: IsLeaf = None) -> Any:
 
 def map(f: Callable[..., Any], tree: Any, *rest: Any, is_leaf: IsLeaf = None, namespace: str = INTERNAL) -> Any:
     first, treedef = flatten(tree, is_leaf, namespace)
+    return treedef.unflatten(builtins.map(f, first, *[_below(treedef, other, namespace) for other in rest]))
+
+
+def _below(treedef: Any, tree: Any, namespace: str) -> list[Any]:
+    """The parts of `tree` at the leaves of `treedef`."""
     try:
-        others = [treedef.flatten_up_to(other) for other in rest]
-    except ValueError as error:
-        raise ShapeError(f"the trees differ in structure: {error}") from None
-    return treedef.unflatten(builtins.map(f, first, *others))
+        return treedef.flatten_up_to(tree)
+    except ValueError:
+        where = difference(treedef, flatten(tree, namespace=namespace)[1], is_prefix=True)
+        raise ShapeError(f"the trees differ in structure. {where}") from None

@@ -56,6 +56,7 @@ def expit(x: _Any, /, *out: _Any, **options: _Any) -> _Any:
     >>> float(expit(0.0))
     0.5
     """
+    x = _asarray(x) if _holds_traced(x) else x
     if isinstance(x, _Handle) and _asarray(x).dtype.char in "fd" and not out and not options:
         return _asarray(_apply(_EXPIT, [x._read()])[0])
     return _ufuncs().expit(x, *out, **options)

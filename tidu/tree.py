@@ -1,21 +1,33 @@
-"""Nested tuples, lists, dicts, named tuples and registered dataclasses of arrays. `None` holds no leaf."""
+"""Nested tuples, lists, dicts, named tuples and registered classes of arrays. `None` holds no leaf."""
 
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
-from tidu import _trees
+from tidu import _paths, _trees
 from tidu._trees import IsLeaf as _IsLeaf
-from tidu_rules.errors import ShapeError
+from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.operation import exact_key
 from tidu_rules.values import Handle
 
-__all__ = ["flatten", "leaves", "map", "ravel", "register_dataclass", "structure", "unflatten"]
+__all__ = [
+    "flatten",
+    "leaves",
+    "map",
+    "map_with_path",
+    "ravel",
+    "reduce",
+    "register_dataclass",
+    "register_node",
+    "structure",
+    "unflatten",
+]
 
 _Class = TypeVar("_Class", bound=type)
 
@@ -65,8 +77,32 @@ def map(f: Callable[..., Any], tree: Any, *rest: Any, is_leaf: _IsLeaf = None) -
     return _trees.map(f, tree, *rest, is_leaf=is_leaf, namespace=_trees.PUBLIC)
 
 
+def map_with_path(f: Callable[..., Any], tree: Any, *rest: Any, is_leaf: _IsLeaf = None) -> Any:
+    """Like `map`, but `f` first gets the path to the leaf: a tuple of steps, which print as they are written.
+
+    A step into a dict has `.key`, one into a list or a tuple `.idx`, and one to a field `.name`.
+
+    >>> map_with_path(lambda path, x: (path[0].key, path[1].idx, x), {"w": [5]})
+    {'w': [('w', 0, 5)]}
+    """
+    paths = iter(_paths.paths(structure(tree, is_leaf)))
+    return map(lambda *parts: f(next(paths), *parts), tree, *rest, is_leaf=is_leaf)
+
+
+def reduce(function: Callable[[Any, Any], Any], tree: Any, initializer: Any = ..., is_leaf: _IsLeaf = None) -> Any:
+    """The leaves of `tree`, folded from the left by `function`, starting from `initializer` if there is one.
+
+    >>> reduce(max, {"a": 1, "b": [7, 3]})
+    7
+    """
+    items = [initializer] * (initializer is not ...) + leaves(tree, is_leaf)
+    if not items:
+        raise ShapeError("a tree without leaves can be reduced only with an initializer.")
+    return functools.reduce(function, items)
+
+
 class _StaticFields:
-    """The static fields of a dataclass, equal by type and bits."""
+    """What a node holds besides its children, equal by type and bits."""
 
     def __init__(self, values: tuple[Any, ...]) -> None:
         self.values, self._key = values, exact_key(values)
@@ -114,9 +150,52 @@ def register_dataclass(
     def put_together(static: Any, children: Any) -> Any:
         return nodetype(**dict(zip(data_fields, children)), **dict(zip(meta_fields, static.values)))
 
-    for namespace in (_trees.PUBLIC, _trees.INTERNAL):
-        _trees.register(nodetype, take_apart, put_together, namespace)
+    _register(nodetype, take_apart, put_together)
     return nodetype
+
+
+def register_node(
+    nodetype: type,
+    flatten_func: Callable[[Any], tuple[Iterable[Any], Any]],
+    unflatten_func: Callable[[Any, Any], Any],
+) -> None:
+    """Makes any class a node. `flatten_func(node)` gives `(children, static)`, and
+    `unflatten_func(static, children)` makes the node again. `static` is a tree of hashable values.
+
+    >>> class Length:
+    ...     def __init__(self, value, unit):
+    ...         self.value, self.unit = value, unit
+    >>> register_node(Length, lambda x: ([x.value], x.unit), lambda unit, children: Length(*children, unit))
+    >>> vars(map(lambda value: 2 * value, Length(1.5, "m")))
+    {'value': 3.0, 'unit': 'm'}
+    """
+
+    def take_apart(node: Any) -> Any:
+        parts = flatten_func(node)
+        if type(parts) not in (tuple, list) or len(parts) != 2 or not isinstance(parts[0], Iterable):
+            raise TraceError(f"the flatten_func of {nodetype.__name__} must return a pair: (children, static).")
+        values, form = flatten(parts[1])
+        if not all(isinstance(value, Hashable) for value in values):
+            raise TraceError(
+                f"the static part of a {nodetype.__name__} must be hashable, and {parts[1]!r} is not. Put arrays among "
+                "the children."
+            )
+        return parts[0], _StaticFields((form, *values))
+
+    def put_together(static: Any, children: Any) -> Any:
+        form, *values = static.values
+        return unflatten_func(form.unflatten(values), children)
+
+    _register(nodetype, take_apart, put_together)
+    _trees.FLATTEN_FUNCTIONS[nodetype] = flatten_func
+
+
+def _register(nodetype: type, take_apart: Callable[[Any], Any], put_together: Callable[[Any, Any], Any]) -> None:
+    try:
+        for namespace in (_trees.PUBLIC, _trees.INTERNAL):
+            _trees.register(nodetype, take_apart, put_together, namespace)
+    except (TypeError, ValueError):
+        raise ShapeError(f"{nodetype!r} cannot be registered: it must be a class that is not yet a node.") from None
 
 
 def ravel(tree: Any) -> tuple[Any, Callable[[Any], Any]]:

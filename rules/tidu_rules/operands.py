@@ -9,8 +9,17 @@ import numpy as np
 
 from tidu_rules.errors import TraceError
 from tidu_rules.scope import SCOPE
+from tidu_rules.sizes import Size
 from tidu_rules.sparse import is_sparse, is_traced_sparse
 from tidu_rules.values import Handle, PrimitiveValue, Value, capture
+
+
+def as_operand(data: Any) -> Any:
+    """A symbolic size, or a list with traced entries, as one traced array. Anything else as it is."""
+    if type(data) is not list:
+        return data.as_number() if isinstance(data, Size) else data
+    items = list(map(as_operand, data))
+    return np.stack(items) if any(isinstance(item, Handle) for item in items) else data
 
 
 def operand_values(name: str, arrays: Sequence[Any], is_outside_code: bool) -> list[Value]:

@@ -22,11 +22,11 @@ from tidu_rules.errors import Error, RuleError, TraceError
 from tidu_rules.facts import Facts
 from tidu_rules.inference import run_infer
 from tidu_rules.native import NativeFunction, native_function
-from tidu_rules.operands import operand_values
+from tidu_rules.operands import as_operand, operand_values
 from tidu_rules.operation import Operation, exact_key
 from tidu_rules.outside_code import call_impl
 from tidu_rules.scope import SCOPE
-from tidu_rules.sizes import Size, untraced
+from tidu_rules.sizes import untraced
 from tidu_rules.source import definition_source
 from tidu_rules.sparse import frozen_copy, is_sparse, is_traced_sparse, map_matrices
 from tidu_rules.tracebacks import drop_library_frames
@@ -91,7 +91,7 @@ class Primitive:
         return f"<primitive {self.name}>"
 
     def __call__(self, /, *arrays: Any, **params: Any) -> Any:
-        arrays = tuple(x.as_number() if isinstance(x, Size) else x for x in arrays)
+        arrays = tuple(map(as_operand, arrays))
         try:
             scope = None if self._built_in else SCOPE.get()
             if scope and (any(map(is_sparse, arrays)) or any(map(is_traced_sparse, params.values()))):

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from tidu._backends.backend import Backend
-from tidu_rules.operation import ArrayNode
+from tidu_rules.operation import ArrayGraph, ArrayNode
 from tidu_rules.source import Source
 from tidu_rules.subgraphs import nodes_within
 
@@ -27,6 +27,7 @@ class PlannedKernel:
     live_bytes: int = 0  # of temporaries, while it runs
     transfer_bytes: int = 0  # between the host and a device
     transfer_seconds: float = 0.0  # an estimate
+    _graph: ArrayGraph | None = field(default=None, repr=False, compare=False)  # that the nodes belong to
 
     @property
     def sources(self) -> tuple[Source, ...]:

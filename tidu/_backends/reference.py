@@ -137,7 +137,9 @@ class Reference(Compiled):
         for node, _, writes, releases in compiled_graph(self._graph).instructions:
             held.update({slot: estimate(type.nbytes) for slot, type in zip(writes, node.types)})
             live += sum(held[slot] for slot in writes)
-            kernels.append(PlannedKernel(name_of(node), Backend.REFERENCE, (node,), live_bytes=live))
+            kernels.append(
+                PlannedKernel(name_of(node), Backend.REFERENCE, (node,), live_bytes=live, _graph=self._graph)
+            )
             live -= sum(held.pop(slot, 0) for slot in releases)
         return kernels
 

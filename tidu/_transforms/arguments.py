@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tidu import _trees as tree
+from tidu._paths import leaf_names, parameter_names
 from tidu._tracing.array.labelled import Labelled
 from tidu._tracing.array.storage import ARGUMENT
 from tidu._tracing.array.traced_array import TracedArray
@@ -48,13 +49,27 @@ def with_respect_to(
                 raise TraceError(message, raising_source(error)) from error
             raise
 
+    partial.origin = function, positions  # type: ignore[attr-defined]
     return partial, tuple(arguments[position] for position in positions)
 
 
 def with_respect_to_all(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     """`function`, followed."""
     require_callable(function, name)
-    return lambda *arguments: run_followed(function, arguments)
+
+    def followed(*arguments: Any) -> Any:
+        return run_followed(function, arguments)
+
+    followed.origin = function, None  # type: ignore[attr-defined]
+    return followed
+
+
+def primal_names(function: Callable[..., Any], structure: Any) -> list[str]:
+    """What the user calls the leaves of the primals of `function`, which may have come from `with_respect_to`."""
+    original, positions = getattr(function, "origin", (function, None))
+    positions = positions or range(structure.num_children)
+    roots = parameter_names(original, max(positions) + 1)
+    return [name for i, part in zip(positions, structure.children()) for name in leaf_names(part, roots[i])]
 
 
 def _read_only(argument: Any) -> Any:

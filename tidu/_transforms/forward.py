@@ -9,7 +9,7 @@ from typing import Any
 from tidu import _trees as tree
 from tidu._tracing.array.operands import or_zeros
 from tidu._tracing.record.boundary import require_callable, unflatten_results
-from tidu._transforms.arguments import differentiated_call, with_respect_to_all
+from tidu._transforms.arguments import differentiated_call, primal_names, with_respect_to_all
 from tidu._transforms.around_jit import Keeps, core_of
 from tidu._transforms.tangents import differentiable_values, matching_values
 from tidu.ad._forward import SupportedForwardMode
@@ -38,7 +38,7 @@ def jvp(
 
 def _jvp(fun: Callable[..., Any], has_aux: bool, primals: tuple[Any, ...], tangents: Any) -> tuple[Any, ...]:
     leaves, structure = tree.flatten(primals)
-    values = differentiable_values("jvp", leaves)
+    values = differentiable_values("jvp", leaves, lambda: primal_names(fun, structure))
     directions = matching_values("tangent", tangents, structure, [type_of(value) for value in values])
     with SupportedForwardMode("jvp") as mode:
         inputs = list(map(mode.pair, values, directions))

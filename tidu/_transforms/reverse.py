@@ -21,7 +21,7 @@ from tidu._tracing.record.boundary import (
     value_of,
 )
 from tidu._tracing.record.replay import replay
-from tidu._transforms.arguments import differentiated_call, with_respect_to, with_respect_to_all
+from tidu._transforms.arguments import differentiated_call, primal_names, with_respect_to, with_respect_to_all
 from tidu._transforms.around_jit import transformed_whole
 from tidu._transforms.tangents import differentiable_values, matching_values
 from tidu.ad._derivative import Derivative
@@ -71,7 +71,7 @@ class Taped(NamedTuple):
 
 def run_on_tape(name: str, function: Callable[..., Any], primals: tuple[Any, ...], has_aux: bool) -> Taped:
     leaves, structure = tree.flatten(primals)
-    values = differentiable_values(name, leaves)
+    values = differentiable_values(name, leaves, lambda: primal_names(function, structure))
     with (OutermostTape if SCOPE.get() is None else Tape)(name) as tape:
         inputs = [tape.add_input(value) for value in values]
         outputs, output_structure, aux = differentiated_call(function, primals, inputs, has_aux, tape)
@@ -186,7 +186,7 @@ def linear_transpose(fun: Callable[..., Any], *primals: Any) -> Callable[[Any], 
     """
     require_callable(fun, "linear_transpose")
     leaves, structure = tree.flatten(primals)
-    types = [type_of(value) for value in differentiable_values("linear_transpose", leaves)]
+    types = list(map(type_of, differentiable_values("linear_transpose", leaves, lambda: primal_names(fun, structure))))
     seen = []
 
     def flat(*values: Value) -> list[Value]:

@@ -89,6 +89,7 @@ class NativePlan(Compiled):
                 number in self._threaded,
                 label.depth,
                 live.get(number, 0),
+                _graph=label.graph,
             )
             for number, label in enumerate(self._labels)
         ]

@@ -110,7 +110,9 @@ class _GraphScheduler:
         return [step for item in items for step in (self._nest(item) if isinstance(item, Nest) else self._opaque(item))]
 
     def _label(self, name: str, backend: Backend, nodes: Sequence[ArrayNode], **more: Any) -> int:
-        self.program.kernels.append(PlannedKernel(name, backend, tuple(nodes), depth=self.depth, **more))
+        self.program.kernels.append(
+            PlannedKernel(name, backend, tuple(nodes), depth=self.depth, _graph=self.graph, **more)
+        )
         return len(self.program.kernels) - 1
 
     def _nest(self, whole: Nest) -> Iterator[Step]:

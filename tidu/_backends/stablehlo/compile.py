@@ -77,7 +77,11 @@ class _Translated(Compiled):
 
     @property
     def kernels(self) -> Sequence[PlannedKernel]:
-        return [PlannedKernel("module", Backend.STABLEHLO, self._graph.nodes, live_bytes=self.peak_bytes)]
+        return [
+            PlannedKernel(
+                "module", Backend.STABLEHLO, self._graph.nodes, live_bytes=self.peak_bytes, _graph=self._graph
+            )
+        ]
 
     def profile(self, *arrays: Any) -> Sequence[float]:
         start = time.perf_counter()

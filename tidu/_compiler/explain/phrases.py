@@ -9,7 +9,7 @@ from tidu._backends.compiled import PlannedKernel, name_of
 from tidu_rules.source import Source
 from tidu_rules.types import ArrayType
 
-_MOST_TYPES = 6
+MOST_TYPES = 6
 PRIME_NOTE = "A line with a ' stands for the work that its derivative gave rise to."
 
 
@@ -39,9 +39,19 @@ def duration(seconds: float) -> str:
     return f"{seconds / scale:.2f} {unit}"
 
 
-def types(all_types: Sequence[ArrayType]) -> str:
-    rest = len(all_types) - _MOST_TYPES
-    return ", ".join(map(str, all_types[:_MOST_TYPES])) + (f", and {rest:,} more" if rest > 0 else "")
+def types(all_types: Sequence[ArrayType | str]) -> str:
+    rest = len(all_types) - MOST_TYPES
+    return ", ".join(map(str, all_types[:MOST_TYPES])) + (f", and {rest:,} more" if rest > 0 else "")
+
+
+def shapes(kernel: PlannedKernel) -> str:
+    """The types of the arrays that a kernel reads, and of the values that it ends in. Each is named once."""
+    made = {id: type for node in kernel.nodes for id, type in zip(node.outputs, node.types)}
+    used = dict.fromkeys(id for node in kernel.nodes for id in node.inputs)
+    operands = [kernel._graph.types[id] for id in used if id not in made] if kernel._graph else []
+    results = [type for id, type in made.items() if id not in used]
+    sides = [type for type in operands if type.ndim] or operands, results
+    return " -> ".join(types(list(dict.fromkeys(side))) for side in sides if side)
 
 
 def work(kernel: PlannedKernel) -> str:

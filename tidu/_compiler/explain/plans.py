@@ -15,6 +15,7 @@ from tidu._compiler.recognise import PatternMatch
 from tidu_rules.operation import ArrayGraph
 from tidu_rules.primitive import Primitive
 from tidu_rules.source import Source
+from tidu_rules.types import ArrayType
 
 NUMBER = Column("#", is_number=True, tone=Tone.REMARK)
 PLACE = Column("from", wraps=True, tone=Tone.RESIDUAL)
@@ -24,13 +25,21 @@ def place_column(only_file: str | None) -> Column:
     return PLACE._replace(name="lines") if only_file else PLACE
 
 
+def argument_table(names: Sequence[str], types: Sequence[ArrayType]) -> Table:
+    """It has rows only if there are more arguments than the heading lists."""
+    rows = list(zip(names, map(str, types))) if len(types) > phrases.MOST_TYPES else []
+    return Table("Arguments", [Column("name", wraps=True), Column("type")], rows)
+
+
 def kernel_table(kernels: Sequence[PlannedKernel]) -> Table:
     file = phrases.only_file(kernels)
-    columns = [NUMBER, Column("kernel", wraps=True), place_column(file), Column("by"), Column("live", is_number=True)]
+    columns = [NUMBER, Column("kernel", wraps=True), Column("shapes", wraps=True), place_column(file)]
+    columns += [Column("by"), Column("live", is_number=True)]
     rows = [
         (
             str(number),
             "| " * kernel.depth + phrases.work(kernel),
+            phrases.shapes(kernel),
             phrases.places(kernel.sources, file),
             kernel.backend.value + "*" * kernel.threaded,
             phrases.size(kernel.live_bytes),

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import html
 import itertools
+import re
+import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
 MOST_ROWS = 60  # of one table in a terminal or a notebook
+WIDTH = 120  # of plain text
+_GAP = "  "  # before each column
 
 # The lines of a cell. A string is one line.
 Cell = str | Sequence[str]
@@ -56,7 +60,8 @@ class Report:
 
     def __str__(self) -> str:
         blocks = ["\n".join(_plain_lines(table)) for table in self.tables if table.rows]
-        return "\n\n".join([f"{printable(self.heading)}\n{printable(self.summary)}", *blocks])
+        head = [line for text in (self.heading, self.summary) for line in _wrapped(printable(text), WIDTH)]
+        return "\n\n".join(["\n".join(head), *blocks])
 
     def __rich__(self) -> RenderableType:
         from rich import box, console, table, text
@@ -81,15 +86,30 @@ class Report:
 
 
 def _plain_lines(table: Table) -> Iterator[str]:
-    lines: list[Sequence[str]] = [[column.name for column in table.columns]]
-    for row in table.cells():
-        lines += itertools.zip_longest(*row, fillvalue="")
-    widths = [max(map(len, column)) for column in zip(*lines)]
-    yield printable(table.title)
-    for line in lines:
-        padded = (t.rjust(n) if c.is_number else t.ljust(n) for t, n, c in zip(line, widths, table.columns))
-        yield ("  " + "  ".join(padded)).rstrip()
-    yield from (f"  {note}" for note in table.notes())
+    rows = [[[column.name] for column in table.columns], *table.cells()]
+    widths = [max(len(line) for cell in column for line in cell) for column in zip(*rows)]
+    while sum(widths) + len(_GAP) * len(widths) > WIDTH:
+        widths[widths.index(max(widths))] -= 1
+    yield from _wrapped(printable(table.title), WIDTH)
+    for row in rows:
+        cells = [[part for line in cell for part in _wrapped(line, width)] for cell, width in zip(row, widths)]
+        for line in itertools.zip_longest(*cells, fillvalue=""):
+            padded = (t.rjust(n) if c.is_number else t.ljust(n) for t, n, c in zip(line, widths, table.columns))
+            yield (_GAP + _GAP.join(padded)).rstrip()
+    yield from (_GAP + line for note in table.notes() for line in _wrapped(note, WIDTH - len(_GAP)))
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    """The lines of a printable text. A shape in brackets stays on one.
+
+    >>> _wrapped("float64[3, 4] -> float64[4, 3]", 28)
+    ['float64[3, 4] ->', '  float64[4, 3]']
+    """
+    if len(text) <= width:
+        return [text]
+    joined = re.sub(r" (?=[^\[\]]*\])", "\0", text)
+    lines = textwrap.wrap(joined, width, subsequent_indent=_GAP, break_on_hyphens=False)
+    return [line.replace("\0", " ") for line in lines]
 
 
 def _html_table(table: Table) -> str:

@@ -9,7 +9,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tidu import _trees as tree
-from tidu._compiler.jit.signature import SplitArguments, parameters_of
+from tidu._compiler.jit.signature import SplitArguments
+from tidu._paths import argument_names, difference, each_leaf, parameters_of
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.sizes import Dim, Size, names_in, substitute
 from tidu_rules.types import ArrayType
@@ -64,7 +65,7 @@ class DeclaredShapes:
     """Each argument has a string, None, or a tree of those that is a prefix of the argument."""
 
     def __init__(self, function: Callable[..., Any], shapes: Any) -> None:
-        parameters = parameters_of(function) or []
+        self._function, parameters = function, parameters_of(function) or []
         self._names = [parameter.name for parameter in parameters if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD]
         self._count = None
         if shapes == "annotations":
@@ -94,8 +95,8 @@ class DeclaredShapes:
 
     def types(self, call: SplitArguments) -> tuple[ArrayType, ...]:
         """The types of the call's leaves, with named sizes. Raises if the arguments break the declaration."""
-        actual = call.signature.types
-        arguments, keywords = tree.unflatten(call.signature.structure, range(len(actual)))
+        actual, structure = call.signature.types, call.signature.structure
+        arguments, keywords = tree.unflatten(structure, range(len(actual)))
         declared: dict[int, tuple[Any, Declaration]] = {}
         for place, argument in [*((self._place(i), x) for i, x in enumerate(arguments)), *keywords.items()]:
             if place in self._declared and argument is not None:
@@ -103,8 +104,9 @@ class DeclaredShapes:
                 try:
                     parts = prefix.flatten_up_to(argument)
                 except ValueError:
+                    where = difference(prefix, tree.structure(argument), is_prefix=True)
                     raise ShapeError(
-                        f"the argument {place!r} does not have the structure of its entry in shapes."
+                        f"the argument {place!r} does not have the structure of its entry in shapes. {where}"
                     ) from None
                 declared.update(
                     {
@@ -114,7 +116,11 @@ class DeclaredShapes:
                         for leaf in tree.leaves(part)
                     }
                 )
-        types = tuple(_fitted(type, *declared[leaf]) if leaf in declared else type for leaf, type in enumerate(actual))
+
+        def fitted(leaf: int) -> ArrayType:
+            return _fitted(actual[leaf], *declared[leaf]) if leaf in declared else actual[leaf]
+
+        types = tuple(each_leaf(fitted, lambda: argument_names(self._function, structure), range(len(actual))))
         _require_agreement(types, actual, {leaf: place for leaf, (place, _) in declared.items()})
         return types
 

@@ -21,14 +21,16 @@ from tidu._compiler.jit.signature import (
     StaticArguments,
     argument_templates,
     is_template,
-    parameters_of,
     result_template,
 )
 from tidu._compiler.jit.trace import Trace, trace_of
+from tidu._paths import argument_names, parameters_of
 from tidu._tracing.follow.bindings import quick_test
+from tidu._tracing.follow.runs import run_followed
 from tidu._tracing.record.boundary import Transformed, require_callable
 from tidu._tracing.record.replay import replay
 from tidu._transforms.around_jit import Keeps
+from tidu._transforms.disable_jit import DISABLED
 from tidu_rules.errors import Error, ShapeError, TraceError
 from tidu_rules.scope import SCOPE
 from tidu_rules.source import user_source
@@ -87,6 +89,8 @@ class Jitted(Transformed, Generic[Arguments, Result]):
 
     def __call__(self, /, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         try:
+            if DISABLED.get():
+                return run_followed(self._function, arguments, keywords)
             if SCOPE.get() is None and (self._is_fresh is None or self._is_fresh()):
                 return self._call(*arguments, **keywords)
             return self._dispatch(arguments, keywords)
@@ -141,7 +145,7 @@ class Jitted(Transformed, Generic[Arguments, Result]):
             if key not in self._arounds:
                 self._arounds[key] = Jitted(call, numbers, names, numerics, backend, shapes)
             around = self._arounds.get(key)
-            if around is None or SCOPE.get() is not None:
+            if around is None or SCOPE.get() is not None or DISABLED.get():
                 return call(*arguments, **keywords)
             try:
                 return around(*arguments, **keywords)
@@ -217,7 +221,8 @@ class Jitted(Transformed, Generic[Arguments, Result]):
             if traced.plan is None:
                 plan = make_plan(traced.recording.graph, *self._options, traced.lower_bounds, traced.in_place)
                 flatten = functools.partial(_planned_values, traced.signature, self._static, self._shapes)
-                traced.plan = replace(plan, _flatten=flatten, _unrolled=traced.unrolled)
+                names = argument_names(self._function, traced.signature.structure)
+                traced.plan = replace(plan, _flatten=flatten, _unrolled=traced.unrolled, _names=names)
                 self._compiles += 1
                 if self._compiles == _PLANS_TO_WARN_AT:
                     self._warn_of_recompiling()

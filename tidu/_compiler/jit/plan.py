@@ -47,6 +47,7 @@ class Plan:
     # From a call's positional and keyword arguments to the graph's inputs.
     _flatten: Callable[[tuple[Any, ...], dict[str, Any]], Sequence[Any]] = lambda arguments, keywords: arguments
     _unrolled: Mapping[Source | None, str] = field(default_factory=dict)  # the long loops, with their reasons
+    _names: Sequence[str] = ()  # of the graph's inputs
 
     @property
     def kernels(self) -> Sequence[PlannedKernel]:
@@ -113,6 +114,7 @@ class Plan:
             f"{phrases.size(self.peak_bytes)} of temporaries" + " at typical sizes" * has_named_sizes,
         ]
         tables = [
+            plans.argument_table(self._names, self.graph.input_types),
             plans.kernel_table(kernels),
             plans.declined_table(kernels),
             plans.unrolled_table(self._unrolled),
@@ -120,5 +122,6 @@ class Plan:
             plans.choice_table(self.choices),
             plans.source_table(kernels),
         ]
-        heading = f"Plan ({phrases.types(self.graph.input_types)}) -> ({phrases.types(self.graph.output_types)})"
+        arguments = [f"{name}: {type}" for name, type in zip(self._names, self.graph.input_types)]
+        heading = f"Plan ({phrases.types(arguments)}) -> ({phrases.types(self.graph.output_types)})"
         return Report(heading, ", ".join(facts), tables)

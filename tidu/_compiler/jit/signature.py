@@ -12,6 +12,7 @@ from tidu import _trees as tree
 from tidu._backends.binding import is_on_device
 from tidu._backends.templates import Kind as LeafKind
 from tidu._backends.templates import Leaf, Static
+from tidu._paths import argument_names, each_leaf, parameters_of
 from tidu._tracing.array.labels import sharing_axes
 from tidu._tracing.array.python_numbers import WEAK_TYPES
 from tidu._tracing.record.boundary import Kind, kind_of, value_of
@@ -46,6 +47,7 @@ class StaticArguments:
     """An argument that is named static is so whether it comes by position or by keyword."""
 
     def __init__(self, function: Callable[..., Any], numbers: int | Iterable[int], names: str | Iterable[str]) -> None:
+        self._function = function
         self.numbers = {numbers} if isinstance(numbers, int) else set(numbers or ())
         self.names = {names} if isinstance(names, str) else set(names or ())
         if not all(type(n) is int for n in self.numbers) or not all(type(n) is str for n in self.names):
@@ -83,26 +85,22 @@ class StaticArguments:
             keywords = {name: None if name in static else x for name, x in keywords.items()}
         leaves, structure = tree.flatten((arguments, keywords))
         leaves = list(map(current, leaves))
-        # Arrays are used only during the call, so they need no copy.
-        values = [
-            x if type(x) is np.ndarray or is_on_device(x) else value_of(x, "the arguments of jit") for x in leaves
-        ]
+        values = each_leaf(_argument_value, lambda: argument_names(self._function, structure), leaves)
         keys = tuple((place, exact_key(value)) for place, value in static.items()), key_order((arguments, keywords))
         signature = Signature(*keys, structure, tuple(map(type_of, values)), _kinds(leaves))
         return SplitArguments(signature, values, static, (arguments, keywords), leaves)
+
+
+def _argument_value(leaf: Any) -> Any:
+    """An array is used only during the call, so it needs no copy."""
+    is_ready = (type(leaf) is np.ndarray and leaf.dtype.kind in "biufc") or is_on_device(leaf)
+    return leaf if is_ready else value_of(leaf, "the arguments of jit")
 
 
 def _kinds(leaves: list[Any]) -> tuple[Kind, ...]:
     kinds = list(map(kind_of, leaves))
     shared = sharing_axes(kind.labels for kind in kinds if kind.labels)
     return tuple(Kind(labels=next(shared)) if kind.labels else kind for kind in kinds)
-
-
-def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter] | None:
-    try:
-        return list(inspect.signature(function).parameters.values())
-    except (TypeError, ValueError):
-        return None
 
 
 def argument_templates(call: SplitArguments, arguments: tuple[Any, ...]) -> tuple[Any, ...] | None:

@@ -12,6 +12,7 @@ from tidu import _trees as tree
 from tidu._backends.binding import is_on_device
 from tidu._compiler.jit.collector import without_garbage_collection
 from tidu._compiler.jit.signature import Signature, SplitArguments
+from tidu._paths import each_leaf, leaf_names
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.follow.access import set_item
 from tidu._tracing.follow.bindings import Bindings
@@ -193,9 +194,11 @@ def trace_of(function: Callable[..., Any], call: SplitArguments) -> Trace:
             written,
             returned,
         )
-        results = [
-            np.False_ if id(leaf) in places else value_of(leaf, "the result of a function under jit") for leaf in leaves
-        ]
+        results = each_leaf(
+            lambda leaf: np.False_ if id(leaf) in places else value_of(leaf, "the result of a function under jit"),
+            lambda: leaf_names(structure),
+            leaves,
+        )
         return [*results, *edited, *[arrays[position]._read() for position in written]]
 
     with without_garbage_collection():

@@ -158,7 +158,7 @@ def _own(function: Any, arguments: Arguments, keywords: Keywords) -> Prepared:
         reading((*arguments, *keywords.values()))
     if scope.shadows:
         arguments, keywords = _deeply_current(arguments), _deeply_current(keywords)
-    if function is tree.map:
+    if function in (tree.map, tree.map_with_path, tree.reduce):
         arguments = tuple(map(_followed_if_function, arguments[:1])) + arguments[1:]
     return partial(function, *arguments, **keywords)
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from tidu import _trees as tree
+from tidu._paths import each_leaf, leaf_names
 from tidu._tracing.array.foreign import is_foreign
 from tidu._tracing.array.labelled import Labelled, adopted, labelled
 from tidu._tracing.array.labels import Labels, common_labels, is_container, labels_of
@@ -81,7 +82,7 @@ def value_of(leaf: Any, role: str) -> Value:
     if type(leaf) is not np.ndarray and not is_array(leaf):
         raise TraceError(
             f"{role} must be arrays and numbers in tuples, lists and dicts, but holds a {type(leaf).__name__}. "
-            "Close over it, mark it static, or register its class with tidu.tree.register_dataclass."
+            "Close over it, mark it static, or register its class with tidu.tree.register_dataclass or register_node."
         )
     return capture(leaf)
 
@@ -107,7 +108,7 @@ def _entries(leaf: Any, role: str) -> Any:
 def flatten_values(data: Any, role: str) -> tuple[list[Value], Any]:
     """The values of the leaves of `data`, and its structure."""
     leaves, structure = tree.flatten(data)
-    return [value_of(leaf, role) for leaf in leaves], structure
+    return each_leaf(lambda leaf: value_of(leaf, role), lambda: leaf_names(structure), leaves), structure
 
 
 def as_argument(value: Value, kind: Kind = ARRAY, locked: str | None = ARGUMENT) -> Any:
@@ -117,6 +118,12 @@ def as_argument(value: Value, kind: Kind = ARRAY, locked: str | None = ARGUMENT)
     if kind is not ARRAY:
         array._weak, array._zero_d, array._python_bool = kind.weak, kind.zero_d, kind.python_bool
     return labelled(array, kind.labels)
+
+
+def read_only(leaf: Any) -> Any:
+    """`leaf` as an argument that cannot be written to, if it is an array of numbers."""
+    is_numeric = isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biufc"
+    return as_argument(value_of(leaf, "an argument"), kind_of(leaf)) if is_numeric else leaf
 
 
 def as_result(value: Value, kind: Kind = ARRAY) -> Any:

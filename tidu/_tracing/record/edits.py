@@ -1,6 +1,7 @@
 """Assignments into the lists, dicts and dataclasses among a function's arguments.
 
-A transform gives the function copies of these, so it must carry such assignments over to the caller's own.
+A transform gives the function copies of these, so it must carry such assignments over to the caller's own. It cannot
+do so for a class given to `register_node`, whose insides it does not know.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ import numpy as np
 
 from tidu import _trees as tree
 from tidu._tracing.array.traced_array import TracedArray
+from tidu_rules.errors import TraceError
 from tidu_rules.operation import exact_key
 
 
@@ -31,9 +33,18 @@ class Watch:
 
     def __init__(self, arguments: Any) -> None:
         self._before = [(container, _entries(container)) for container in _containers(arguments)]
+        nodes = [node for node, _ in self._before if type(node) in tree.FLATTEN_FUNCTIONS]
+        self._nodes = [(node, *tree.flatten(node)) for node in nodes]
 
     def edits(self) -> tuple[list[Edit], list[Any]]:
         """What has changed, and the new values in order."""
+        for node, leaves, structure in self._nodes:
+            new_leaves, new_structure = tree.flatten(node)
+            if new_structure != structure or not all(map(operator.is_, new_leaves, leaves)):
+                raise TraceError(
+                    f"this function changes a {type(node).__name__} among its arguments, and the change would not "
+                    "reach the caller. Return a new one, or use tidu.tree.register_dataclass."
+                )
         edits, values = [], []
         for position, (container, old) in enumerate(self._before):
             new = _entries(container)
@@ -72,12 +83,17 @@ def _containers(data: Any) -> Iterator[Any]:
             continue
         if isinstance(item, tuple | deque):
             pending += item
+        elif type(item) in tree.FLATTEN_FUNCTIONS:
+            yield item
+            pending += tree.FLATTEN_FUNCTIONS[type(item)](item)[0]
         elif isinstance(item, list | dict) or (dataclasses.is_dataclass(item) and not tree.structure(item).is_leaf()):
             yield item
             pending += _entries(item).values()
 
 
 def _entries(container: Any) -> dict[Any, Any]:
+    if type(container) in tree.FLATTEN_FUNCTIONS:
+        return {}
     if isinstance(container, list | dict):
         return dict(enumerate(container) if isinstance(container, list) else container)
     return {field.name: getattr(container, field.name) for field in dataclasses.fields(container) if field.init}

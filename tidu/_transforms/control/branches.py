@@ -10,15 +10,19 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from tidu import _trees as tree
+from tidu._paths import difference, leaf_names
 from tidu._tracing.array.operands import as_value, cast
 from tidu._tracing.array.traced_array import TracedArray
+from tidu._tracing.follow.runs import run_followed
 from tidu._tracing.follow.scalars import failure_for
 from tidu._tracing.record.boundary import (
     Kind,
     as_argument,
     common_kind,
+    flatten_values,
     is_array,
     kind_of,
+    kinds_in,
     require_callable,
     unflatten_results,
     value_of,
@@ -29,6 +33,7 @@ from tidu._tracing.record.tidy import trace
 from tidu._transforms.control import switch_rules  # noqa: F401  (gives switch its rules)
 from tidu._transforms.control.carries import can_take
 from tidu._transforms.control.switch import apply_switch, clamped
+from tidu._transforms.disable_jit import runs_in_python
 from tidu._transforms.staging.entry import run_staged
 from tidu_rules.errors import Error, ShapeError, TraceError
 from tidu_rules.primitives.checks import check
@@ -94,19 +99,23 @@ class _Branch(NamedTuple):
 
 
 def _choose(name: str, index: Value, functions: Sequence[Callable[..., Any]], operands: tuple[Any, ...]) -> Any:
+    for function in functions:
+        require_callable(function, name)
+    if runs_in_python() and not isinstance(index, PrimitiveValue):
+        return run_followed(functions[clamped(index, len(functions))], operands)
     leaves, structure = tree.flatten(operands)
     values = {i: value_of(leaf, f"the operands of {name}") for i, leaf in enumerate(leaves) if is_array(leaf)}
 
     def traced(function: Callable[..., Any]) -> _Branch:
-        require_callable(function, name)
         seen: list[Any] = []
 
         def flat(*given: Value) -> list[Value]:
             arrays = {i: as_argument(value, kind_of(leaves[i])) for i, value in zip(values, given)}
             arguments = tree.unflatten(structure, [arrays.get(i, leaf) for i, leaf in enumerate(leaves)])
-            results, result_structure = tree.flatten(run_staged(function, arguments))
-            seen[:] = result_structure, list(map(kind_of, results))
-            return [value_of(leaf, f"what a branch of {name} returns") for leaf in results]
+            result = run_staged(function, arguments)
+            outputs, result_structure = flatten_values(result, f"what a branch of {name} returns")
+            seen[:] = result_structure, kinds_in(result)
+            return outputs
 
         return _Branch(trace(name, flat, map(type_of, values.values())), *seen)
 
@@ -134,11 +143,15 @@ def _agreeing(name: str, branches: Sequence[_Branch]) -> list[Recording]:
     """The recordings, where a result that is a Python scalar has taken the dtype that the other branches give it."""
     rows = [list(zip(branch.recording.graph.output_types, branch.kinds)) for branch in branches]
     types = [_common_type(column) for column in zip(*rows)]
-    if any(branch.structure != branches[0].structure for branch in branches) or None in types:
-        found = [str(tree.unflatten(branch.structure, branch.recording.graph.output_types)) for branch in branches]
-        listing = " and ".join(reversed(found) if name == "cond" else found)
+    first, *others = branches[::-1] if name == "cond" else branches  # in the order that they are written in
+    odd = next((branch.structure for branch in others if branch.structure != first.structure), None)
+    if odd is not None or None in types:
+        found = [str(tree.unflatten(each.structure, each.recording.graph.output_types)) for each in (first, *others)]
+        leaf = odd is None and leaf_names(first.structure)[types.index(None)]
+        where = difference(first.structure, odd) if odd is not None else leaf and f"They first differ at {leaf}."
         raise ShapeError(
-            f"the branches of {name} must return the same structure, shapes and dtypes, but return {listing}."
+            f"the branches of {name} must return the same structure, shapes and dtypes, but return "
+            f"{' and '.join(found)}. {where}".strip()
         )
 
     def converted(graph: Any, captured: tuple[PrimitiveValue, ...]) -> Recording:

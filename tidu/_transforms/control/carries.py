@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tidu import _trees as tree
+from tidu._paths import difference, leaf_names
 from tidu._tracing.array import operands
 from tidu._tracing.array.labels import common_labels
-from tidu._tracing.record.boundary import ARRAY, Kind, as_argument, flatten_values, kind_of, value_of
+from tidu._tracing.record.boundary import ARRAY, Kind, as_argument, flatten_values, kind_of
 from tidu._tracing.record.tidy import trace
 from tidu_rules.errors import ShapeError
 from tidu_rules.operation import ArrayGraph
@@ -45,18 +46,18 @@ def trace_body(
     name: str, step: Callable[[Any, Sequence[Value]], tuple[Any, Any]], init: Any, x_types: Sequence[ArrayType] = ()
 ) -> Body:
     """Records `step(carry, x) -> (carry, y)`. A Python scalar in `init` takes the dtype that the body gives it."""
-    leaves, structure = tree.flatten(init)
-    start, kinds = [value_of(leaf, f"the carry of {name}") for leaf in leaves], [kind_of(leaf) for leaf in leaves]
+    leaves, (start, structure) = tree.leaves(init), flatten_values(init, f"the carry of {name}")
+    kinds = [kind_of(leaf) for leaf in leaves]
     seen: list[Any] = []
 
     def flat(*values: Value) -> list[Value]:
         carry, y = step(tree.unflatten(structure, map(as_argument, values, kinds)), values[len(start) :])
-        returned, returned_structure = tree.flatten(carry)
+        returned, (results, returned_structure) = tree.leaves(carry), flatten_values(carry, f"the carry of {name}")
         if returned_structure != structure:
             raise ShapeError(
-                f"the body of {name} takes a carry with the structure {structure}, and returns {returned_structure}."
+                f"the body of {name} takes a carry with the structure {structure}, and returns {returned_structure}. "
+                + difference(structure, returned_structure)
             )
-        results = [value_of(leaf, f"the carry of {name}") for leaf in returned]
         for position, (leaf, value, first) in enumerate(zip(returned, results, start)):
             if kind_of(leaf).weak and can_take(value.dtype, first.dtype):
                 results[position] = as_dtype(leaf, value, first.dtype)
@@ -80,8 +81,9 @@ def trace_body(
             break
     given, returned = [type_of(value) for value in start], list(graph.output_types[: len(start)])
     if given != returned:
+        leaf, old, new = next(row for row in zip(leaf_names(structure, "carry"), given, returned) if row[1] != row[2])
         raise ShapeError(
-            f"the body of {name} takes the carry {tree.unflatten(structure, given)}, and returns "
-            f"{tree.unflatten(structure, returned)}. Give the first carry the shape and dtype of the later ones."
+            f"the body of {name} takes the {leaf} {old}, and returns {new}. Give the first carry the shape and dtype "
+            "of the later ones."
         )
     return Body(graph, captured, start, kinds, structure, seen[1])

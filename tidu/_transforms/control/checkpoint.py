@@ -9,9 +9,8 @@ from typing import Any, ParamSpec, TypeVar
 from tidu import _trees as tree
 from tidu._tracing.array.operands import as_values, reshape
 from tidu._tracing.array.traced_array import as_arrays
-from tidu._tracing.record.boundary import flatten_values, kinds_in, transformed, unflatten_results
+from tidu._tracing.record.boundary import flatten_values, kinds_in, read_only, transformed, unflatten_results
 from tidu._tracing.record.replay import as_python, replay
-from tidu._transforms.batching import read_only
 from tidu._transforms.control.calls import BodyCall
 from tidu._transforms.control.control import sample_graph
 from tidu._transforms.control.scan import apply_scan, scan_values

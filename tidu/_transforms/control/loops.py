@@ -9,9 +9,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tidu import _trees as tree
+from tidu._paths import leaf_names
 from tidu._tracing.array.operands import cast
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.array.windows import ramp
+from tidu._tracing.follow.runs import run_followed
 from tidu._tracing.record.boundary import (
     Kind,
     as_argument,
@@ -20,6 +22,7 @@ from tidu._tracing.record.boundary import (
     unflatten_results,
     value_of,
 )
+from tidu._tracing.record.lists import lists_as_arrays
 from tidu._tracing.record.recorder import Recording
 from tidu._tracing.record.tidy import trace
 from tidu._transforms.control import scan_rules  # noqa: F401  (gives scan its rules)
@@ -28,6 +31,7 @@ from tidu._transforms.control.carries import trace_body
 from tidu._transforms.control.checkpoint import checkpointed_scan
 from tidu._transforms.control.scan import apply_scan
 from tidu._transforms.control.while_loop import apply_while
+from tidu._transforms.disable_jit import runs_in_python
 from tidu._transforms.staging.entry import run_staged
 from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.sizes import SIZES, Dim, Size, assume_nonnegative, provably_nonnegative, untraced
@@ -58,16 +62,22 @@ def scan(
     (np.float64(6.0), array([0., 1., 3.]))
     """
     require_callable(f, "scan")
-    rows, x_structure = flatten_values(xs, "the xs of scan")
-    steps = _length(rows, length)
+    rows, x_structure = flatten_values(lists_as_arrays(xs), "the xs of scan")
+    steps = _length(rows, x_structure, length)
 
-    def step(carry: Any, x: Sequence[Value]) -> Any:
-        result = run_staged(f, (carry, tree.unflatten(x_structure, map(as_argument, x))), repeats=True)
+    def step(carry: Any, x: Any) -> Any:
+        result = _repeated(f)(carry, x)
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise TraceError("the body of scan must return a pair, (carry, y). For no y, return (carry, None).")
         return result
 
-    body = trace_body("scan", step, init, [ArrayType(row.shape[1:], row.dtype) for row in rows])
+    if runs_in_python() and type(steps) is int and steps > 0:
+        return _scan_in_python(step, init, unflatten_results(x_structure, rows), steps, bool(reverse))
+
+    def traced_step(carry: Any, x: Sequence[Value]) -> Any:
+        return step(carry, tree.unflatten(x_structure, map(as_argument, x)))
+
+    body = trace_body("scan", traced_step, init, [ArrayType(row.shape[1:], row.dtype) for row in rows])
     run = checkpointed_scan if checkpoint else apply_scan
     results, count = run(body.graph, body.captured, body.start, rows, steps, bool(reverse)), len(body.start)
     return unflatten_results(body.carry_structure, results[:count], body.kinds), unflatten_results(
@@ -75,9 +85,21 @@ def scan(
     )
 
 
-def _length(rows: Sequence[Value], length: Any) -> Dim:
+def _scan_in_python(step: Callable[[Any, Any], Any], carry: Any, xs: Any, steps: int, reverse: bool) -> Any:
+    ys: list[Any] = [None] * steps
+    for i in reversed(range(steps)) if reverse else range(steps):
+        carry, y = step(carry, tree.map(operator.itemgetter(i), xs))
+        values, structure = flatten_values(y, "what the body of scan returns")
+        ys[i] = unflatten_results(structure, values)  # a copy, since later steps may write to it
+    return carry, tree.map(lambda *parts: np.stack(parts), *ys)
+
+
+def _length(rows: Sequence[Value], structure: Any, length: Any) -> Dim:
+    def listing() -> str:
+        return "".join(f" {name} is {type_of(row)}." for name, row in zip(leaf_names(structure, "xs"), rows))
+
     if any(row.ndim == 0 for row in rows):
-        raise ShapeError(f"scan steps along the first axis of xs, and was given {[type_of(row) for row in rows]}.")
+        raise ShapeError(f"scan steps along the first axis of xs, and a scalar has none.{listing()}")
     lengths = {row.shape[0] for row in rows}
     if length is not None:
         if not hasattr(length, "__index__"):
@@ -85,7 +107,7 @@ def _length(rows: Sequence[Value], length: Any) -> Dim:
         lengths.add(untraced(length) if isinstance(length, Size) else operator.index(length))
     if len(lengths) != 1:
         found = f"the lengths {', '.join(sorted(map(str, lengths)))}" if lengths else "neither"
-        raise ShapeError(f"scan needs xs or a length, all of one length, and was given {found}.")
+        raise ShapeError(f"scan needs xs or a length, all of one length, and was given {found}.{listing()}")
     (steps,) = lengths
     if not assume_nonnegative(steps):
         raise ShapeError(f"the length of a scan cannot be negative, and this one is {steps}.")
@@ -105,10 +127,17 @@ def while_loop(cond_fun: Callable[[Carry], Any], body_fun: Callable[[Carry], Car
 
 
 def _repeated(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *arguments: run_staged(function, arguments, repeats=True)
+    """`function`, as a loop calls it: staged if the loop is being recorded, and otherwise only followed."""
+    return lambda *given: (
+        run_followed(function, given) if runs_in_python() else run_staged(function, given, repeats=True)
+    )
 
 
 def _while(name: str, goes_on: Callable[[Any], Any], step: Callable[[Any], Any], init: Any) -> Any:
+    if runs_in_python():
+        while TracedArray(truth_of(goes_on(init), f"the test of {name}")):
+            init = step(init)
+        return init
     try:
         body = trace_body(name, lambda carry, _: (step(carry), None), init)
     except Exception as error:
@@ -144,7 +173,8 @@ def fori_loop(
     """
     require_callable(body_fun, "fori_loop")
     first, last, body_fun = _bound(lower), _bound(upper), _repeated(body_fun)
-    trips = last - first if type(first) in (int, *SIZES) and type(last) in (int, *SIZES) else None
+    is_counted = type(first) in (int, *SIZES) and type(last) in (int, *SIZES) and not runs_in_python()
+    trips = last - first if is_counted else None
     if trips is not None and (trips <= _MOST_LISTED_TRIPS if type(trips) is int else provably_nonnegative(trips)):
         length = max(trips, 0) if type(trips) is int else trips
 

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from tidu import _trees as tree
+from tidu._paths import difference, leaf_names
 from tidu._tracing.array.operands import cast
 from tidu._tracing.record.boundary import value_of
+from tidu._tracing.record.lists import lists_like
 from tidu_rules.errors import RuleError
 from tidu_rules.source import definition_source
 from tidu_rules.types import ArrayType
@@ -27,13 +29,16 @@ def derivative_values(
     def refuse(problem: str) -> RuleError:
         return RuleError(f"{subject} {problem}.", definition_source(rule))
 
+    if tree.structure(data) != structure:
+        data = lists_like(structure, data)
     entries, given = tree.flatten(data, is_leaf=lambda x: x is None)
     try:
         places = given.flatten_up_to(tree.unflatten(structure, range(len(types))))
     except ValueError:
         places = None
     if places is None or any(x is not None and type(place) is not int for x, place in zip(entries, places)):
-        raise refuse(f"returned the structure {given}, and must return {structure}")
+        where = difference(given, structure).removesuffix(".")
+        raise refuse(f"returned the structure {given}, and must return {structure}. {where}")
     values: list[Value | None] = [None] * len(types)
     for entry, place in zip(entries, places):
         wanted = None if entry is None else types[place]
@@ -41,6 +46,7 @@ def derivative_values(
             continue
         value = value_of(entry, f"what {subject} returns")
         if value.shape != wanted.shape or not np.can_cast(value.dtype, wanted.dtype, "same_kind"):
-            raise refuse(f"returned {type_of(value)} for a primal that is {wanted}")
+            name = leaf_names(structure)[place]
+            raise refuse(f"returned {type_of(value)} for a primal that is {wanted}" + (name and f", at {name}"))
         values[place] = cast(value, wanted.dtype)
     return values

@@ -203,3 +203,31 @@ def test_plain_text_needs_no_rich():
     """
     output = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
     assert "absolute" in output and output.endswith("False\n")
+
+
+def test_a_plan_names_its_arguments_and_each_kernels_shapes():
+    def f(params, power, *, x):
+        return np.sum(np.exp(x @ params["[b]<i>"]) ** power, axis=0)
+
+    for backend in tidu.Backend.CPU, tidu.Backend.REFERENCE:
+        plan = tidu.jit(f, static_argnums=1, backend=backend).plan(
+            {"[b]<i>": np.ones((40, 30))}, 2, x=np.ones((50, 40))
+        )
+        for text in every_form(plan):
+            assert "params['[b]<i>']: float64[40, 30], x: float64[50, 40]" in text
+        assert "float64[50, 40], float64[40, 30] -> float64[50, 30]" in str(plan)
+        assert "float64[50, 30] -> float64[30]" in str(plan)
+
+
+def test_a_plan_fits_120_columns_and_loses_nothing():
+    def f(parameters_with_a_long_name, x):
+        for w in parameters_with_a_long_name.values():
+            x = np.tanh(np.sin(x) * np.cos(w) + np.exp(-x) / np.sqrt(w) - np.log1p(np.abs(x)) + np.maximum(x, w) ** 3)
+        return x
+
+    names = [f"layer_{i}" for i in range(8)] + ["very_" * 30]
+    parameters = {name: np.ones((1,) * i + (2,)) for i, name in enumerate(names)}
+    plan = tidu.jit(f, backend=tidu.Backend.REFERENCE).plan(parameters, 1.0)
+    assert max(map(len, f"{plan}\n{plan.profile(parameters, 1.0)}".splitlines())) <= 120
+    assert all(f"parameters_with_a_long_name['{name}']" in str(plan) for name in names[:-1])
+    assert "np.maximum(x, w) ** 3)" in " ".join(str(plan).split())
