@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import Any
@@ -13,16 +14,17 @@ from tidu._tracing.array.traced_array import as_arrays
 from tidu._tracing.record.recorder import record
 from tidu.ad._forward import def_forward_rule
 from tidu.ad._transposition import unzipped, zipped
+from tidu.ad._unknown_slopes import is_effect_without_rule
 from tidu_rules.builder import PrimitiveBuilder, apply
 from tidu_rules.built_in import Sample
 from tidu_rules.costs import estimate
-from tidu_rules.operation import ArrayGraph, Operation
+from tidu_rules.operation import ArrayGraph, ArrayNode, Operation
 from tidu_rules.partitions import halves, spread
 from tidu_rules.primitive import Params, Rule
 from tidu_rules.primitives.checks import check
 from tidu_rules.primitives.gathers import scatter
 from tidu_rules.sizes import untraced
-from tidu_rules.subgraphs import GraphPrimitive, Narrowed, narrowed, nodes_within
+from tidu_rules.subgraphs import GraphPrimitive, Narrowed, narrowed, nodes_within, subgraph
 from tidu_rules.types import ArrayType
 from tidu_rules.values import Linear, Value
 
@@ -111,6 +113,19 @@ def has_side_effect(operation: Operation) -> bool:
     """Whether it matters how often it runs. A check gives the same answer each time."""
     primitives = [operation.primitive, *(node.operation.primitive for node in nodes_within(operation))]
     return operation.effectful and any(each.effectful and each is not check for each in primitives)
+
+
+def without_reports(operation: Operation) -> Operation:
+    """`operation`, without the effects inside it that have neither results nor a derivative, such as a print."""
+
+    def keeps(node: ArrayNode) -> bool:
+        return bool(node.outputs) or node.operation.primitive is check or not is_effect_without_rule(node.operation)
+
+    def quiet(graph: ArrayGraph) -> ArrayGraph:
+        nodes = tuple(node._replace(operation=without_reports(node.operation)) for node in graph.nodes)
+        return subgraph(dataclasses.replace(graph, nodes=nodes), graph.inputs, graph.outputs, keeps)
+
+    return operation.with_graphs(quiet) if has_side_effect(operation) else operation
 
 
 def writes_entries(operation: Operation) -> bool:

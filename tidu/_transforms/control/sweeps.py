@@ -16,7 +16,7 @@ from tidu._tracing.array.operands import as_values
 from tidu._tracing.array.traced_array import as_arrays
 from tidu._tracing.record.replay import as_python, replay
 from tidu._transforms.batcher import one_by_one, vmap_graph
-from tidu._transforms.control.control import Control, has_side_effect, sample_graph, writes_entries
+from tidu._transforms.control.control import Control, has_side_effect, sample_graph, without_reports, writes_entries
 from tidu._transforms.control.nest import Nest, count_parts, part_types
 from tidu._transforms.control.scan import scan
 from tidu.ad._forward import jvp_graph
@@ -149,12 +149,13 @@ def in_sweeps_if_ragged(primitive: Control) -> Callable[[_Separation], _Separati
     ) -> Any:
         operation, is_zero = primitive.bind(**params), tuple(map(builder.is_zero, values))
         nest = Nest(operation, tuple(map(type_of, values)), is_zero, tuple(linear))
-        if builder.separation is not Separation.DEFERRED or not _is_ragged(operation) or all(nest.linear_results):
+        quiet = nest._replace(operation=without_reports(operation))  # since the later sweeps run the steps again
+        if builder.separation is not Separation.DEFERRED or not _is_ragged(quiet.operation) or all(nest.linear_results):
             return rule(builder, values, linear, **params)
         flows, given = nest.flows(Separation.TAPED), unmarked(values, is_zero)
         forward = forward_sweep.bind(body=flows.primal_half(()), nest=nest)
         primal = apply(forward, unmarked(given, unmarked(linear, is_zero)))
-        return merged(apply(linear_sweep.bind(nest=nest), given), primal, flows.linear_outputs)
+        return merged(apply(linear_sweep.bind(nest=quiet), given), primal, flows.linear_outputs)
 
     return lambda rule: functools.partial(separation, rule)
 
