@@ -8,6 +8,7 @@ from tidu import _moved
 
 if _typing.TYPE_CHECKING:
     from tidu import ad as ad
+    from tidu import debug as debug
     from tidu import distributed as distributed
     from tidu import linalg as linalg
     from tidu import nn as nn
@@ -35,8 +36,9 @@ if _typing.TYPE_CHECKING:
     from tidu._transforms.custom.vjp import custom_vjp
     from tidu._transforms.definition import definition
     from tidu._transforms.diagnosis.why_nan import why_nan
+    from tidu._transforms.disable_jit import disable_jit
     from tidu._transforms.forward import jvp
-    from tidu._transforms.graphs import make_graph
+    from tidu._transforms.graphs import eval_shape, make_graph
     from tidu._transforms.jacobians import hessian, hvp, jacfwd, jacrev
     from tidu._transforms.reverse import grad, linear_transpose, linearize, stop_gradient, value_and_grad, vjp
     from tidu_rules import (
@@ -87,6 +89,8 @@ __all__ = [
     "custom_root",
     "custom_vjp",
     "definition",
+    "disable_jit",
+    "eval_shape",
     "fori_loop",
     "grad",
     "hessian",
@@ -111,7 +115,7 @@ __all__ = [
 ]
 
 # Everything is loaded at first use, so a program pays only for the parts that it needs.
-_MODULES = ("ad", "distributed", "linalg", "nn", "numpy", "random", "special", "testing", "tree")
+_MODULES = ("ad", "debug", "distributed", "linalg", "nn", "numpy", "random", "special", "testing", "tree")
 _NAMES_BY_HOME = {
     "tidu._backends.backend": "Backend",
     "tidu._backends.compiled": "PlannedKernel",
@@ -132,8 +136,9 @@ _NAMES_BY_HOME = {
     "tidu._transforms.custom.jvp": "custom_jvp",
     "tidu._transforms.custom.vjp": "custom_vjp",
     "tidu._transforms.definition": "definition",
+    "tidu._transforms.disable_jit": "disable_jit",
     "tidu._transforms.forward": "jvp",
-    "tidu._transforms.graphs": "make_graph",
+    "tidu._transforms.graphs": "eval_shape make_graph",
     "tidu._transforms.jacobians": "hessian hvp jacfwd jacrev",
     "tidu._transforms.reverse": "grad linear_transpose linearize stop_gradient value_and_grad vjp",
     "tidu_rules": "ArrayType Linear Primitive PrimitiveBuilder Residual",
