@@ -13,7 +13,7 @@ from tests.pages import ROOT
 
 REFERENCE = ROOT / "docs/reference.md"
 PACKAGES = ("tidu", "tidu_rules", "computegraph")
-SUBMODULES = ("tree", "numpy", "special", "linalg", "nn", "random", "testing", "distributed", "ad")
+SUBMODULES = ("tree", "numpy", "special", "linalg", "nn", "random", "testing", "distributed", "ad", "debug")
 MODULES = ("tidu", *(f"tidu.{name}" for name in SUBMODULES), "tidu_rules", "computegraph")
 
 # Members that tidu's own packages share, and so have no underscore, but that are not for users.

@@ -73,3 +73,17 @@ def test_an_effect_without_results_runs_for_each_example_and_each_trip(wrap):
     wrap(lambda x: tidu.fori_loop(0, 2, lambda i, _: (say(x + i), None)[1], None))(7.0)
     wrap(tidu.vmap(lambda x: tidu.cond(x > 1, say, lambda x: (), x)))(X)
     assert seen == [0.5, 2, 3, 4, 7, 8, 2]
+
+
+def test_reverse_mode_refuses_to_store_the_results_of_effects_in_ragged_loops():
+    noisy = tidu.Primitive("noisy", np.copy, lambda x: x, effectful=True)
+    noisy.def_derivative(np.ones_like)
+
+    def f(x, counts):
+        for count in counts:
+            for _ in range(count):
+                x = noisy(np.sin(x))
+        return x
+
+    with pytest.raises(tidu.TraceError, match="whose length is data"):
+        tidu.jit(tidu.grad(f))(1.0, np.arange(40) % 4)

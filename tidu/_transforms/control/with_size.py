@@ -24,11 +24,12 @@ from tidu._transforms.control.residuals import Halves
 from tidu._transforms.control.scan import parts, scan, scan_values
 from tidu._transforms.control.sweeps import in_sweeps_if_ragged
 from tidu._transforms.control.switch import switch_values
-from tidu.ad._flows import flows_of
+from tidu.ad._flows import Flows, flows_of
 from tidu.ad._rule_builder import RuleBuilder, Separation
 from tidu_rules.builder import apply
 from tidu_rules.built_in import Elementwise, sample
 from tidu_rules.costs import TYPICAL_RAGGED_SIZE
+from tidu_rules.errors import TraceError
 from tidu_rules.facts import facts_of
 from tidu_rules.operation import ArrayGraph, ArrayNode, graph_with_sizes, named_sizes
 from tidu_rules.partitions import merged, unmarked
@@ -70,14 +71,25 @@ with_size.def_ragged(lambda operation: True)
 def _(builder: RuleBuilder, values: list[Value], linear: list[bool], *, body: ArrayGraph, name: str) -> Any:
     """Residuals whose shapes have this size can leave the primal half only in a record."""
     (n, *operands), linear_results = values, with_size.reach(linear, body=body)
-    if builder.separation is not Separation.TAPED or all(linear_results):
-        return with_size.separated(builder, values, linear, body=body, name=name)
     transient = list(map(builder.is_transient, operands))
+    if builder.separation is not Separation.TAPED or all(linear_results):
+        if body.effectful:
+            _require_fixed_residuals(flows_of(body, linear[1:], linear_results, builder.separation, transient), name)
+        return with_size.separated(builder, values, linear, body=body, name=name)
     flows = flows_of(body, linear[1:], linear_results, builder.separation, transient)
     halves = Halves(flows, transient, lambda type: name in named_sizes(type), {name: TYPICAL_RAGGED_SIZE})
     primal = with_size.call([n], halves.primal, unmarked(operands, linear[1:]), name=name)
     tangents = with_size.call([n], halves.linear, [*operands, *primal[linear_results.count(False) :]], name=name)
     return merged(tangents, primal, linear_results)
+
+
+def _require_fixed_residuals(flows: Flows, name: str) -> None:
+    """What an effect gave cannot be computed again, so it would have to be stored."""
+    if any(name in named_sizes(flows.graph.types[id]) for id in flows.residuals(flows.effects())):
+        raise TraceError(
+            "reverse mode cannot store the steps of a loop whose length is data, if they have an effect with a result. "
+            "Use tidu.scan with the most steps that it may take, and tidu.cond to skip the spare ones."
+        )
 
 
 @with_size.def_value_batch
