@@ -41,6 +41,7 @@ if _typing.TYPE_CHECKING:
     from tidu._transforms.graphs import eval_shape, make_graph
     from tidu._transforms.jacobians import hessian, hvp, jacfwd, jacrev
     from tidu._transforms.reverse import grad, linear_transpose, linearize, stop_gradient, value_and_grad, vjp
+    from tidu._transforms.sparsity.jacobians import sparse_hessian, sparse_jacobian
     from tidu_rules import (
         ArrayType,
         Error,
@@ -103,6 +104,8 @@ __all__ = [
     "linearize",
     "make_graph",
     "scan",
+    "sparse_hessian",
+    "sparse_jacobian",
     "stop_gradient",
     "substitute",
     "switch",
@@ -141,6 +144,7 @@ _NAMES_BY_HOME = {
     "tidu._transforms.graphs": "eval_shape make_graph",
     "tidu._transforms.jacobians": "hessian hvp jacfwd jacrev",
     "tidu._transforms.reverse": "grad linear_transpose linearize stop_gradient value_and_grad vjp",
+    "tidu._transforms.sparsity.jacobians": "sparse_hessian sparse_jacobian",
     "tidu_rules": "ArrayType Linear Primitive PrimitiveBuilder Residual",
     "tidu_rules.errors": "Error LinearityError MissingRuleError RuleError ShapeError TraceError",
 }

@@ -48,7 +48,7 @@ def _patches(padded: Any, taps: Any, stride: Any, dilation: Any, writeable: bool
     return view[:, :, :: stride[0], :: stride[1], :: dilation[0], :: dilation[1]].transpose(0, 1, 4, 5, 2, 3)
 
 
-def _columns(x: Any, taps: Any, *, stride: Any, padding: Any, dilation: Any, groups: int) -> tuple[Any, Shape]:
+def im2col(x: Any, taps: Any, *, stride: Any, padding: Any, dilation: Any, groups: int) -> tuple[Any, Shape]:
     """The im2col matrix of each image and group, and the sides of the result."""
     patches = _patches(np.pad(x, ((0, 0), (0, 0), *padding)), taps, stride, dilation)
     images, channels, *_, rows, columns = patches.shape
@@ -64,7 +64,7 @@ def _result_matrices(dy: Any, groups: int) -> Any:
 
 
 def _convolve(x: Any, w: Any, **window: Any) -> Any:
-    columns, sides = _columns(x, w.shape[2:], **window)
+    columns, sides = im2col(x, w.shape[2:], **window)
     return (_filter_matrices(w, window["groups"]) @ columns).reshape(len(x), len(w), *sides)
 
 
@@ -79,7 +79,7 @@ def _input_gradient(dy: Any, w: Any, *, shape: Any, stride: Any, padding: Any, d
 
 
 def _filter_gradient(x: Any, dy: Any, *, shape: Any, **window: Any) -> Any:
-    columns, _ = _columns(x, shape[2:], **window)
+    columns, _ = im2col(x, shape[2:], **window)
     by_image = _result_matrices(dy, window["groups"]) @ columns.swapaxes(2, 3)
     return by_image.sum(0, x.dtype).reshape(shape)
 

@@ -99,7 +99,7 @@ def _(
     """If `n` only counts steps, all examples run to the largest, and each sits out the steps beyond its own."""
     if not batched[0]:
         return with_size.batch_body(values, batched, size, body=body, name=name)
-    if size == 0 or body.effectful or not all(_only_counts_steps(body, node, name) for node in body.nodes):
+    if size == 0 or body.effectful or not all(only_counts_steps(body, node, name) for node in body.nodes):
         return each_example(with_size.bind(body=body, name=name), values, batched, size), [True] * len(body.outputs)
 
     def padded(n: Value, *operands: Value) -> list[Value]:
@@ -115,7 +115,7 @@ def _(
     return with_size.batch_body([largest, *values], [False, *batched], size, body=graph, name=name)
 
 
-def _only_counts_steps(body: ArrayGraph, node: ArrayNode, name: str) -> bool:
+def only_counts_steps(body: ArrayGraph, node: ArrayNode, name: str) -> bool:
     """Whether the size is at most the length of a scan, or of what scans pass to each other."""
     primitive, params = node.operation.primitive, node.operation.params
     if primitive is scan and params["length"] == Size.named(name):
