@@ -11,10 +11,10 @@ import numpy as np
 from numpy.polynomial import Polynomial
 from scipy import integrate
 
+from tidu._scipy.integrate.stage_systems import finite, stage_solver
 from tidu._transforms.control.branches import cond
 from tidu._transforms.control.checkpoint import checkpoint
 from tidu._transforms.forward import jvp
-from tidu._transforms.jacobians import jacfwd
 from tidu._transforms.reverse import stop_gradient
 
 Rate: TypeAlias = Callable[[Any, Any], Any]  # from the time and the state to the state's rate of change
@@ -130,15 +130,11 @@ class Rosenbrock:
         return (checkpoint(step) if y.size > _SMALL_SYSTEM else step)(t, y, first, h)
 
     def _step(self, rate: Rate, t: Any, y: Any, first: Any, h: Any) -> Step:
-        # An infinite slope, as of a square root at 0, is left out. The error estimate then keeps the step short.
-        jacobian, drift = (
-            np.where(np.isfinite(slopes), slopes, 0)
-            for slopes in (jacfwd(rate, 1)(t, y), jvp(lambda t: rate(t, y), (t,), (np.float64(1),))[1])
-        )
-        matrix = np.eye(y.size) - _GAMMA * h * jacobian
+        solve = stage_solver(partial(rate, t), y, _GAMMA * h)
+        drift = finite(jvp(lambda t: rate(t, y), (t,), (np.float64(1),))[1])
 
         def solved(right: Any) -> Any:
-            return np.linalg.solve(matrix, _GAMMA * right)
+            return solve(_GAMMA * right)
 
         stages = [solved(h * (first + h * _DRIFTS[0] * drift))]
         for time, weights, couplings, part in zip(_TIMES, _WEIGHTS, _COUPLINGS, _DRIFTS[1:]):

@@ -171,7 +171,7 @@ def _(A: Any) -> Any:
     return TracedLU(linalg.splu, A).solve
 
 
-def _warning_if_singular(matrix: Any, **options: Any) -> Any:
+def warning_if_singular(matrix: Any, **options: Any) -> Any:
     try:
         return linalg.splu(matrix, **options)
     except RuntimeError:
@@ -186,7 +186,7 @@ def spsolve(A: Any, b: Any, permc_spec: Any = None) -> Any:
     a = _square(linalg.spsolve, A, rhs.dtype)
     kind, trans = (a.pattern.kind, "T") if a.pattern.format == "csr" else (None, "N")
     pattern, values = _by_columns(moved(lambda m: m.T, a) if kind else a)
-    system = _Factorised(pattern, _warning_if_singular, permc_spec=permc_spec)
+    system = _Factorised(pattern, warning_if_singular, permc_spec=permc_spec)
     x = _solved(system, [values], rhs.astype(values.dtype, copy=False), pattern.shape[0], trans)
     if x.shape[1:] in ((), (1,)):
         return x.reshape(-1)
@@ -197,7 +197,7 @@ def _triangular_factors(matrix: Any) -> Any:
     """Without pivoting a triangular matrix is its own factor, and nothing fills in."""
     if not matrix.diagonal().all():
         raise failure("A is singular: zero entry on diagonal.")
-    return _warning_if_singular(matrix, permc_spec="NATURAL", diag_pivot_thresh=0)
+    return warning_if_singular(matrix, permc_spec="NATURAL", diag_pivot_thresh=0)
 
 
 @serves(linalg.spsolve_triangular, when=holds_traced)

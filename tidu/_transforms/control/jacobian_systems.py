@@ -6,7 +6,6 @@ Each function takes `equations`, a graph from `(*parameters, unknowns)` to as ma
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,7 +14,7 @@ from tidu._tracing.array.operands import as_value, as_values, cast, or_zeros
 from tidu._tracing.array.traced_array import TracedArray, as_arrays
 from tidu._tracing.record.replay import replay
 from tidu._tracing.record.tidy import trace
-from tidu._transforms.batcher import vmap_graph, vmap_values, with_batch
+from tidu._transforms.batcher import vmap_values, with_batch
 from tidu._transforms.control.scan import scan_values
 from tidu.ad._forward import jvp_graph
 from tidu.ad._support import SupportTracer
@@ -133,14 +132,10 @@ def _implicit_solve(*operands: Any, product: ArrayGraph, solver: LinearSolver | 
     *constants, b = operands
     if solver is not None:
         return solver(lambda vector: replay(product, [*constants, vector])[0], b)
-    from tidu._transforms.control.probing import Products, solve_by_probing  # which imports SciPy
+    from tidu._transforms.control.large_systems import solve_by_products  # which imports SciPy
 
-    def of_rows(graph: ArrayGraph, vectors: Any) -> Any:
-        return vmap_graph(graph, [*[False] * len(constants), True], [True], len(vectors), *constants, vectors)[0]
-
-    products = partial(of_rows, product), partial(of_rows, transposed_product(product))
-    matrix = Products(*products, b.shape[-1], _products_at_once(product), b.dtype)
-    return solve_by_probing(matrix, b.reshape(-1, b.shape[-1])).reshape(b.shape)
+    rows, at_once = b.reshape(-1, b.shape[-1]), _products_at_once(product)
+    return solve_by_products(lambda vector: replay(product, [*constants, vector]), rows, at_once).reshape(b.shape)
 
 
 # From `(*constants, b)` to the `x` for which `product(*constants, x)` is `b`. Without a `solver`, `b` may be a batch.

@@ -175,7 +175,7 @@ def test_every_kind_of_jacobian_gives_the_derivatives_of_the_iteration(pattern, 
 
 
 def test_a_system_too_large_to_write_out_is_iterated(monkeypatch):
-    monkeypatch.setattr("tidu._transforms.control.probing._MOST_DENSE_ENTRIES", 0)
+    monkeypatch.setattr("tidu._transforms.control.large_systems._MOST_DENSE_ENTRIES", 0)
     a = np.cos(np.arange(700))
     assert_allclose(*[tidu.grad(f)(a) for f in by_iteration(couplings(700)["full"])], atol=1e-10)
 
