@@ -97,7 +97,7 @@ def _products(
     """End to end. The zeros of the vectors are structural, so an infinite slope spoils no entry but its own."""
 
     def product(is_member: Value) -> list[Value]:
-        with SupportTracer(_NAME) as tracer:
+        with SupportTracer(_NAME) as tracer, np.errstate(all="ignore"):
             results = times([tracer.follow(cast(is_member, given.dtype), is_member)])
         return list(map(tracer.release, or_zeros(results, [found])))
 

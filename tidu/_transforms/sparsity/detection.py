@@ -29,7 +29,7 @@ from tidu_rules.operation import ArrayGraph, ArrayNode, Operation, graph_with_si
 from tidu_rules.primitives.checks import Failure
 from tidu_rules.primitives.sources import Literal
 from tidu_rules.sizes import Dim, Size
-from tidu_rules.subgraphs import reached_in_loop
+from tidu_rules.subgraphs import nodes_within, reached_in_loop
 from tidu_rules.types import ArrayType
 
 # In edges, of which one takes a fraction of a microsecond from first to last: the work that a loop may take if it is
@@ -41,8 +41,12 @@ def pattern_of(product: ArrayGraph, most_entries: int) -> sparse.csr_array | Non
     """It holds whatever the other inputs are. `None` if it may have over `most_entries`."""
     *others, vector = map(_shape, product.input_types)
     graph = Dependence(*vector)
-    with np.errstate(all="ignore"):
-        (result,) = _run(graph, product, [*map(Entries, others), Entries(vector, vertices=graph.inputs)])
+    operands = [*map(Entries, others), Entries(vector, vertices=graph.inputs)]
+    if _has_free_size(product):
+        result = dense(graph, operands, _shape(*product.output_types))
+    else:
+        with np.errstate(all="ignore"):
+            (result,) = _run(graph, product, operands)
     return graph.pattern(result.all_vertices, most_entries)
 
 
@@ -69,6 +73,12 @@ def outline(thing: Any, depth: int = 0) -> Hashable:
 def _is_opaque(operation: Operation) -> bool:
     primitive = operation.primitive
     return not primitive._built_in or primitive._facts.holds_data or isinstance(primitive, Sweep)
+
+
+def _has_free_size(product: ArrayGraph) -> bool:
+    """One that no `with_size` binds. Each of its values would have a pattern of its own."""
+    operations = [each.operation for node in product.nodes for each in (node, *nodes_within(node.operation))]
+    return bool(named_sizes(product) - {each.params["name"] for each in operations if each.primitive is with_size})
 
 
 def _shape(type: ArrayType) -> Shape:
