@@ -21,6 +21,8 @@ from tidu_rules.caches import BoundedCache
 from tidu_rules.higher_order import call_rules
 from tidu_rules.operation import ArrayGraph, Operation
 from tidu_rules.primitives.gathers import gather
+from tidu_rules.roles import ADJOINT
+from tidu_rules.scope import SCOPE
 from tidu_rules.subgraphs import dependents, nodes_within
 from tidu_rules.types import ArrayType
 from tidu_rules.values import Value
@@ -98,6 +100,7 @@ def _products(
 
     def product(is_member: Value) -> list[Value]:
         with SupportTracer(_NAME) as tracer, np.errstate(all="ignore"):
+            SCOPE.get().role = ADJOINT  # type: ignore[union-attr]  # so that a loop may add its terms in place
             results = times([tracer.follow(cast(is_member, given.dtype), is_member)])
         return list(map(tracer.release, or_zeros(results, [found])))
 
