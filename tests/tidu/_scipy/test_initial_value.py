@@ -9,6 +9,7 @@ from scipy import integrate
 import tidu
 from tests.tidu._scipy.comparing import agrees, each
 from tidu._scipy.integrate import systems
+from tidu._scipy.integrate.stage_systems import stage_solver
 
 T = np.linspace(0, 1, 6)
 TIGHT = {"rtol": 1e-11, "atol": 1e-12}
@@ -105,6 +106,36 @@ def test_a_large_system_is_explicit_until_it_is_stiff():
     compiled = tidu.jit(tidu.value_and_grad(solved))
     for rate in (0.1, 1e9):
         assert_allclose(compiled(rate), tidu.value_and_grad(exact)(rate), rtol=1e-5)
+
+
+def coupled(y, shifts):
+    return sum(np.roll(y, shift, 0) * (1 + i) - y * (1.5 + i) for i, shift in enumerate(shifts))
+
+
+@pytest.mark.parametrize("shifts", [(1,), (1, -2), (1, 12, 31)], ids=["ring", "bands", "scattered"])
+def test_a_sparse_stage_has_the_solution_and_slopes_of_a_dense_one(shifts):
+    def rate(y):
+        return coupled(y * y, shifts)
+
+    def dense(y):
+        return np.linalg.solve(np.eye(150) - y[0] * tidu.jacfwd(rate)(y), np.sin(y)) @ y
+
+    def sparse(y):
+        return stage_solver(rate, y, y[0])(np.sin(y)) @ y
+
+    y = 2 + np.cos(np.arange(150))
+    tidu.tree.map(assert_allclose, tidu.value_and_grad(sparse)(y), tidu.value_and_grad(dense)(y))
+
+
+def test_a_large_stiff_system_makes_no_dense_matrix():
+    y0, shifts = 1 + np.cos(np.arange(150)), (1, 12, 31)
+    solved = tidu.jit(lambda k: integrate.solve_ivp(lambda t, y: k * coupled(y, shifts), (0, 1), y0, "BDF", [1]).y)
+    assert_allclose(solved(2.0)[:, 0], scipy.linalg.expm(2 * coupled(np.eye(150), shifts)) @ y0, rtol=1e-3)
+    assert "[150, 150]" not in str(types_within(solved.plan(2.0).core))
+
+
+def types_within(graph):
+    return [*graph.types, *[types_within(inner) for node in graph.nodes for inner in node.operation.graphs]]
 
 
 @WRAPS

@@ -48,7 +48,7 @@ def solve_by_products(times: Callable[[Value], Sequence[Value]], b: np.ndarray, 
     columns = np.empty((size, size))
     for start in range(0, size, at_once):
         units = np.eye(min(at_once, size - start), size, start, b.dtype)
-        (columns[start : start + at_once],), _ = vmap_values(times, [units], [True], len(units))
+        columns[start : start + at_once] = np.asarray(vmap_values(times, [units], [True], len(units))[0][0])
     return np.linalg.solve(columns.T, b.T).T.astype(b.dtype)
 
 

@@ -53,7 +53,7 @@ def colouring_of(product: ArrayGraph, most_entries: int, is_symmetric: bool = Fa
         return found
     if (pattern := pattern_of(product, most_entries)) is None:
         return _FOUND.keep(key, None)
-    if is_symmetric and not (pattern != pattern.T).nnz:  # a custom derivative need not leave it so
+    if is_symmetric and (pattern + pattern.T).nnz == pattern.nnz:  # a custom derivative need not leave it so
         return _FOUND.keep(key, symmetrically_coloured(pattern))
     return _FOUND.keep(key, coloured(pattern, by_columns, by_rows))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, ParamSpec
@@ -72,27 +73,29 @@ def sparse_hessian(
 def _on_vectors(
     name: str, f: Callable[..., Any], argnums: int | Sequence[int], arguments: Any, keywords: Any
 ) -> tuple[Flat, list[Value]]:
-    """`f` as a function that gives one vector, and its inputs: the other floats, and a vector of those at `argnums`."""
-    chosen, chosen_structure = tree.flatten(with_respect_to(name, f, argnums, arguments, keywords)[1])
-    point = _require_real(name, "arguments", differentiable_values(name, chosen))
-    leaves, structure = tree.flatten((arguments, keywords))
-    others = {i: value_of(x, f"the arguments of {name}") for i, x in enumerate(leaves) if _is_float(x)}
+    """`f` as a function that gives one vector, and its inputs, of which the last is a vector of those at `argnums`.
+
+    The others are the arguments that are floats, such as a time or multipliers, so that these do not steer the pattern.
+    """
+    leaves, structure = tree.flatten(with_respect_to(name, f, argnums, arguments, keywords)[1])
+    point = _require_real(name, "arguments", differentiable_values(name, leaves))
+    floats = {place: x for place, x in (*enumerate(arguments), *keywords.items()) if _is_float(x)}
 
     def function(*values: Value) -> list[Value]:
-        given = {i: as_argument(x, kind_of(leaves[i])) for i, x in zip(others, values)}
-        positional, named = tree.unflatten(structure, [given.get(i, x) for i, x in enumerate(leaves)])
-        inputs = map(as_argument, from_vector(values[-1], list(map(type_of, point))), map(kind_of, chosen))
-        result = run_staged(
-            with_respect_to(name, f, argnums, positional, named)[0], tree.unflatten(chosen_structure, inputs)
-        )
+        given = {place: as_argument(value, kind_of(x)) for (place, x), value in zip(floats.items(), values)}
+        positional = tuple(given.get(position, x) for position, x in enumerate(arguments))
+        of_chosen, _ = with_respect_to(name, f, argnums, positional, {k: given.get(k, x) for k, x in keywords.items()})
+        chosen = map(as_argument, from_vector(values[-1], list(map(type_of, point))), map(kind_of, leaves))
+        result = run_staged(of_chosen, tree.unflatten(structure, chosen))
         outputs = _require_real(name, "results", flatten_values(result, f"the result of a function under {name}")[0])
         return [_joined(outputs)]
 
-    return function, [*others.values(), _joined(point)]
+    return function, [*[value_of(x, f"the arguments of {name}") for x in floats.values()], _joined(point)]
 
 
-def _is_float(leaf: Any) -> bool:
-    return type(leaf) is float or (isinstance(leaf, np.ndarray | np.generic) and leaf.dtype.kind == "f")
+def _is_float(argument: Any) -> bool:
+    is_array = type(argument) is np.ndarray or isinstance(argument, np.generic)
+    return type(argument) is float or (is_array and argument.dtype.kind == "f")
 
 
 def _require_real(name: str, role: str, values: list[Value]) -> list[Value]:
@@ -123,16 +126,13 @@ def _matrix(name: str, function: Flat, values: Sequence[Value], is_symmetric: bo
     """The Jacobian in the last of `values`. Where a graph cannot hold `function`, the pattern is that of this point."""
     *others, point = values
     product = None
-    try:
+    with contextlib.suppress(Exception):  # code that needs values fails in any way it likes; a true fault recurs below
         (graph, captured), _ = with_loops_staged(lambda: record(name, function, list(map(type_of, values))), False)
-        product = product_of(graph)
-    except Exception:  # code that needs values fails in any way it likes; a true fault recurs below
-        pass
-    else:
-        function = lambda *given: replay(graph, [*captured, *given])  # noqa: E731
+        product, function = product_of(graph), lambda *given: replay(graph, [*captured, *given])
     (result,), tape = linearize_values(name, partial(function, *others), [point])
     types = type_of(point), type_of(result)
-    product = product or trace(name, lambda vector: or_zeros(tape.push_forward([vector]), types[1:]), types[:1]).graph
+    if product is None:
+        product = trace(name, lambda vector: or_zeros(tape.push_forward([vector]), types[1:]), types[:1]).graph
     if (colouring := colouring_of(product, _MOST_ENTRIES, is_symmetric)) is None:
         raise Error(
             f"{name} finds no sparse pattern: this {result.shape[0]:,} × {point.shape[0]:,} matrix may have over "

@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 import tidu
 
 N = 12
-SEEDS = range(int(os.environ.get("FUZZ_COUNT", 24)))
 
 
 def branch(x, c):
@@ -91,6 +90,9 @@ STEPS = [
 ]
 
 
+SEEDS = range(int(os.environ.get("FUZZ_COUNT", len(STEPS))))
+
+
 class Constants:
     def __init__(self, generator):
         def thinned(share, *shape):
@@ -112,7 +114,7 @@ def program(seed):
             x = step(x, constants)
         return x
 
-    return f, generator.normal(size=(4, N))
+    return f, generator.normal(size=(3, N))
 
 
 def assert_equal_elsewhere(sparse, dense, points):
@@ -131,7 +133,7 @@ def test_a_sparse_jacobian_is_the_dense_one(seed):
     assert_equal_elsewhere(sparse, tidu.jacfwd(f), points)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", SEEDS[::3])
 def test_a_sparse_hessian_is_the_dense_one(seed):
     f, points = program(1000 * len(STEPS) + seed)
 

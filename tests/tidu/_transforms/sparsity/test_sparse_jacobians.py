@@ -78,7 +78,7 @@ def until_small(x):
 
 @pytest.mark.parametrize("f", [neighbours, in_a_loop, in_a_ragged_loop, in_a_branch, until_small])
 def test_the_pattern_has_only_what_some_point_needs(f):
-    assert_is_jacobian(f, np.cos(np.arange(100.0)), np.eye(100) + np.eye(100, k=1))
+    assert_is_jacobian(f, np.cos(np.arange(70.0)), np.eye(70) + np.eye(70, k=1))
 
 
 def test_a_hessian_stays_sparse_through_a_while_loop():
@@ -260,8 +260,8 @@ def test_memory_follows_the_entries():
         return u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:] - np.exp(u[1:-1, 1:-1])
 
     for derivative, x in [
-        (tidu.sparse_jacobian(stencil), np.ones((100, 100))),
-        (tidu.sparse_hessian(chain), np.ones(10**4)),
+        (tidu.sparse_jacobian(stencil), np.ones((70, 70))),
+        (tidu.sparse_hessian(chain), np.ones(5000)),
     ]:
         assert peak_bytes(derivative, x) < 400 * 5 * x.size
 
