@@ -90,12 +90,16 @@ def test_a_hessian_stays_sparse_through_a_while_loop():
     assert_array_equal(stored(found), (BAND + BAND.T) != 0)
 
 
-def test_a_long_loop_over_whole_arrays_is_not_followed_trip_by_trip():
-    def f(x):
-        return tidu.fori_loop(0, 10**9, lambda _, y: y + np.sin(y[::-1]), x)
+def test_a_loop_that_is_too_long_to_follow_may_make_any_number_of_trips(monkeypatch, searches):
+    def step(y):
+        return np.append(np.sin(y[1:]), y[-1])
 
-    product = compression.product_of(tidu.make_graph(f)(X))
-    assert_array_equal(compression.pattern_of(product, 36).toarray(), np.eye(6) + np.eye(6)[::-1])
+    monkeypatch.setattr("tidu._transforms.sparsity.detection._MOST_WORK", 0)
+    for f in (
+        lambda x: tidu.fori_loop(0, 3, lambda _, y: step(y), x),
+        lambda x: tidu.scan(lambda y, _: (step(y), y), x, None, length=3)[1][-1],
+    ):
+        assert_is_jacobian(f, X, np.triu(np.ones((6, 6))))
 
 
 def test_another_argument_may_have_a_named_size():
