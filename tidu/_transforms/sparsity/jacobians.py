@@ -16,7 +16,7 @@ from tidu._tracing.record.boundary import as_argument, as_result, flatten_values
 from tidu._tracing.record.recorder import record
 from tidu._tracing.record.replay import replay
 from tidu._tracing.record.tidy import trace
-from tidu._transforms.arguments import with_respect_to
+from tidu._transforms.arguments import primal_names, with_respect_to
 from tidu._transforms.around_jit import Keeps, transformed_whole
 from tidu._transforms.calls import Flat
 from tidu._transforms.control.root import as_vector, from_vector
@@ -77,8 +77,11 @@ def _on_vectors(
 
     The others are the arguments that are floats, such as a time or multipliers, so that these do not steer the pattern.
     """
-    leaves, structure = tree.flatten(with_respect_to(name, f, argnums, arguments, keywords)[1])
-    point = _require_real(name, "arguments", differentiable_values(name, leaves))
+    of_primals, primals = with_respect_to(name, f, argnums, arguments, keywords)
+    leaves, structure = tree.flatten(primals)
+    point = _require_real(
+        name, "arguments", differentiable_values(name, leaves, lambda: primal_names(of_primals, structure))
+    )
     floats = {place: x for place, x in (*enumerate(arguments), *keywords.items()) if _is_float(x)}
 
     def function(*values: Value) -> list[Value]:
