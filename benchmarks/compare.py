@@ -9,6 +9,7 @@ import time
 
 import awkward_workloads
 import numpy as np
+import varied_workloads
 import workloads
 from libraries import LIBRARIES
 from timing import in_own_process, seconds_per_call
@@ -17,6 +18,7 @@ COMPILERS = ["tidu", "JAX", "PyTorch", "torch.compile"]
 SUITES = {
     "main": (workloads.WORKLOADS, COMPILERS),
     "awkward": (awkward_workloads.WORKLOADS, COMPILERS),
+    "varied": (varied_workloads.WORKLOADS, COMPILERS[:2]),
     "eager": (workloads.WITHOUT_JIT, ["tidu, no jit", "autograd"]),
 }
 
@@ -71,7 +73,7 @@ def draw_chart(ratios, path):
     figure, axes = plt.subplots(figsize=(7, 0.26 * len(names) + 0.9), layout="constrained")
     bars = axes.barh(names, [ratios[name] - 1 for name in names], left=1, color="#3572a5")
     axes.bar_label(bars, [f"{ratios[name]:.1f}×" for name in names], padding=3)
-    axes.set(xscale="log", xlabel="speed against the fastest of JAX, PyTorch and torch.compile")
+    axes.set(xscale="log", xlabel="speed against the fastest peer")
     axes.axvline(1, color="black", linewidth=1)
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, metadata={"Date": None})
@@ -89,7 +91,10 @@ def main():
         chosen, names = SUITES[suite]
         if chosen := [workload for workload in chosen if not options.only or workload.__name__ in options.only]:
             ratios = run_suite(chosen, [name for name in names if name not in options.without], options.rounds)
-            compiled |= ratios if names is COMPILERS else {}
+            compiled |= ratios if names[0] == "tidu" else {}
+    if compiled:
+        mean, worst = statistics.geometric_mean(compiled.values()), min(compiled, key=compiled.get)
+        print(f"\nAll {len(compiled)} compiled: geometric mean {mean:.2f}, least {compiled[worst]:.2f} ({worst}).")
     if options.chart:
         draw_chart(compiled, options.chart)
 

@@ -33,6 +33,7 @@ class Tidu(Library):
         import tidu
 
         self.tidu, self.xp, self.jit, self.options = tidu, tidu.numpy, jit, options
+        self.special, self.random, self.vmap, self.expm = tidu.special, tidu.random, tidu.vmap, tidu.linalg.expm
 
     def gradient(self, loss):
         function = self.tidu.value_and_grad(loss)
@@ -52,6 +53,9 @@ class Tidu(Library):
     def expit(self, x):
         return self.tidu.special.expit(x)
 
+    def largest(self, x, count):
+        return self.xp.partition(x, -count, axis=-1)[..., -count:]
+
     def forward_substitute(self, lower, b):
         return self.tidu.linalg.solve_triangular(lower, b, lower=True)
 
@@ -70,12 +74,14 @@ class Jax(Library):
     def __init__(self):
         import jax
         import jax.scipy.linalg
+        import jax.scipy.special
 
         jax.config.update("jax_enable_x64", True)
         jax.config.update("jax_cpu_enable_async_dispatch", False)
         self.jax, self.xp, self.array = jax, jax.numpy, jax.numpy.asarray
         self.logsumexp, self.softmax, self.expit = jax.nn.logsumexp, jax.nn.softmax, jax.nn.sigmoid
         self.segment_sum = jax.ops.segment_sum
+        self.special, self.random, self.vmap, self.expm = jax.scipy.special, jax.random, jax.vmap, jax.scipy.linalg.expm
 
     def gradient(self, loss):
         return self.jax.jit(self.jax.value_and_grad(loss))
@@ -86,6 +92,9 @@ class Jax(Library):
 
     def fold(self, step, carry, count):
         return self.jax.lax.fori_loop(0, count, lambda t, carry: step(carry, t), carry)
+
+    def largest(self, x, count):
+        return self.jax.lax.top_k(x, count)[0]
 
     def forward_substitute(self, lower, b):
         return self.jax.scipy.linalg.solve_triangular(lower, b, lower=True)
