@@ -49,6 +49,19 @@ __all__ = [
 
 _LOW_WORD = 0xFFFFFFFF
 
+# The numerator and denominator of ndtri(p) / (2 p - 1) in t = (4 p (1 - p)) ** (-1 / 16) - 1, lowest power first. They
+# are the minimax fit, by Lawson's iteration, for p from 2**-53 to a half.
+# fmt: off
+_QUANTILE = (
+    (1.2533141373155003, 17.609588657792884, 122.55173432036334, 562.0933761373282, 1872.604779274866,
+     4717.102245381891, 9128.425217195938, 13567.423985504778, 15267.45141405797, 12654.958748839057, 7382.322860140985,
+     2639.977300965981, 481.23871147683536, 37.58208493833648, 1.006039582751288, 0.00559369313113709),
+    (1.0, 9.861628707355994, 55.2320366244458, 217.6163860606981, 630.8168705876257, 1414.982930833217,
+     2440.7326841229765, 3245.1432690856577, 3251.8876993663807, 2393.940929054978, 1209.3313378881485,
+     365.18217993884565, 56.12045657992807, 3.725457106321252, 0.0846833837085421, 0.00038412936611692154),
+)
+# fmt: on
+
 
 def key(seed: Any) -> Any:
     """The key for an integer seed of up to 64 bits.
@@ -95,13 +108,11 @@ def normal(key: Any, shape: Any = (), dtype: DTypeLike = np.float64) -> Any:
     >>> normal(key(0), (2,)).round(3)
     array([-0.206, -0.785])
     """
-    from scipy.special._ufuncs import ndtri
-
     shape, dtype = _shape(shape), _dtype(dtype, "fc", "normal")
     if dtype.kind == "c":
         real, imaginary = (normal(part, shape) for part in split(key))
         return _result(_array((real + 1j * imaginary) * np.sqrt(0.5)).astype(dtype))
-    return _result(ndtri(_open_fractions(key, shape)).astype(dtype))
+    return _result(_normal_quantile(_open_fractions(key, shape)).astype(dtype))
 
 
 def truncated_normal(key: Any, lower: Any, upper: Any, shape: Any = None, dtype: DTypeLike = np.float64) -> Any:
@@ -331,6 +342,21 @@ def _fractions(key: Any, shape: Shape, dtype: np.dtype[Any]) -> Any:
 def _open_fractions(key: Any, shape: Shape) -> Any:
     """Symmetric about a half, and never 0 or 1."""
     return _fractions(key, shape, np.dtype(float)) + 2.0**-53
+
+
+def _normal_quantile(p: Any) -> Any:
+    """`ndtri` of an open fraction, to 15 digits. Unlike a logarithm, each step rounds alike wherever it runs."""
+    t = 1 / np.sqrt(np.sqrt(np.sqrt(np.sqrt(4 * p * (1 - p))))) - 1
+    return (2 * p - 1) * (_polynomial(_QUANTILE[0], t) / _polynomial(_QUANTILE[1], t))
+
+
+def _polynomial(terms: tuple[float, ...], t: Any) -> Any:
+    """Horner's rule in place, which spares plain code an array for each step."""
+    total = terms[-1] * t
+    for term in terms[-2:0:-1]:
+        total += term
+        total *= t
+    return total + terms[0]
 
 
 def _high_product(a: Any, b: Any) -> Any:

@@ -64,6 +64,12 @@ def test_a_narrow_uniform_never_rounds_up_to_one():
     assert random.uniform(KEY, (MANY,), np.float16).max() < 1
 
 
+def test_a_normal_draw_is_the_quantile_of_its_fraction_out_to_the_last():
+    tails = np.arange(1, 40, 2) * 2.0 ** np.arange(-53, -6)[:, None]
+    p = np.hstack([tails.ravel(), 1 - tails.ravel(), random.uniform(KEY, (2000,))])
+    np.testing.assert_allclose(random._normal_quantile(p), stats.norm.ppf(p), rtol=4e-15)
+
+
 def test_a_complex_normal_has_variance_one():
     assert np.var(random.normal(KEY, (MANY,), complex)) == pytest.approx(1, abs=0.03)
 
