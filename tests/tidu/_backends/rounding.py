@@ -47,7 +47,7 @@ def _run_disturbed(run_node, seed, node, operands, sizes):
         is_correctly_rounded = not is_product and facts.structure is not Structure.REDUCTION
     elif node.operation.primitive in (add, subtract, multiply, divide, square, reciprocal, sqrt, cast):
         is_correctly_rounded = True
-    elif facts.structure is Structure.ELEMENTWISE and facts.cost == TRANSCENDENTAL:
+    elif facts.structure is Structure.ELEMENTWISE and facts.cost >= TRANSCENDENTAL:
         is_correctly_rounded = False
     else:
         return run_node(node, operands, sizes)

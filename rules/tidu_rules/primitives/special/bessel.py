@@ -1,4 +1,4 @@
-"""Bessel functions. The recurrences in the order never divide by x, so they hold at 0."""
+"""Bessel functions. The slopes of those that are finite at 0 do not divide by x there."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from tidu_rules.errors import MissingRuleError
 from tidu_rules.primitives.special.defining import (
     ANYWHERE,
     COMPLEX,
+    IN_LANES,
     POSITIVE,
     TWO_POSITIVE,
     define,
@@ -24,10 +25,23 @@ from tidu_rules.primitives.special.defining import (
 from tidu_rules.primitives.special.orders import iv_order_slope, ive_order_slope, kv_order_slope, kve_order_slope
 from tidu_rules.primitives.tails import scaled_bessel_slope
 
+_SERIES_TERMS = 12  # below 1, these give every digit of the first few derivatives
+
 
 def _neighbours(ufunc: np.ufunc, below: float, above: float) -> Callable[..., Any]:
     """A slope that is the sum of these multiples of a function's neighbours in order."""
     return lambda v, x: below * ufunc(v - 1, x) + above * ufunc(v + 1, x)
+
+
+def _first_order_over_x(ufunc: np.ufunc, x: Any) -> Any:
+    """`j1`, `i1` or `i1e` over `x`. Near 0 the quotient's derivatives would cancel, so its power series serves."""
+    is_near = np.abs(x) < 1
+    near, far = np.where(is_near, x, 0), np.where(is_near, 1, x)
+    step = np.square(near) * (-0.25 if ufunc is special.j1 else 0.25)
+    series: Any = 0
+    for k in reversed(range(_SERIES_TERMS)):
+        series = series * step + 0.5 / (math.factorial(k) * math.factorial(k + 1))
+    return np.where(is_near, series * np.exp(-np.abs(near)) if ufunc is special.i1e else series, ufunc(x) / far)
 
 
 def _of_real_numbers(name: str, slope: Callable[..., Any]) -> Callable[..., Any]:
@@ -54,17 +68,21 @@ define(special.kv, TWO_POSITIVE, kv_order_slope, _neighbours(special.kv, -0.5, -
 define(special.yn, _FIXED_ORDER, None, lambda n, x: _neighbours(special.yn, 0.5, -0.5)(np.trunc(n), x))
 define(special.kn, _FIXED_ORDER, None, lambda n, x: _neighbours(special.kn, -0.5, -0.5)(np.trunc(n), x))
 define(special.j0, ANYWHERE, lambda x: -special.j1(x))
-define(special.j1, ANYWHERE, lambda x: (special.j0(x) - special.jv(2.0, x)) / 2)
+define(special.j1, ANYWHERE, lambda x: special.j0(x) - _first_order_over_x(special.j1, x))
 define(special.y0, POSITIVE, lambda x: -special.y1(x))
 define(special.y1, POSITIVE, lambda x: special.y0(x) - special.y1(x) / x)
-define(special.i0, ANYWHERE, special.i1)
-define(special.i1, ANYWHERE, lambda x: (special.i0(x) + special.iv(2.0, x)) / 2)
+define(special.i0, ANYWHERE, special.i1, cost=IN_LANES)
+define(special.i1, ANYWHERE, lambda x: special.i0(x) - _first_order_over_x(special.i1, x), cost=IN_LANES)
 define(special.k0, POSITIVE, lambda x: -special.k1(x))
 define(special.k1, POSITIVE, lambda x: -special.k0(x) - special.k1(x) / x)
 
 
-def _scaled(ufunc: np.ufunc, inputs: Sample, kind: str, v: float, near: Callable[[Any], Any]) -> None:
-    define(ufunc, inputs, lambda x: scaled_bessel_slope(kind, v, x, near(x)))
+def _scaled(ufunc: np.ufunc, inputs: Sample, kind: str, v: float, near: Callable[[Any], Any], **facts: Any) -> None:
+    define(ufunc, inputs, lambda x: scaled_bessel_slope(kind, v, x, near(x)), **facts)
+
+
+def _i1e_slope(x: Any) -> Any:
+    return special.i0e(x) - np.sign(x) * special.i1e(x) - _first_order_over_x(special.i1e, x)
 
 
 def _ive_slope(v: Any, x: Any) -> Any:
@@ -76,10 +94,8 @@ def _kve_slope(v: Any, x: Any) -> Any:
     return scaled_bessel_slope("k", v, x, special.kve(v, x) - (special.kve(v - 1, x) + special.kve(v + 1, x)) / 2)
 
 
-_scaled(special.i0e, ANYWHERE, "i", 0.0, lambda x: special.i1e(x) - np.sign(x) * special.i0e(x))
-_scaled(
-    special.i1e, ANYWHERE, "i", 1.0, lambda x: (special.i0e(x) + special.ive(2.0, x)) / 2 - np.sign(x) * special.i1e(x)
-)
+_scaled(special.i0e, ANYWHERE, "i", 0.0, lambda x: special.i1e(x) - np.sign(x) * special.i0e(x), cost=IN_LANES)
+_scaled(special.i1e, ANYWHERE, "i", 1.0, _i1e_slope, cost=IN_LANES)
 _scaled(special.k0e, POSITIVE, "k", 0.0, lambda x: special.k0e(x) - special.k1e(x))
 _scaled(special.k1e, POSITIVE, "k", 1.0, lambda x: special.k1e(x) * (1 - 1 / x) - special.k0e(x))
 define(special.ive, TWO_POSITIVE, ive_order_slope, _of_real_numbers("ive", _ive_slope))

@@ -1,4 +1,4 @@
-"""Makes a primitive of one of SciPy's ufuncs, from its slopes. The values are always SciPy's own."""
+"""Makes a primitive of one of SciPy's ufuncs, from its slopes. The ufunc defines the values."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from scipy.special import _ufuncs as special
 from tidu_rules.built_in import BuiltIn, Elementwise, Sample, SpecialFunction, sample
 from tidu_rules.derived_rules import conform
 from tidu_rules.errors import MissingRuleError
+from tidu_rules.facts import TRANSCENDENTAL
 from tidu_rules.primitives.transcendental import erf
 from tidu_rules.types import ArrayType
 
@@ -20,6 +21,9 @@ Partial: TypeAlias = Callable[..., Any] | str | None
 PRIMITIVES: dict[np.ufunc, Elementwise] = {special.erf: erf}
 WITH_SEVERAL_RESULTS: dict[np.ufunc, BuiltIn] = {}
 _PARTIALS: dict[np.ufunc, tuple[Partial, ...]] = {}
+
+# The `cost` of a function that has vector code, such as a logarithm and two long polynomials, and of a call to SciPy.
+IN_LANES, BY_CALL = 3 * TRANSCENDENTAL, 8 * TRANSCENDENTAL
 
 ANYWHERE, POSITIVE = sample((5,), kinds="f"), sample((5,), low=0.3, kinds="f")
 COMPLEX = sample((5,), low=-1.5, high=1.5)
@@ -47,7 +51,7 @@ def _result_dtypes(ufunc: np.ufunc, *dtypes: np.dtype[Any]) -> tuple[np.dtype[An
     return ufunc.resolve_dtypes((*dtypes, *[None] * ufunc.nout))[ufunc.nin :]
 
 
-def define(ufunc: np.ufunc, inputs: Sample, *partials: Partial) -> None:
+def define(ufunc: np.ufunc, inputs: Sample, *partials: Partial, cost: int = BY_CALL) -> None:
     def missing(operand: str) -> Callable[..., Any]:
         def refuse(*operands: Any) -> Any:
             raise no_slope(ufunc.__name__, operand)
@@ -55,7 +59,7 @@ def define(ufunc: np.ufunc, inputs: Sample, *partials: Partial) -> None:
         return refuse
 
     primitive = SpecialFunction(
-        ufunc.__name__, inputs, impl=ufunc, dtype=lambda *given: _result_dtypes(ufunc, *given)[0]
+        ufunc.__name__, inputs, impl=ufunc, dtype=lambda *given: _result_dtypes(ufunc, *given)[0], cost=cost
     )
     primitive.def_derivative(*[missing(partial) if isinstance(partial, str) else partial for partial in partials])
     PRIMITIVES[ufunc], _PARTIALS[ufunc] = primitive, partials

@@ -21,6 +21,7 @@ from tidu_rules.primitives.gamma_ratios import (
 )
 from tidu_rules.primitives.special.defining import (
     ANYWHERE,
+    IN_LANES,
     POSITIVE,
     TWO_POSITIVE,
     define,
@@ -80,10 +81,10 @@ def _rgamma_slope(x: Any) -> Any:
 
 define(special.gamma, _RIGHT_HALF, lambda x: special.gamma(x) * special.psi(x))
 define(special.rgamma, ANYWHERE, _rgamma_slope)
-define(special.gammaln, POSITIVE, special.psi)
+define(special.gammaln, POSITIVE, special.psi, cost=IN_LANES)
 define(special.loggamma, _RIGHT_HALF, special.psi)
 define(special.gammasgn, POSITIVE, None)
-define(special.psi, _RIGHT_HALF, _trigamma)
+define(special.psi, _RIGHT_HALF, _trigamma, cost=IN_LANES)
 define(special.betaln, TWO_POSITIVE, betaln_slope, lambda a, b: betaln_slope(b, a))
 define(special.beta, TWO_POSITIVE, beta_slope, lambda a, b: beta_slope(b, a))
 define(special.poch, TWO_POSITIVE, poch_slope, lambda z, m: special.poch(z, m) * special.psi(z + m))
@@ -119,6 +120,12 @@ def _riemann_slope(s: Any) -> Any:
 
 
 _ABOVE_ONE = sample((3,), low=1.5, kinds="f")
-define(special._zeta, sample((3,), (3,), low=1.5, kinds="f"), _zeta_slope, lambda s, q: -s * special._zeta(s + 1, q))
+define(
+    special._zeta,
+    sample((3,), (3,), low=1.5, kinds="f"),
+    _zeta_slope,
+    lambda s, q: -s * special._zeta(s + 1, q),
+    cost=IN_LANES,
+)
 define(special._riemann_zeta, _ABOVE_ONE, _riemann_slope)
 define(special.zetac, _ABOVE_ONE, _riemann_slope)

@@ -9,6 +9,7 @@ from scipy.special import _ufuncs as special
 
 from tidu_rules.built_in import Elementwise, composite, sample
 from tidu_rules.derived_rules import sum_of_terms
+from tidu_rules.facts import TRANSCENDENTAL
 from tidu_rules.primitives.special.defining import (
     ANYWHERE,
     FRACTION,
@@ -62,8 +63,14 @@ pseudo_huber_slope = composite(
 
 define(special.logit, FRACTION, lambda p: 1 / (p * (1 - p)))
 define(special.log_expit, ANYWHERE, lambda x: special.expit(-x))
-define(special.xlogy, TWO_POSITIVE, lambda x, y: np.log(y), weighted_reciprocal)
-define(special.xlog1py, TWO_POSITIVE, lambda x, y: np.log1p(y), lambda x, y: weighted_reciprocal(x, 1 + y))
+define(special.xlogy, TWO_POSITIVE, lambda x, y: np.log(y), weighted_reciprocal, cost=TRANSCENDENTAL)
+define(
+    special.xlog1py,
+    TWO_POSITIVE,
+    lambda x, y: np.log1p(y),
+    lambda x, y: weighted_reciprocal(x, 1 + y),
+    cost=TRANSCENDENTAL,
+)
 define(special.entr, POSITIVE, lambda x: -1 - np.log(x))
 define(special.rel_entr, TWO_POSITIVE, lambda x, y: np.log(x) - np.log(y) + 1, lambda x, y: -weighted_reciprocal(x, y))
 define(special.kl_div, TWO_POSITIVE, lambda x, y: np.log(x) - np.log(y), lambda x, y: 1 - weighted_reciprocal(x, y))

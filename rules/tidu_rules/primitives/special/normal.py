@@ -13,6 +13,7 @@ from tidu_rules.primitives.special.defining import (
     ANYWHERE,
     COMPLEX,
     FRACTION,
+    IN_LANES,
     TWO_POSITIVE,
     define,
     define_several,
@@ -23,16 +24,16 @@ from tidu_rules.primitives.transcendental import ERF_SLOPE_AT_ZERO
 
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
 
-define(special.erfc, COMPLEX, lambda x: -ERF_SLOPE_AT_ZERO * np.exp(-np.square(x)))
+define(special.erfc, COMPLEX, lambda x: -ERF_SLOPE_AT_ZERO * np.exp(-np.square(x)), cost=IN_LANES)
 define(special.erfi, COMPLEX, lambda x: ERF_SLOPE_AT_ZERO * np.exp(np.square(x)))
-define(special.erfcx, COMPLEX, lambda x: erfcx_derivative(x, order=1))
+define(special.erfcx, COMPLEX, lambda x: erfcx_derivative(x, order=1), cost=IN_LANES)
 define(special.wofz, sample((5,), low=-1.5, high=1.5, kinds="c"), lambda z: -1j * erfcx_derivative(-1j * z, order=1))
 define(special.dawsn, COMPLEX, lambda x: dawsn_derivative(x, order=1))
-define(special.erfinv, FRACTION, lambda y: np.exp(np.square(special.erfinv(y))) / ERF_SLOPE_AT_ZERO)
-define(special.erfcinv, FRACTION, lambda y: np.exp(np.square(special.erfcinv(y))) / -ERF_SLOPE_AT_ZERO)
-define(special.ndtr, COMPLEX, lambda x: np.exp(-0.5 * np.square(x)) / _ROOT_TWO_PI)
-define(special.ndtri, FRACTION, lambda p: np.exp(0.5 * np.square(special.ndtri(p))) * _ROOT_TWO_PI)
-define(special.log_ndtr, ANYWHERE, lambda x: log_ndtr_slope(x))
+define(special.erfinv, FRACTION, lambda y: np.exp(np.square(special.erfinv(y))) / ERF_SLOPE_AT_ZERO, cost=IN_LANES)
+define(special.erfcinv, FRACTION, lambda y: np.exp(np.square(special.erfcinv(y))) / -ERF_SLOPE_AT_ZERO, cost=IN_LANES)
+define(special.ndtr, COMPLEX, lambda x: np.exp(-0.5 * np.square(x)) / _ROOT_TWO_PI, cost=IN_LANES)
+define(special.ndtri, FRACTION, lambda p: np.exp(0.5 * np.square(special.ndtri(p))) * _ROOT_TWO_PI, cost=IN_LANES)
+define(special.log_ndtr, ANYWHERE, lambda x: log_ndtr_slope(x), cost=IN_LANES)
 define(special.ndtri_exp, sample((5,), high=-0.3, kinds="f"), lambda y: 1 / log_ndtr_slope(special.ndtri_exp(y)))
 
 

@@ -12,7 +12,7 @@ KEY = random.key(1)
     lambda x: (np.cumprod(x, 0), np.cumsum(x), np.maximum.accumulate(x), np.logaddexp.accumulate(x)),
     lambda x: (np.sort(x, 0), np.median(x), np.quantile(x, [0.2, 0.5], 0), np.histogram(x, 3, weights=x)[0]),
     lambda x: (np.interp(x, np.sort(x[:, 0]), x[:, 1]), np.convolve(x[:, 0], x[0], "same"), np.gradient(x, axis=0)),
-    lambda x: (special.logsumexp(x, 0, x**2), special.log_ndtr(x), special.erfcx(x), special.psi(x**2), np.sinc(x)),
+    lambda x: (special.logsumexp(x, 0, x**2), special.log_ndtr(x), special.erfcx(x), special.psi(x**2 + 1), np.sinc(x)),
     lambda x: (random.normal(KEY, x.shape) * x, random.permutation(KEY, x)),
 )
 def test_one_compiled_plan_gives_values_and_gradients_for_every_length(call):

@@ -1,4 +1,4 @@
-"""The length and the angle of a point in the plane, as straight-line vector code."""
+"""The length and the angle of a point in the plane, and the angle of a sine or cosine, as straight-line vector code."""
 
 from __future__ import annotations
 
@@ -49,3 +49,23 @@ def arctan2(c: Context, y: Value, x: Value) -> Value:
 
 def arctan(c: Context, x: Value) -> Value:
     return arctan2(c, x, c.like(x, 1.0))
+
+
+def _small_arcsin(c: Context, x: Value) -> tuple[Value, Value]:
+    """`arcsin(|x|)` up to a half, and from there on half of `arccos(|x|)`; and whether it is the latter."""
+    magnitude = c.absolute(x)
+    is_large = magnitude > 0.5
+    square = c.f.select(is_large, c.multiply_add(magnitude, -0.5, 0.5), x * x)
+    sine = c.f.select(is_large, c.f.intrinsic("sqrt", square), magnitude)
+    return c.multiply_add(sine * square, c.polynomial(coefficients.ARCSIN[c.bits], square), sine), is_large
+
+
+def arcsin(c: Context, x: Value) -> Value:
+    angle, is_large = _small_arcsin(c, x)
+    return c.with_sign_of(c.f.select(is_large, c.multiply_add(angle, -2.0, math.pi / 2), angle), x)
+
+
+def arccos(c: Context, x: Value) -> Value:
+    angle, is_large = _small_arcsin(c, x)
+    steep = c.f.select(x < 0.0, c.multiply_add(angle, -2.0, math.pi), angle + angle)
+    return c.f.select(is_large, steep, math.pi / 2 - c.with_sign_of(angle, x))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -13,6 +13,8 @@ from tidu._backends.cpu.llvm.builder import I1, INTEGERS, Function, Operand, Val
 from tidu._backends.cpu.llvm.target import Target
 
 T = TypeVar("T")
+
+MODERATE = 2.0**50  # powers of this up to the twentieth are normal doubles, and so are their reciprocals
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,10 @@ class Context:
         """Adding this to a small float rounds it to an integer, and leaves that integer in the low bits of the sum."""
         return 1.5 * 2.0**self.fraction_bits
 
+    @property
+    def in_double_precision(self) -> Context:
+        return replace(self, dtype=np.dtype(np.float64))
+
     def by_precision(self, single: T, double: T) -> T:
         return single if self.bits == 32 else double
 
@@ -69,6 +75,14 @@ class Context:
     def is_nan(self, x: Value) -> Value:
         return self.f.compare("uno", x, x)
 
+    def is_moderate(self, x: Value) -> Value:
+        """Whether `x` is positive, and neither tiny nor huge."""
+        return (x > 1 / MODERATE) & (x < MODERATE)
+
+    def leading_bits(self, x: Value, count: int) -> Value:
+        """`x` cut to `count` significant bits, so that products of it are exact on any target."""
+        return self.from_bits(self.to_bits(x) & -(1 << self.fraction_bits + 1 - count))
+
     def with_sign_of(self, magnitude: Value, x: Value) -> Value:
         """`copysign` for a magnitude whose sign bit is clear, which saves an instruction."""
         return self.from_bits(self.to_bits(magnitude) | (self.to_bits(x) & (1 << self.bits - 1)))
@@ -83,6 +97,13 @@ class Context:
     def any_lane(self, mask: Value) -> Value:
         return mask if mask.type is I1 else self.f.call(f"llvm.vector.reduce.or.{mask.type.suffix}", I1, mask)
 
+    def where_needed(self, mask: Value, compute: Callable[[], Value], usual: Value, unlikely: bool = False) -> Value:
+        """`select(mask, compute(), usual)`, where what `compute` writes runs only if some lane needs it."""
+        result = self.f.variable(usual.type, usual)
+        with self.f.when(self.any_lane(mask), unlikely):
+            result.set(self.f.select(mask, compute(), usual))
+        return result.get()
+
     def multiply_add(self, a: Value, b: Operand, c: Operand) -> Value:
         """`a * b + c`. The target alone decides whether it is fused, so that every width rounds alike."""
         return self.f.intrinsic("fma", a, b, c) if self.target.fused_multiply_add else a * b + c
@@ -95,6 +116,10 @@ class Context:
         for even, odd in reversed(pairs):
             total = self.multiply_add(total, square, self.multiply_add(x, odd, even))
         return total
+
+    def rational(self, coefficients: Sequence[Sequence[float]], x: Value) -> Value:
+        (numerator, denominator), square = coefficients, x * x
+        return self.polynomial(numerator, x, square) / self.polynomial(denominator, x, square)
 
 
 # Takes a context and the operands.

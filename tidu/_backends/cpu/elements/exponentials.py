@@ -17,8 +17,10 @@ LOG_2 = math.log(2)
 LOG_2_PARTS = {32: (0.693145751953125, 1.4286068203094173e-06), 64: (0.6931471803691238, 1.9082149292705877e-10)}
 
 
-def exp(c: Context, x: Value) -> Value:
+def exp(c: Context, x: Value, low: Value | None = None) -> Value:
+    """`low` is a small further part of the argument, whose digits `x` has no room for."""
     biased, r = _reduce(c, clamp(c, x, LOG_2), 2 * c.exponent_bias)
+    r = r if low is None else r + low
     first, second = two_factors(c, biased)
     return c.multiply_add(_expm1_near_zero(c, r), first, first) * second
 

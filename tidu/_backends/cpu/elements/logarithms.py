@@ -1,4 +1,4 @@
-"""Logarithms, as straight-line vector code.
+"""Logarithms, and the inverse hyperbolic functions, as vector code.
 
 All of them write the argument as `(1 + f) / 2**k` with `1 + f` between `sqrt(1/2)` and `sqrt(2)`, and take
 `log1p(f)` from the series of `2 atanh(s)` at `s = f / (2 + f)`.
@@ -10,8 +10,9 @@ import math
 from collections.abc import Sequence
 
 from tidu._backends.cpu.elements import coefficients
-from tidu._backends.cpu.elements.context import Context
+from tidu._backends.cpu.elements.context import MODERATE, Context
 from tidu._backends.cpu.elements.exponentials import LOG_2, exp_of_nonpositive
+from tidu._backends.cpu.elements.libraries import call_libm_where
 from tidu._backends.cpu.llvm.builder import Value
 
 # log10(2) in two parts, the first short. With one part, log10 would miss the integer at some powers of ten.
@@ -56,6 +57,24 @@ def logaddexp(c: Context, a: Value, b: Value) -> Value:
     gap = c.f.select(a.eq(b), 0.0, a - b)  # equal infinities have no difference
     decay = exp_of_nonpositive(c, -c.absolute(gap))
     return c.f.select(a > b, a, b) + _log1p_by_series(c, decay, coefficients.ATANH_WIDE[c.bits])
+
+
+def arcsinh(c: Context, x: Value) -> Value:
+    magnitude, square = c.absolute(x), x * x
+    result = log1p(c, magnitude + square / (c.f.intrinsic("sqrt", square + 1.0) + 1.0))
+    return call_libm_where("asinh", c, magnitude > MODERATE, c.with_sign_of(result, x), x)
+
+
+def arccosh(c: Context, x: Value) -> Value:
+    excess = x - 1.0
+    result = log1p(c, excess + c.f.intrinsic("sqrt", c.multiply_add(excess, excess, excess + excess)))
+    return call_libm_where("acosh", c, x > MODERATE, c.f.select(x < 1.0, math.nan, result), x)
+
+
+def arctanh(c: Context, x: Value) -> Value:
+    magnitude = c.absolute(x)
+    result = log1p(c, (magnitude + magnitude) / (1.0 - magnitude)) * 0.5
+    return c.f.select(magnitude > 1.0, math.nan, c.with_sign_of(result, x))
 
 
 def log_of_normal(c: Context, x: Value) -> Value:

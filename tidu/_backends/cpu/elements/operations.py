@@ -11,12 +11,12 @@ import numpy as np
 
 from tidu._backends.cpu.elements import angles, exponentials, logarithms, powers, trigonometry
 from tidu._backends.cpu.elements.casts import cast, truth
-from tidu._backends.cpu.elements.complex_numbers import COMPLEX
+from tidu._backends.cpu.elements.complex_numbers import COMPLEX, choose
 from tidu._backends.cpu.elements.context import Context, Emitter
 from tidu._backends.cpu.elements.element import Complex, DType, Element, has_registers, part_dtype, real_only
 from tidu._backends.cpu.elements.floats import FLOAT
 from tidu._backends.cpu.elements.integers import BOOLEAN, COMPARISONS, INTEGER, compare_mixed_signs
-from tidu._backends.cpu.elements.libraries import call_libm, call_scipy, scipy_symbol
+from tidu._backends.cpu.elements.special import special_emitter
 from tidu._backends.cpu.llvm.builder import Function
 from tidu._backends.cpu.llvm.target import Target
 from tidu_rules.built_in import Elementwise, SpecialFunction
@@ -38,25 +38,19 @@ _VECTOR: dict[Elementwise, Emitter] = {
     transcendental.log10: logarithms.log10,
     transcendental.log1p: logarithms.log1p,
     transcendental.logaddexp: logarithms.logaddexp,
+    transcendental.arcsinh: logarithms.arcsinh,
+    transcendental.arccosh: logarithms.arccosh,
+    transcendental.arctanh: logarithms.arctanh,
     arithmetic.power: powers.power,
+    arithmetic.cbrt: powers.cbrt,
     transcendental.sin: trigonometry.sin,
     transcendental.cos: trigonometry.cos,
+    transcendental.tan: trigonometry.tan,
+    transcendental.arcsin: angles.arcsin,
+    transcendental.arccos: angles.arccos,
     transcendental.arctan: angles.arctan,
     transcendental.arctan2: angles.arctan2,
     arithmetic.hypot: angles.hypot,
-}
-
-# Most log-densities hold one of these. They go by name, since importing their primitives would import SciPy.
-_SPECIAL: dict[str, Emitter] = {"xlogy": logarithms.xlogy, "xlog1py": logarithms.xlog1py}
-
-_LIBM: dict[Elementwise, Emitter] = {
-    arithmetic.cbrt: partial(call_libm, "cbrt"),
-    transcendental.tan: partial(call_libm, "tan"),
-    transcendental.arcsin: partial(call_libm, "asin"),
-    transcendental.arccos: partial(call_libm, "acos"),
-    transcendental.arcsinh: partial(call_libm, "asinh"),
-    transcendental.arccosh: partial(call_libm, "acosh"),
-    transcendental.arctanh: partial(call_libm, "atanh"),
 }
 
 _LOGICAL: dict[Elementwise, Emitter] = {
@@ -70,17 +64,19 @@ _BY_KIND = {
     "b": BOOLEAN | _LOGICAL,
     "i": INTEGER | _LOGICAL,
     "u": INTEGER | _LOGICAL,
-    "f": FLOAT | _VECTOR | _LIBM | _LOGICAL,
+    "f": FLOAT | _VECTOR | _LOGICAL,
     "c": COMPLEX | _LOGICAL,
 }
 
 # The greatest error of each inexact operation, in units in the last place of the true result. For a complex result
 # the unit is that of its modulus. logaddexp cancels and rounds the gap d between its operands, as NumPy's does, so its
-# unit is that of the largest of the result, the greater operand and d exp(-d). `xlogy` and `xlog1py` have the error
-# of their logarithm. Other functions that are not listed call SciPy's own double-precision code, and have its error.
+# unit is that of the largest of the result, the greater operand and d exp(-d). Complex tan and tanh keep within this
+# many eps of the modulus. Complex power follows NumPy's steps, and so has its error, which grows with the exponent.
+# Of SciPy's functions, which are not listed, `xlogy` and `xlog1py` have the error of their logarithm, the others in
+# `special.py` keep within 4 wherever they run in lanes, and the rest have the error of SciPy's double-precision code.
 ULPS: Mapping[Elementwise, int] = MappingProxyType(
     {
-        **dict.fromkeys([*_VECTOR, *_LIBM], 4),
+        **dict.fromkeys(_VECTOR, 4),
         # These seven are inexact only on complex numbers.
         **dict.fromkeys((arithmetic.multiply, arithmetic.divide, arithmetic.reciprocal), 4),
         **dict.fromkeys((arithmetic.square, arithmetic.absolute, arithmetic.sqrt, arithmetic.sign), 4),
@@ -166,11 +162,7 @@ def _emitter(primitive: Elementwise, dtypes: tuple[DType, ...], result: DType) -
     if primitive in COMPARISONS and set(dtypes) == {np.dtype(np.int64), np.dtype(np.uint64)} and result.kind == "b":
         return partial(compare_mixed_signs, primitive)
     if isinstance(primitive, SpecialFunction):
-        if primitive.name in _SPECIAL and result.kind == "f" and dtypes == (result, result):
-            return _SPECIAL[primitive.name]
-        is_real = result.kind == "f" and dtypes[-1] == result and set(dtypes) <= {result, np.dtype(np.int64)}
-        symbol = scipy_symbol(primitive.name, "".join(dtype.kind for dtype in dtypes)) if is_real else None
-        return partial(call_scipy, symbol, result) if symbol else None
+        return special_emitter(primitive.name, dtypes, result)
     if any(dtype != first for dtype in dtypes):
         return None
     emitter = _BY_KIND[first.kind].get(primitive)
@@ -186,7 +178,7 @@ def _is_loop(ufunc: np.ufunc, dtypes: tuple[DType, ...], result: DType) -> bool:
 def _where(c: Context, condition: Element, a: Element, b: Element) -> Element:
     chosen = truth(condition)
     if isinstance(a, Complex) and isinstance(b, Complex):
-        return Complex(c.f.select(chosen, a.real, b.real), c.f.select(chosen, a.imag, b.imag))
+        return choose(c, chosen, a, b)
     return c.f.select(chosen, real_only(a), real_only(b))
 
 

@@ -1,4 +1,4 @@
-"""`power` on floats, as `exp(y log(x))` with the logarithm in extra precision.
+"""`power` and `cbrt` on floats. A power is `exp(y log(x))` with the logarithm in extra precision.
 
 The error before the last rounding is under half a unit, so a power that is itself a float comes out exactly.
 """
@@ -6,10 +6,7 @@ The error before the last rounding is under half a unit, so a power that is itse
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from fractions import Fraction
-
-import numpy as np
 
 from tidu._backends.cpu.elements import coefficients, exponentials, logarithms
 from tidu._backends.cpu.elements.context import Context
@@ -33,8 +30,20 @@ def power(c: Context, x: Value, y: Value) -> Value:
     return call_libm_where("pow", c, is_hard, f.select((x < 0.0) & ~is_whole, math.nan, signed), x, y)
 
 
+def cbrt(c: Context, x: Value) -> Value:
+    """A guess so short that its cube is exact, times the series of the cube root of what that leaves."""
+    magnitude = c.absolute(x)
+    rough = exponentials.exp(c, logarithms.log_of_normal(c, magnitude) * (1 / 3))
+    guess = c.leading_bits(rough, (c.fraction_bits + 1) // 3)
+    cube = guess * guess * guess
+    excess = (magnitude - cube) / cube
+    root = c.multiply_add(guess * excess, c.polynomial((1 / 3, -1 / 9, 5 / 81, -10 / 243), excess), guess)
+    signed = c.f.select(x.eq(0.0), x, c.with_sign_of(root, x))
+    return call_libm_where("cbrt", c, x.ne(0.0) & ~c.is_moderate(magnitude), signed, x)
+
+
 def _through_doubles(c: Context, base: Value, y: Value) -> Value:
-    wide = replace(c, dtype=np.dtype(np.float64))
+    wide = c.in_double_precision
     logarithm = logarithms.log_of_normal(wide, c.f.convert("fpext", base, F64))
     return c.f.convert("fptrunc", exponentials.exp(wide, logarithm * c.f.convert("fpext", y, F64)), F32)
 

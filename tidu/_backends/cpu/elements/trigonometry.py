@@ -1,4 +1,4 @@
-"""Sine and cosine, as vector code for all but huge arguments."""
+"""Sine, cosine and tangent, as vector code for all but huge arguments."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from fractions import Fraction
 
 from tidu._backends.cpu.elements import coefficients
 from tidu._backends.cpu.elements.context import Context
-from tidu._backends.cpu.elements.libraries import call_libm_where
+from tidu._backends.cpu.elements.libraries import call_libm, call_libm_where
 from tidu._backends.cpu.llvm.builder import Value
 
 _HALF_PI = Fraction("1.570796326794896619231321691639751442098584699687552910487472296")
@@ -24,13 +24,23 @@ _REDUCTIONS = {
 
 def sin(c: Context, x: Value) -> Value:
     magnitude, is_huge = _shifted_sine(c, c.absolute(x), 0)
-    signed = c.from_bits(c.to_bits(magnitude) ^ (c.to_bits(x) & c.bits_of(-0.0)))
-    return call_libm_where("sin", c, is_huge, signed, x)
+    return call_libm_where("sin", c, is_huge, _times_sign(c, magnitude, x), x)
 
 
 def cos(c: Context, x: Value) -> Value:
     result, is_huge = _shifted_sine(c, c.absolute(x), 1)
     return call_libm_where("cos", c, is_huge, result, x)
+
+
+def tan(c: Context, x: Value) -> Value:
+    if not c.target.fused_multiply_add:  # where the errors of the sine and cosine add up to too much
+        return call_libm("tan", c, x)
+    (sine, is_huge), (cosine, _) = _shifted_sine(c, c.absolute(x), 0), _shifted_sine(c, c.absolute(x), 1)
+    return call_libm_where("tan", c, is_huge, _times_sign(c, sine / cosine, x), x)
+
+
+def _times_sign(c: Context, value: Value, x: Value) -> Value:
+    return c.from_bits(c.to_bits(value) ^ (c.to_bits(x) & c.bits_of(-0.0)))
 
 
 def _shifted_sine(c: Context, x: Value, quarter_turns: int) -> tuple[Value, Value]:

@@ -13,6 +13,7 @@ OBJECTS_ARE_KNOWN = sys.implementation.name == "cpython" and object.__basicsize_
 # Positions in words: of any object's type, of a scalar's number, and of the fields of an array.
 TYPE, SCALAR_VALUE = 1, 2
 DATA, NDIM, SHAPE, DTYPE, FLAGS = 2, 3, 4, 7, 8
+LOOPS, LOOP_DATA = 4, 5  # of a ufunc's tables, which have an entry for each of its `types`
 
 # Positions in NumPy's table of functions, which are part of its stable ABI.
 _NUMPY = {

@@ -3,13 +3,22 @@ import math
 import numpy as np
 import pytest
 
-from tests.tidu._backends.cpu.elements.harness import FLOATS, HOST, UNFUSED, assert_same_bits, run, samples
+from tests.tidu._backends.cpu.elements.harness import (
+    FLOATS,
+    HOST,
+    UNFUSED,
+    assert_same_bits,
+    run,
+    samples,
+    special_values,
+)
 from tests.tidu._backends.differential import BUILT_INS
 from tidu._backends.cpu.elements import ULPS
 
-pytestmark = pytest.mark.skipif(np.finfo(np.longdouble).nmant < 60, reason="the reference needs extended precision")
+needs_extended_precision = pytest.mark.skipif(np.finfo(np.longdouble).nmant < 60, reason="the reference needs it")
+pytestmark = needs_extended_precision
 
-IN_LANES = ["exp", "sin", "cos", "sinh", "cosh", "sign"]  # on complex numbers
+IN_LANES = ["exp", "sin", "cos", "sinh", "cosh", "sign", "sqrt"]  # on complex numbers
 
 
 @pytest.fixture(autouse=True)
@@ -62,8 +71,14 @@ VECTOR = [
     "sinh",
     "cosh",
     "arctan",
+    "tan",
+    "arcsin",
+    "arccos",
+    "arcsinh",
+    "arccosh",
+    "arctanh",
+    "cbrt",
 ]
-LIBM = ["cbrt", "tan", "arcsin", "arccos", "arcsinh", "arccosh", "arctanh"]
 TARGETS = pytest.mark.parametrize("target", [HOST, UNFUSED], ids=["host", "unfused"])
 
 
@@ -112,11 +127,11 @@ def test_vector_functions_keep_their_envelope_and_their_bits_at_any_width(name, 
     assert_within_envelope(name, actual, [x])
 
 
+@TARGETS
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
-def test_library_functions_keep_their_envelope(dtype):
-    operands = samples([dtype])
-    for name, actual in zip(LIBM, run([(name, dtype, 5) for name in LIBM], operands)):
-        assert_within_envelope(name, actual, operands)
+def test_cube_roots_that_are_whole_come_out_exactly(dtype, target):
+    roots = np.arange(-255, 256).astype(dtype)
+    assert_same_bits(*run([("cbrt", dtype, 4)], [roots * roots * roots], target), roots, "cbrt")
 
 
 @TARGETS
@@ -180,7 +195,7 @@ def test_bounded_functions_never_pass_their_bounds(dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.dtype("c8"), np.dtype("c16")], ids=str)
-@pytest.mark.parametrize("name", ["multiply", "divide", "reciprocal", "square", "absolute", "log", "sqrt", *IN_LANES])
+@pytest.mark.parametrize("name", ["multiply", "divide", "reciprocal", "square", "absolute", "log", *IN_LANES])
 def test_complex_functions_keep_their_envelope_and_numpys_special_values(name, dtype):
     ufunc, count = getattr(np, name), 4000
     operands = samples([dtype] * ufunc.nin, count)
@@ -208,3 +223,38 @@ def test_complex_functions_hold_from_tiny_arguments_to_past_overflow(name, dtype
         np.testing.assert_array_equal(np.signbit(part(actual)), np.signbit(part(expected)))
     is_normal = (np.abs(expected) > info.tiny) & (np.abs(expected) < info.max)
     assert_within_envelope(name, actual[is_normal], [z[is_normal]])
+
+
+def assert_same_parts(actual, expected):
+    for part in (np.real, np.imag):
+        np.testing.assert_allclose(part(actual), part(expected), rtol=4 * np.finfo(actual.dtype).eps)
+        is_zero = part(expected) == 0
+        np.testing.assert_array_equal(np.signbit(part(actual)[is_zero]), np.signbit(part(expected)[is_zero]))
+
+
+@TARGETS
+@pytest.mark.parametrize("dtype", [np.dtype("c8"), np.dtype("c16")], ids=str)
+@pytest.mark.parametrize(("name", "centre"), [("log", 1), ("tan", np.pi / 2), ("tanh", 0.5j * np.pi)])
+def test_complex_functions_hold_near_their_zeros_and_poles_and_far_from_them(name, centre, dtype, target):
+    rng, ufunc, special = np.random.default_rng(0), getattr(np, name), special_values(dtype)
+    offsets = np.exp(rng.uniform(-12, 8, 3000) + 1j * rng.uniform(-4, 4, 3000))
+    z = np.hstack([special, offsets, centre + offsets]).astype(dtype)
+    of_special, actual = np.split(run_at_widths(name, [z], dtype, target, (1, 4)), [len(special)])
+    assert_same_parts(of_special, ufunc(special))
+    truth = ufunc(z[len(special) :].astype(np.clongdouble))
+    assert (np.abs(actual - truth) <= ULPS[BUILT_INS[name]] * np.finfo(dtype).eps * np.abs(truth)).all()
+
+
+@pytest.mark.parametrize("dtype", [np.dtype("c8"), np.dtype("c16")], ids=str)
+def test_complex_power_has_numpys_special_values_and_its_error(dtype):
+    rng, special = np.random.default_rng(0), special_values(dtype)
+    exponents = np.hstack([special, np.arange(-6, 7), [-100, -99, 63, 64, 99, 100, 0.5, 2 + 0.3j]]).astype(dtype)
+    bases = np.hstack([special, np.exp(rng.normal(size=30) / 5 + 1j * rng.uniform(-4, 4, 30))]).astype(dtype)
+    z, w = (x.ravel() for x in np.meshgrid(bases, exponents))
+    actual, expected = run_at_widths("power", [z, w], dtype, widths=(1, 3)), np.power(z, w)
+    # Long powers of 2.5 overflow in single precision, and what is then left of the other part is chance.
+    is_finite, is_short = np.isfinite(expected), ~(np.abs(w) > 50) | ~np.isfinite(w)
+    allowed = 4 * np.finfo(dtype).eps * (1 + np.nan_to_num(np.abs(w * np.log(z)))) * np.abs(expected)
+    assert (np.abs(actual - expected) <= allowed + np.finfo(dtype).tiny)[is_finite].all()
+    for part in (np.real, np.imag):
+        np.testing.assert_array_equal(part(actual)[~is_finite & is_short], part(expected)[~is_finite & is_short])

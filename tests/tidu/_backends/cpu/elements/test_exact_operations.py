@@ -107,7 +107,7 @@ def test_complex_numbers_come_apart_and_go_together(dtype):
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 @pytest.mark.parametrize(
     "names",
-    ["gammaln psi ndtr log_ndtr ndtri erfc erfinv erfcx i0 i1 i0e i1e j0 j1 gamma logit log_expit", "xlogy xlog1py"],
+    ["j0 j1 k0 k0e dawsn erfi gamma logit log_expit", "xlogy xlog1py"],
     ids=["unary", "binary"],
 )
 def test_special_functions_are_scipys_in_double_precision(dtype, names):

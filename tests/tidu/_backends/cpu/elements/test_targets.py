@@ -28,8 +28,8 @@ def test_the_operations_compile_for_other_machines(dtype, target):
     lanes = target.vector_bytes // 8
     others = [("cast", result) for result in DTYPES]
     if dtype.kind == "f":
-        others += [(name, dtype) for name in ("expit", "expit_slope", "tanh_slope", "erf")]
-    for dtypes, more in (([dtype], others), ([dtype, dtype], [])):
+        others += [(name, dtype) for name in ("expit", "expit_slope", "tanh_slope", "erf", "gammaln", "ndtr")]
+    for dtypes, more in (([dtype], others), ([dtype, dtype], [("_zeta", dtype)] if dtype.kind == "f" else [])):
         code = compile_object(text_of([(*loop, lanes) for loop in loops(dtypes) + more], dtypes, target), target)
         assert int.from_bytes(code[18:20], "little") == ELF_MACHINES[target]
 
@@ -41,7 +41,7 @@ def test_arithmetic_carries_no_licence_to_round_differently(dtype):
     assert not re.search(r"\b(fast|contract|reassoc|nnan|ninf|nsz|arcp|fmuladd)\b", text)
 
 
-@pytest.mark.parametrize("name", ["exp", "sin", "gammaln"])
+@pytest.mark.parametrize("name", ["exp", "sin", "gammaln", "gamma"])
 def test_the_widest_vectors_give_the_bits_of_scalars(name):
     operands = samples([FLOATS[1]], 200)
     scalar, *wide = run([(name, FLOATS[1], lanes) for lanes in (1, 37, 64)], operands)
