@@ -11,9 +11,10 @@ from fractions import Fraction
 from tidu._backends.cpu.elements import coefficients, exponentials, logarithms
 from tidu._backends.cpu.elements.context import Context
 from tidu._backends.cpu.elements.libraries import call_libm, call_libm_where
-from tidu._backends.cpu.llvm.builder import F32, F64, Operand, Value
+from tidu._backends.cpu.llvm.builder import F32, F64, I32, Function, Operand, Value
 
 _TWO_THIRDS_LOW = float(Fraction(2, 3) - Fraction(2 / 3))
+_CUBE_ROOT_BIAS = round((127 * 2 / 3 - 1 / 30) * 2**23)  # restores the exponent's bias, and centres the error
 
 
 def power(c: Context, x: Value, y: Value) -> Value:
@@ -33,13 +34,21 @@ def power(c: Context, x: Value, y: Value) -> Value:
 def cbrt(c: Context, x: Value) -> Value:
     """A guess so short that its cube is exact, times the series of the cube root of what that leaves."""
     magnitude = c.absolute(x)
-    rough = exponentials.exp(c, logarithms.log_of_normal(c, magnitude) * (1 / 3))
+    rough = c.f.convert("fpext", _rough_cube_root(c.f, c.f.convert("fptrunc", magnitude, F32)), x.type.scalar)
     guess = c.leading_bits(rough, (c.fraction_bits + 1) // 3)
     cube = guess * guess * guess
     excess = (magnitude - cube) / cube
     root = c.multiply_add(guess * excess, c.polynomial((1 / 3, -1 / 9, 5 / 81, -10 / 243), excess), guess)
     signed = c.f.select(x.eq(0.0), x, c.with_sign_of(root, x))
     return call_libm_where("cbrt", c, x.ne(0.0) & ~c.is_moderate(magnitude), signed, x)
+
+
+def _rough_cube_root(f: Function, x: Value) -> Value:
+    """To 15 bits, in float32. A float's bits are nearly its logarithm, so a third of them starts Halley's method."""
+    third = f.convert("fptosi", f.convert("sitofp", f.convert("bitcast", x, I32), F32) * (1 / 3), I32)
+    start = f.convert("bitcast", third + _CUBE_ROOT_BIAS, F32)
+    cube = start * start * start
+    return start * (cube + (x + x)) / (x + (cube + cube))
 
 
 def _through_doubles(c: Context, base: Value, y: Value) -> Value:
