@@ -1,7 +1,8 @@
 """Random numbers that are pure functions of a key.
 
 A key is a pair of uint32. The same key gives the same draws with and without `jit`, on every backend and under
-`vmap`, so use each key once, and `split` it to get more.
+`vmap`, so use each key once, and `split` it to get more. Draws that need a logarithm, such as `exponential` and
+`gamma`, may differ in their last digits.
 
 >>> first, second = split(key(0))
 >>> bool(normal(first) == normal(first)), bool(normal(first) == normal(second))
