@@ -9,9 +9,9 @@ from functools import partial
 
 from tidu._backends.cpu.elements.context import Context, Emitter
 from tidu._backends.cpu.elements.libraries import call_libm, call_libm_where
-from tidu._backends.cpu.llvm.builder import Value
+from tidu._backends.cpu.llvm.builder import I32, INTEGERS, Value
 from tidu_rules.built_in import Elementwise
-from tidu_rules.primitives import arithmetic, conversion, logic
+from tidu_rules.primitives import arithmetic, conversion, digits, logic
 
 
 def _intrinsic(name: str, c: Context, *operands: Value) -> Value:
@@ -65,6 +65,24 @@ def _floor_divide(c: Context, a: Value, b: Value) -> Value:
     return c.f.select(b.eq(0.0), plain, c.f.intrinsic("copysign", nearest, plain))
 
 
+def _binary_exponent(c: Context, x: Value) -> Value:
+    """A subnormal number is first scaled into the normal range."""
+    f, magnitude = c.f, c.absolute(x)
+    is_tiny, bias = magnitude < 2.0 ** (1 - c.exponent_bias), c.exponent_bias - 1
+    field = c.to_bits(f.select(is_tiny, magnitude * 2.0**c.bits, magnitude)) >> c.fraction_bits
+    exponent = f.convert("trunc", f.select(is_tiny, field - c.bits, field) - bias, I32)
+    return f.select((magnitude > 0.0) & (magnitude < math.inf), exponent, 0)
+
+
+def _ldexp(c: Context, x: Value, n: Value) -> Value:
+    """One product, where the power of two is itself a normal float."""
+    f, limit = c.f, 4 * c.exponent_bias  # beyond which every result is zero or infinite
+    n = f.convert("trunc", f.intrinsic("smin", f.intrinsic("smax", n, -limit), limit), I32)
+    power = c.from_bits((f.convert("sext", n, INTEGERS[c.bits]) + c.exponent_bias) << c.fraction_bits)
+    is_hard, name = (n <= -c.exponent_bias) | (n > c.exponent_bias), f"llvm.ldexp.{x.type.suffix}.{n.type.suffix}"
+    return c.where_needed(is_hard, lambda: f.call(name, x.type, x, n), x * power, unlikely=True)
+
+
 def logaddexp_by_libm(c: Context, a: Value, b: Value) -> Value:
     """`logaddexp` by NumPy's own steps and library calls, for where its very bits are wanted."""
     excess = call_libm("log1p", c, call_libm("exp", c, -c.absolute(a - b)))
@@ -93,6 +111,8 @@ FLOAT: dict[Elementwise, Emitter] = {
     arithmetic.remainder: _remainder,
     arithmetic.fmod: _fmod,
     arithmetic.nextafter: partial(call_libm, "nextafter"),
+    digits.ldexp: _ldexp,
+    digits.binary_exponent: _binary_exponent,
     arithmetic.maximum: partial(_extremum, "maximum", operator.gt),
     arithmetic.minimum: partial(_extremum, "minimum", operator.lt),
     arithmetic.fmax: partial(_extremum_ignoring_nan, operator.gt),

@@ -20,7 +20,7 @@ from tidu._backends.cpu.elements.special import special_emitter
 from tidu._backends.cpu.llvm.builder import Function
 from tidu._backends.cpu.llvm.target import Target
 from tidu_rules.built_in import Elementwise, SpecialFunction
-from tidu_rules.primitives import arithmetic, conversion, logic, transcendental
+from tidu_rules.primitives import arithmetic, conversion, digits, logic, transcendental
 
 _VECTOR: dict[Elementwise, Emitter] = {
     transcendental.exp: exponentials.exp,
@@ -159,6 +159,8 @@ def _emitter(primitive: Elementwise, dtypes: tuple[DType, ...], result: DType) -
         case conversion.make_complex:
             is_loop = result.kind == "c" and dtypes == (part_dtype(result),) * 2
             return (lambda c, real, imag: Complex(real, imag)) if is_loop else None
+        case digits.ldexp | digits.binary_exponent:  # between floats and integers
+            return FLOAT[primitive] if first.kind == "f" else None
     if primitive in COMPARISONS and set(dtypes) == {np.dtype(np.int64), np.dtype(np.uint64)} and result.kind == "b":
         return partial(compare_mixed_signs, primitive)
     if isinstance(primitive, SpecialFunction):

@@ -146,3 +146,14 @@ def test_what_has_no_native_loop_is_declined(name, operands, result):
     dtypes = [np.dtype(char) for char in operands]
     assert not supports(BUILT_INS[name], dtypes, np.dtype(result))
     assert not is_exact(BUILT_INS[name], dtypes, np.dtype(result))
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("integer", ["i4", "i8"])
+def test_binary_exponents_come_off_and_go_on_as_in_numpy(dtype, integer):
+    edges = np.array([0, 126, 149, 277, 1022, 1074, 2098, np.iinfo(integer).max - 1])[:, None] + [-1, 0, 1]
+    x, n = (a.ravel() for a in np.meshgrid(*samples([dtype], 60), np.append(edges, -edges).astype(integer)))
+    with np.errstate(all="ignore"):
+        for lanes in (1, 5):
+            assert_same_bits(*run([("ldexp", dtype, lanes)], [x, n]), np.ldexp(x, n), "ldexp")
+            np.testing.assert_array_equal(*run([("binary_exponent", np.dtype("i4"), lanes)], [x]), np.frexp(x)[1])
