@@ -29,7 +29,7 @@ IMPLEMENTATIONS: dict[Any, Implementation] = {}
 _NO_VALUE = np._NoValue
 _CONVERTING_METHODS = {"ndarray.astype": np.ndarray.astype, "ndarray.view": np.ndarray.view}  # to strings, say
 # Functions written in C have no signature before NumPy 2.4.
-_UNSIGNED: dict[Any, list[str]] = {np.dot: ["a", "b", "out"], np.concatenate: ["arrays", "axis", "out"]}
+_WITHOUT_SIGNATURE: dict[Any, list[str]] = {np.dot: ["a", "b", "out"], np.concatenate: ["arrays", "axis", "out"]}
 
 
 def implements(*targets: Any, aliases: bool = False) -> Callable[[Function], Function]:
@@ -73,7 +73,7 @@ def call_on_arrays(target: Any, like: Any, arguments: tuple[Any, ...], options: 
 
 
 def fall_back(error: TraceError, function: Any, like: Any, arguments: Any, options: dict[str, Any]) -> Any:
-    """What tidu refused with `error` NumPy may do, if all the values are known and none is to be written to."""
+    """Leaves to NumPy a call that tidu refused with `error`, if all the values are known and none is written to."""
     if not is_known((arguments, options)) or _is_written(function, arguments, options):
         raise error
     try:
@@ -93,9 +93,10 @@ def _call_ours(target: Any, arguments: tuple[Any, ...], options: dict[str, Any])
     found = find(target)
     if found is None:
         raise unsupported(target)
-    if len(arguments) > (place := _parameters_from_out(target))[0]:
-        options = dict(zip(place[1], arguments[place[0] :]), **options)
-        arguments = arguments[: place[0]]
+    position, names = _parameters_from_out(target)
+    if len(arguments) > position:  # `out` and what follows it become keywords
+        options = dict(zip(names, arguments[position:]), **options)
+        arguments = arguments[:position]
     out = None
     if options:
         options = {name: value for name, value in options.items() if value is not _NO_VALUE}
@@ -128,7 +129,7 @@ def position_of_out(target: Any) -> int:
 @functools.cache
 def _parameters_from_out(target: Any) -> tuple[int, list[str]]:
     """The position at which NumPy's function takes `out`, and the names of its parameters from there on."""
-    names = _UNSIGNED.get(target, [])
+    names = _WITHOUT_SIGNATURE.get(target, [])
     with contextlib.suppress(TypeError, ValueError):
         parameters = inspect.signature(target).parameters.values()
         names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]

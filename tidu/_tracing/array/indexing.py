@@ -164,8 +164,10 @@ def _plan(shape: Shape, raw: tuple[Any, ...]) -> Access:
         selections.append(Selection(shapes.reshape.bind(shape=tuple(sliced))))
     if not arrays:
         return Access(tuple(selections), tuple(sliced), bool(sliced or ellipses))
-    adjacent = places[-1][0] - places[0][0] == len(places) - 1
-    advanced, result = _advanced(sliced, arrays, places[0][1] if adjacent else 0)
+    # NumPy puts the gathered axes where the advanced entries stand if those are adjacent, and otherwise first.
+    (first, axes_before), (last, _) = places[0], places[-1]
+    adjacent = last - first == len(places) - 1
+    advanced, result = _advanced(sliced, arrays, axes_before if adjacent else 0)
     # Traced integer scalars stand for Python integers, which give a view.
     is_basic = all(isinstance(array, PrimitiveValue) and array.ndim == 0 for array in arrays.values())
     return Access((*selections, *advanced), result, is_basic and bool(result or ellipses))

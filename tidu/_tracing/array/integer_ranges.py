@@ -26,12 +26,17 @@ class Range(NamedTuple):
     high: Dim
     is_proved: bool = True
 
+    @property
+    def has_sizes(self) -> bool:
+        return isinstance(self.low, Size) or isinstance(self.high, Size)
+
     def numeric(self) -> tuple[int, int]:
+        """The widest that it can be, with each symbolic size anywhere from 0 to `_LARGEST_SIZE`."""
         return _extreme(self.low, -1), _extreme(self.high, 1)
 
     def __or__(self, other: Any) -> Range:
         (a, b), (c, d) = self.numeric(), other.numeric()
-        has_sizes = any(isinstance(end, Size) for end in (*self[:2], *other[:2]))
+        has_sizes = self.has_sizes or other.has_sizes
         return (
             self if self == other else Range(min(a, c), max(b, d), self.is_proved and other.is_proved and not has_sizes)
         )
@@ -90,7 +95,7 @@ def on_staged_integers(compute: Any, ufunc: np.ufunc, a: Any, b: Any) -> Any:
     result = compute(ufunc, a, b)
     if result.dtype.kind != "i":
         return result
-    has_sizes = any(isinstance(end, Size) for end in (*first[:2], *second[:2])) and ufunc not in (np.add, np.subtract)
+    has_sizes = (first.has_sizes or second.has_sizes) and ufunc not in (np.add, np.subtract)
     bounds = Range(*_result(ufunc, first, second), first.is_proved and second.is_proved and not has_sizes)
     if max(map(abs, bounds.numeric())) > LARGEST + 1 or bounds.numeric()[1] > LARGEST:
         error = TraceError("a Python integer outgrows 64 bits, which compiled code cannot follow. Make it a float.")

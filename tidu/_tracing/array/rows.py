@@ -46,7 +46,7 @@ def has_rows(items: Sequence[Any]) -> bool:
 
 
 def _run_of(numbered: tuple[int, Any]) -> tuple[int, int]:
-    """Equal for the rows of one array that follow each other in a list."""
+    """A key that is equal for consecutive rows of one array that follow each other in a list. (0, 0) is for no row."""
     position, item = numbered
     view = item._view if isinstance(item, Storage) else None
     return (id(view.parent), view.selection.position - position) if view and type(view.selection) is Row else (0, 0)

@@ -51,9 +51,9 @@ class Storage(Handle):
     """The mutable half of a traced array."""
 
     _view: View | None = None
-    _version: float = 0
+    _version: float = 0  # an owner's count of writes, which tells a view that it is stale; NaN if it is borrowed
     _weak: type | None = None  # Python's own type, if this stands for a Python scalar
-    _python_bool = False  # whether it stands for one, which promotes as NumPy's does but adds as an integer
+    _python_bool = False  # whether it stands for Python's bool, which promotes as NumPy's but adds as an integer
     _range: Any = None  # its bounds, if it is a Python integer that only staging has made traced
     _locked: str | None = None  # why it cannot be written to
     _zero_d = False  # whether, having no axes, it is an array and not a scalar
@@ -61,14 +61,14 @@ class Storage(Handle):
     _possible_aliases: weakref.WeakValueDictionary[int, Storage] | None = None  # by id
     _alias_reason: str | None = None
     _exports: list[tuple[weakref.ref[np.ndarray], Storage]] | None = None  # what np.asarray made of an owner's parts
-    _square: tuple[Value, Any] | None = None  # a root's value, and a function for its square that is smooth at 0
-    _unreadable: str | None = None  # why the value is no longer certain; empty if it is borrowed
+    _square: tuple[Value, Any] | None = None  # of a square root: its value, and a function for its smooth square
+    _unreadable: str | None = None  # why the value is no longer certain; "" sends a borrowed one to `_refresh`
     _borrowed = False  # whether `_value` is a plain array of the user's, which may change at any time
     _shadow: Callable[[], Storage] | None = None  # gives the traced array that takes writes to a borrowed one
     _is_viewed = False
     # Of an argument of jit, which may be written to: whether a view of it has been taken that only C order allows.
     _assumes_c_order: bool | None = None
-    _is_replaced = False  # of the same: whether one assignment has covered all of it
+    _is_replaced = False  # of an argument of jit: whether one assignment has covered all of it
 
     def __init__(self, value: Value) -> None:
         self._value: Any = value  # a Value, whose kind the other fields tell
@@ -310,4 +310,4 @@ def _references(array: Storage) -> int:
     return sys.getrefcount(array._value)
 
 
-_UNSHARED = _references(Storage(np.empty(1)))
+_UNSHARED = _references(Storage(np.empty(1)))  # the count of a value that only its own array holds, in this Python

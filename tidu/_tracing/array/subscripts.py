@@ -51,7 +51,8 @@ class Subscripts(Storage):
             return quick
         try:
             if (type(index) not in (int, slice) or self._view) and (found := windows.window_of(self, index)):
-                return self._through(found[0], index) if found[1] else type(self)(found[0].get(self._owner._read()))
+                window, is_view = found
+                return self._through(window, index) if is_view else type(self)(window.get(self._owner._read()))
             selections, _, is_view = indexing.access(self._value.shape, index)
         except indexing.UnknownBound as error:
             part = self[_with_named_sizes(self, index, error)]
@@ -89,8 +90,9 @@ class Subscripts(Storage):
             return  # the second half of `x[index] += y`, which the view has already done
         try:
             if found := windows.window_of(self, index):
-                part = operands.as_written(data, found[0].shape, self.dtype)
-                self._owner._store(found[0].put(self._owner._read(), part))
+                window, _ = found
+                part = operands.as_written(data, window.shape, self.dtype)
+                self._owner._store(window.put(self._owner._read(), part))
                 return
             selections, shape, is_view = indexing.access(self._value.shape, index)
         except indexing.UnknownBound as error:
@@ -101,7 +103,7 @@ class Subscripts(Storage):
             return
         view = data._view if isinstance(data, Storage) else None
         if is_view and len(selections) == 1 and view and view.parent is self and view.selection is selections[0]:
-            return  # the same, for a known index
+            return  # the second half of `x[index] += y` again, for a known index
         if view and view.parent is self and type(index) is int:
             _refuse_shuffling(sys._getframe(1))
         part = operands.as_written(data, shape, self.dtype)

@@ -92,9 +92,9 @@ def target(x: Any) -> Any:
 
 
 def updated(x: Any) -> Any:
-    """The same for `x.name += y` and `x[index] += y`."""
+    """What stands for `x` in `x.name += y` and `x[index] += y`."""
     if isinstance(x, dict):
-        changing(x)  # reading from a defaultdict may
+        changing(x)  # even the read may change it, if it is a defaultdict
     return _Update(x)
 
 
@@ -161,7 +161,7 @@ def get_attribute(x: Any, name: str) -> Any:
         return getattr(x, name)
     member = special_method(kind, name)
     try:
-        if (getter := _getter(member)) is None or (not inspect.isdatadescriptor(member) and name in _own(x)):
+        if (getter := _getter(member)) is None or (not inspect.isdatadescriptor(member) and name in _instance_dict(x)):
             return special_method(kind, "__getattribute__")(x, name)
         if type(member) is functools.cached_property:
             assigning(x, name)
@@ -173,7 +173,7 @@ def get_attribute(x: Any, name: str) -> Any:
     return call_special(x, "__getattr__", name)
 
 
-def _own(x: Any) -> Any:
+def _instance_dict(x: Any) -> Any:
     return object.__getattribute__(x, "__dict__") if type(x).__dictoffset__ else ()
 
 
@@ -211,7 +211,7 @@ def _before_change(x: Any) -> None:
         require_pure(f"assigning into a {type(x).__name__}")
 
 
-_TARGET = object.__getattribute__
+_read_slot = object.__getattribute__  # `self.x` would be passed on to the object, like any other attribute
 
 
 class Access:
@@ -223,20 +223,20 @@ class Access:
         object.__setattr__(self, "x", x)
 
     def __getattribute__(self, name: str) -> Any:
-        return get_attribute(_TARGET(self, "x"), name)
+        return get_attribute(_read_slot(self, "x"), name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        set_attribute(_TARGET(self, "x"), name, value)
+        set_attribute(_read_slot(self, "x"), name, value)
 
     def __delattr__(self, name: str) -> None:
-        x = _TARGET(self, "x")
+        x = _read_slot(self, "x")
         if type(member := special_method(type(x), name)) is property and can_be_followed(member.fdel):
             return call(member.fdel, x)()
         assigning(x, name)
         delattr(x, name)
 
     def __getitem__(self, index: Any) -> Any:
-        x = _TARGET(self, "x")
+        x = _read_slot(self, "x")
         return (
             call_special(x, "__getitem__", index)
             if can_be_followed(special_method(type(x), "__getitem__"))
@@ -244,21 +244,21 @@ class Access:
         )
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        set_item(_TARGET(self, "x"), index, value)
+        set_item(_read_slot(self, "x"), index, value)
 
     def __delitem__(self, index: Any) -> None:
-        _before_change(_TARGET(self, "x"))
-        del _TARGET(self, "x")[index]
+        _before_change(_read_slot(self, "x"))
+        del _read_slot(self, "x")[index]
 
 
 class _Update(Access):
-    """What it reads stands on the left of the operator."""
+    """For `x.name += y` and `x[index] += y`: what it reads is a `Followed`, so that the `+=` is followed too."""
 
     __slots__ = ()
 
     def __getattribute__(self, name: str) -> Any:
-        return Followed(get_attribute(_TARGET(self, "x"), name))
+        return Followed(get_attribute(_read_slot(self, "x"), name))
 
     def __getitem__(self, index: Any) -> Any:
-        x, index = indexed(_TARGET(self, "x"), index)
+        x, index = indexed(_read_slot(self, "x"), index)
         return Followed(x[index])

@@ -79,7 +79,7 @@ def _reads_of(code: CodeType) -> _Reads:
 
 
 class Bindings:
-    """`all` of those that can be reached from some functions and objects, and the `arrays` that were met."""
+    """A search from some functions and objects. `all` has the bindings that it finds, and `arrays` the arrays."""
 
     def __init__(self, roots: Iterable[Any]) -> None:
         self.all: list[Binding] = []
@@ -226,7 +226,7 @@ class Bindings:
                     self._bind(vars(item), key, f"{name}.{key}", item)
 
     def watch_matrices(self, graph: ArrayGraph) -> None:
-        """A parameter is static, so its value picks the graph. Any sparse matrix that was met may be in one."""
+        """If `graph` holds a sparse matrix as a parameter, a change to any matrix that was met makes it stale."""
         if self._matrices and has_sparse_parameter(graph):
             for matrix, name in self._matrices:
                 self.all.append(Binding(Place(Snapshot(matrix), Attribute("is_current"), name), True))
@@ -252,7 +252,7 @@ def _is_operator(name: str, method: Any) -> bool:
 
 
 def _is_leaf(item: Any) -> bool:
-    """All the fields of any other object are read when it is taken apart."""
+    """Whether `tree` leaves `item` whole. If it takes it apart, it reads fields that no code names."""
     return tree.structure(item, lambda part: part is not item).is_leaf()
 
 

@@ -1,4 +1,4 @@
-"""Decides how each call in converted code is served. Every function here gives a callable that takes no arguments."""
+"""Decides how each call in converted code is served, and gives it as a `Prepared`: a callable without arguments."""
 
 from __future__ import annotations
 
@@ -74,7 +74,7 @@ _PURE_MODULES = {
     "collections",
     "_abc",
 }
-# The other compiled modules of the standard library hold or pass on any object.
+# These need plain numbers. The other compiled modules of the standard library hold or pass on any object.
 _OF_NUMBERS = {"math", "cmath", "array", "decimal", "_statistics", "_struct"}
 _IMPURE_BUILTINS = {"print", "input", "open", "exec", "eval", "breakpoint", "delattr", "memoryview"}
 _CHANGING_METHODS = {
@@ -91,10 +91,12 @@ _CHANGING_METHODS = {
     "discard",
 }
 _CHANGING_METHODS |= {"update", "setdefault", "popitem", "appendleft", "popleft", "__setitem__", "__delitem__"}
+# The users' substitutes that are running. Their own calls of the original must reach the original.
 _SERVING: ContextVar[tuple[Substitute, ...]] = ContextVar("tidu_serving", default=())
 
 
 def call(function: Any, /, *arguments: Any, **keywords: Any) -> Prepared:
+    """Prepares the call and does not make it, so that converted code can make it from the user's own frame."""
     if id(function) in SUBSTITUTES and (served := _substituted(id(function), arguments, keywords)):
         return served
     return _BY_TYPE.get(type(function), _object)(function, arguments, keywords)
@@ -260,6 +262,7 @@ def _descriptor(function: Any, arguments: Arguments, keywords: Keywords) -> Prep
 
 
 def _partial(function: Any, arguments: Arguments, keywords: Keywords) -> Prepared:
+    # Before Python 3.14 there is no `Placeholder`, and the default stands for an object that no argument is.
     if any(each is getattr(functools, "Placeholder", _partial) for each in function.args):
         return as_it_is(function, arguments, keywords)
     return call(function.func, *function.args, *arguments, **function.keywords | keywords)
@@ -340,7 +343,7 @@ def _compiled(function: Any, module: str | None, arguments: Arguments, keywords:
     if package in sys.stdlib_module_names and package not in ("ctypes", "_ctypes", "random", "_random"):
         if (scope := SCOPE.get()) is not None and scope.journal is not None:
             name = getattr(function, "__name__", type(function).__name__)
-            if name == "warn":  # whether it should is not known, and compiled code issues no warnings
+            if name == "warn":  # this path may never be taken, and compiled code issues no warnings
                 return lambda: None
             if package not in _PURE_MODULES or name in _IMPURE_BUILTINS:
                 require_pure(name)

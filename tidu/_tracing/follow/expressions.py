@@ -35,6 +35,7 @@ def member(place: ast.AST, name: str, of: str = RUNTIME) -> ast.expr:
 
 
 def ask(place: ast.AST, name: str, *arguments: ast.expr, of: str = RUNTIME) -> ast.Call:
+    """The syntax of `runtime.name(*arguments)`, at the position of `place` in the source."""
     return at(place, ast.Call(member(place, name, of), list(arguments), []))
 
 

@@ -8,17 +8,22 @@ from __future__ import annotations
 
 import operator
 from collections import deque
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tidu._tracing.follow.places import APPENDED, ENTRIES, MISSING, Place
 from tidu_rules.errors import TraceError
 from tidu_rules.scope import Scope
 
+if TYPE_CHECKING:
+    from tidu._tracing.array.storage import Storage
+    from tidu._tracing.follow.shadows import Shadow
+
 
 class Journal:
-    """Of the recorder of `scope`. It `can_unroll` if a loop around it may yet be run as Python.
+    """The changes made while the recorder of `scope` traces one body or side.
 
-    `can_unroll` is given for a loop, and is None for a branch.
+    The argument `can_unroll` tells whether a loop may yet be run as Python instead, and is None for a branch. The
+    attribute tells that of this or any loop around it, and `innermost_can_unroll` of the nearest loop alone.
     """
 
     def __init__(self, scope: Scope, can_unroll: bool | None) -> None:
@@ -34,16 +39,17 @@ class Journal:
         # By id: the objects made in this or an enclosing journal, with their ages, and the lists that were read.
         self.made: dict[int, tuple[Any, int]] = outer.made if outer else {}
         self.read: dict[int, tuple[Any, int]] = outer.read if outer else {}
-        self.shadows: list[Any] = []
+        self.shadows: list[Shadow] = []
         # Of the innermost loop: its age, and by id the older arrays that writes to newer ones may have reached.
         self._loop_age: int = self.age if can_unroll is not None else outer._loop_age if outer else -1
-        self.spoiled: dict[int, tuple[Any, Any]] = outer.spoiled if outer and can_unroll is None else {}
+        self.spoiled: dict[int, tuple[Storage, Storage]] = outer.spoiled if outer and can_unroll is None else {}
         self.raised: list[BaseException] = outer.raised if outer else []  # the last that a `raise` statement made
         self.is_raising = False  # while an exception's message is being made, which may show a value that is not known
-        self._places: dict[Place, Any] = {}
-        self.containers: dict[int, tuple[Any, Any]] = {}
+        self._places: dict[Place, Any] = {}  # each with the value that it had before
+        self.containers: dict[int, tuple[Any, Any]] = {}  # by id, each with a copy of what it held before
 
     def is_fresh(self, thing: Any) -> bool:
+        """Whether `thing` was made since this journal began, so that changes to it need no undoing."""
         return self.made.get(id(thing), (None, -1))[1] > self.age
 
     def has_read(self, items: list[Any]) -> bool:
@@ -54,11 +60,11 @@ class Journal:
         if place not in self._places and not self.is_fresh(place.owner):
             self._places[place] = place.get()
 
-    def note_array(self, owner: Any) -> None:
+    def note_array(self, owner: Storage) -> None:
         if (place := Place(owner, ENTRIES, "an array")) not in self._places:
             self._places[place] = owner._value
 
-    def note_spoiled(self, owner: Any, written: Any) -> None:
+    def note_spoiled(self, owner: Storage, written: Storage) -> None:
         if owner._age < self._loop_age < written._age:
             self.spoiled[id(owner)] = owner, written
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from tidu._tracing.array.python_numbers import NUMBER_OF_KIND
 from tidu._tracing.array.traced_array import TracedArray, asarray
 from tidu._tracing.follow import access
 from tidu._tracing.follow.python_builtins import always, any_is_traced, to_int
@@ -20,7 +21,7 @@ from tidu._tracing.follow.substitutes import substitute_if
 from tidu_rules.primitives.conversion import stop_gradient
 from tidu_rules.values import current, known_value
 
-_PYTHON_TYPES = {"b": bool, "i": int, "f": float, "c": complex}
+_SCALAR_OF_KIND = {"b": bool, **NUMBER_OF_KIND}
 
 
 def _serve(original: Any, formula: Callable[..., Any], outside: Any = None, may_overflow: bool = False) -> None:
@@ -41,7 +42,7 @@ def _serve(original: Any, formula: Callable[..., Any], outside: Any = None, may_
             overflows = functools.reduce(operator.and_, map(np.isfinite, xs), np.isinf(result))
             result = require(result, overflows, OverflowError("math range error"))
         results = [
-            python_scalar(y, _PYTHON_TYPES[y.dtype.kind]) for y in (result if type(result) is tuple else [result])
+            python_scalar(y, _SCALAR_OF_KIND[y.dtype.kind]) for y in (result if type(result) is tuple else [result])
         ]
         return tuple(results) if type(result) is tuple else results[0]
 
@@ -129,7 +130,7 @@ substitute_if(any_is_traced, math.ldexp)(lambda x, i: python_scalar(np.ldexp(asa
 
 @substitute_if(always, math.fsum)
 def _(items: Any, /) -> Any:
-    """Each addition's rounding error is found exactly, and added last. It has no derivative."""
+    """Each addition's rounding error is found exactly, and added last. That correction has no derivative."""
     items = current(items)
     if not is_dynamic(items := items if type(items) is TracedArray else with_shadows(list(access.iterated(items)))):
         return math.fsum(items)

@@ -35,7 +35,7 @@ _WRITING_METHODS |= {f"__i{name}__" for name in ("add", "sub", "mul", "truediv",
 
 
 def prepared(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], call: Any) -> Callable[[], Any]:
-    """`call` prepares a call of Python code."""
+    """How to make a call into NumPy. `call` is `calls.call`, which is passed in since its module imports this one."""
     scope, owner = SCOPE.get(), getattr(function, "__self__", None)
     if scope is None or scope.run is None:
         return partial(function, *arguments, **keywords)
@@ -79,7 +79,7 @@ def prepared(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]
 
 
 def on_one_array(ufunc: np.ufunc) -> Callable[[TracedArray], Any]:
-    """What NumPy's dispatch would come to."""
+    """The function that NumPy's dispatch would reach for one traced operand, without the cost of dispatching."""
     found = dispatch.IMPLEMENTATIONS.get(ufunc)
     return found.function if found and ufunc.nin == 1 else ufunc
 

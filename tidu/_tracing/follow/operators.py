@@ -122,7 +122,7 @@ def call_special(x: Any, name: str, *arguments: Any) -> Any:
 
 
 def _binary(name: str, reflected: str, written: str | None = None) -> Callable[[Followed, Any], Any]:
-    """`written` names the operator in the text, if that is the in-place one."""
+    """Python's protocol for a binary operator. `written` is the in-place method, if `a += b` fell back on `a + b`."""
 
     def apply(self: Followed, b: Any) -> Any:
         a, is_comparison = self.value, name.strip("_") in _MIRRORED

@@ -27,7 +27,7 @@ _PYTHON_NUMBERS = (bool, int, float, complex)
 
 
 def always(arguments: Sequence[Any]) -> bool:
-    """For a function of an iterable, whose items cannot be seen beforehand."""
+    """The test for a substitute that must serve every call, as when it takes an iterator that may hide traced items."""
     return True
 
 
@@ -165,7 +165,7 @@ def _(items: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
 
 
 def _quantifier(decides: bool, items: Any, /) -> Any:
-    """`any` or `all`. After an item that is not known, the rest are evaluated too."""
+    """`any` if a true item `decides`, `all` if a false one does. An item that is not known cannot stop it early."""
     if _is_long(items := current(items)) and items.ndim == 1:
         return python_scalar(np.any(items) if decides else np.all(items), bool)
     unknown = []

@@ -34,10 +34,11 @@ class Run:
         self.is_inside_repeats: bool = repeats or bool(outer and outer.is_inside_repeats)
         self.dialect: Dialect = dialect or (outer.dialect if outer else CALLS)
         self.shadows: list[Shadow] = []
-        # By id: when arrays and generators were made, the older arrays that were written to, and the containers that
-        # may or may not be the same object as another.
+        # By id: a reference to each array and random generator that was made here, and its age.
         self.made: dict[int, tuple[Callable[[], Any], int]] = outer.made if outer else {}
+        # By id: a weak reference to each older array that was written to, and the line of the write.
         self.written: dict[int, tuple[Any, Source | None]] = {}
+        # By id: the containers that may or may not be the same object as another, after a staged branch or loop.
         self.uncertain: dict[int, Any] = outer.uncertain if outer else {}
 
     @property

@@ -41,6 +41,7 @@ from operator import (
     xor,
 )  # fmt: skip
 
+# Importing these registers their substitutes.
 from tidu._tracing.follow import labelled_operators, math_functions, numpy_objects, python_builtins
 from tidu._tracing.follow.access import holder, indexed, iterated, target, updated
 from tidu._tracing.follow.calls import call

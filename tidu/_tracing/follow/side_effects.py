@@ -13,7 +13,7 @@ import sys
 import warnings
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -26,14 +26,17 @@ from tidu_rules.scope import SCOPE
 from tidu_rules.source import user_source
 from tidu_rules.values import memory_of
 
+if TYPE_CHECKING:
+    from tidu._tracing.follow.runs import Run
+
 _IMMUTABLE = NUMBERS | {TracedArray, str, bytes, type(None), range, slice}
 HARMLESS_MANAGERS = np.errstate, warnings.catch_warnings, contextlib.nullcontext, contextlib.suppress
 # Classes of a library whose methods change nothing, apart from the state of a random generator.
 STATELESS: set[type] = set()
-_OUTSIDE = -1
+_OUTSIDE = -1  # the age of whatever converted code was not seen to make
 _UNSEEDED = -2  # the age of a generator that was made from the system's entropy
 # Their solvers start from random vectors, which the results do not depend on.
-_DRAWING_IN_PASSING = ("scipy.linalg", "scipy.sparse.linalg")
+_HARMLESSLY_RANDOM = ("scipy.linalg", "scipy.sparse.linalg")
 
 
 def _references(x: Any) -> int:
@@ -60,17 +63,17 @@ def note_made(x: Any) -> None:
             if type(x[position]) not in _IMMUTABLE and _references(x[position]) <= _UNSHARED + 1:
                 note_made(x[position])
     elif is_generator(x):
-        if (bits := _bits(x)) is x or sys.getrefcount(bits) <= _UNSHARED + 1:
+        if (bits := _state_holder(x)) is x or sys.getrefcount(bits) <= _UNSHARED + 1:
             scope.run.made.setdefault(id(bits), (lambda: bits, next_age()))
     elif scope.journal is not None:
         scope.journal.made.setdefault(id(x), (x, next_age()))
 
 
-_UNSHARED = _references([])
+_UNSHARED = _references([])  # the count of a temporary inside the function that it is passed to, in this Python
 
 
 def age_of(thing: Any) -> int:
-    """Of the memory of an array, or of a random generator."""
+    """When the memory of an array, or a random generator, was made. Ages count up: an older thing has a lower one."""
     reference, age = SCOPE.get().run.made.get(id(thing), (None, _OUTSIDE))  # type: ignore[union-attr]
     return age if reference is not None and reference() is thing else _OUTSIDE
 
@@ -100,7 +103,10 @@ def must_be_traced(plain: np.ndarray) -> bool:
 
 
 def first_outside_write(written: Iterable[tuple[weakref.ref[np.ndarray], Any]]) -> Any:
-    """The line of a write to an array that has outlived its function. One that a library made there has not."""
+    """The line of a write to an array that has outlived its function.
+
+    An array that a library made inside the function also seems to be from outside, but it is garbage by now.
+    """
     if not (alive := [(memory, line) for memory, line in written if memory() is not None]):
         return None
     gc.collect()
@@ -131,7 +137,7 @@ def assigning(x: Any, name: str) -> None:
     scope.journal.note_place(Place(holder, key, f"the attribute {name}", owner=x))
 
 
-def _require_certain(x: Any, run: Any) -> None:
+def _require_certain(x: Any, run: Run) -> None:
     if id(x) in run.uncertain:
         raise TraceError(
             f"whether this {type(x).__name__} has another name depends on a value that is not known. Copy it."
@@ -167,12 +173,12 @@ def is_generator(x: Any) -> bool:
     return issubclass(type(x), (random.Random, *kinds))
 
 
-def _is_sequence(generator: Any) -> bool:
+def _is_seed_sequence(generator: Any) -> bool:
     return hasattr(generator, "n_children_spawned")
 
 
-def _bits(generator: Any) -> Any:
-    """What holds the state, which several generators may share."""
+def _state_holder(generator: Any) -> Any:
+    """Its bit generator, which several of NumPy's generators may share, or else itself."""
     return getattr(generator, "_bit_generator", generator)
 
 
@@ -185,7 +191,7 @@ def _state(generator: Any) -> tuple[Any, Callable[[], None]]:
     """Something to compare, and a function that goes back to it."""
     if isinstance(generator, random.SystemRandom):
         return object(), lambda: None
-    if _is_sequence(generator):
+    if _is_seed_sequence(generator):
         return generator.n_children_spawned, lambda: None
     if isinstance(generator, random.Random):
         state = generator.getstate()
@@ -193,7 +199,7 @@ def _state(generator: Any) -> tuple[Any, Callable[[], None]]:
     if hasattr(generator, "get_state"):
         legacy = generator.get_state(legacy=False)
         return _comparable(legacy), lambda: generator.set_state(legacy)
-    bits = _bits(generator)
+    bits = _state_holder(generator)
     kept = bits.state
     return [_comparable(kept), getattr(bits.seed_seq, "n_children_spawned", 0)], lambda: setattr(bits, "state", kept)
 
@@ -212,9 +218,11 @@ def without_side_effects(run: Callable[[], Any], roots: Sequence[Any], module: s
     scope: Any = SCOPE.get()
     youngest = max(each.age for each in (scope.journal, scope.run.repeating) if each is not None)
     # A generator's state includes that of its own seed sequence.
-    found = [x for x in objects_within(roots) if is_generator(x) and (not _is_sequence(x) or id(x) in map(id, roots))]
-    found += () if module.startswith(_DRAWING_IN_PASSING) else _global_generators()
-    before = [(generator, *_state(generator)) for generator in found if age_of(_bits(generator)) < youngest]
+    found = [
+        x for x in objects_within(roots) if is_generator(x) and (not _is_seed_sequence(x) or id(x) in map(id, roots))
+    ]
+    found += () if module.startswith(_HARMLESSLY_RANDOM) else _global_generators()
+    before = [(generator, *_state(generator)) for generator in found if age_of(_state_holder(generator)) < youngest]
     arrays = [x for x in roots if type(x) is np.ndarray and x.flags.writeable and x.dtype.kind in "biufc"]
     copies = [(x, x.tobytes()) for x in arrays if age_of(memory_of(x)) < youngest]
     result = run()
@@ -241,8 +249,8 @@ def seeding(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         owner = seeds.pop(0) if seeds and is_generator(seeds[0]) else owner
     is_repeatable = bool(seeds) and all(map(_is_fixed, filter(is_generator, seeds)))
     result = function(*arguments, **keywords)
-    bits = _bits(result if result is not None else owner or _global_generators()[-1])
-    if not any(bits is _bits(x) for x in seeds):
+    bits = _state_holder(result if result is not None else owner or _global_generators()[-1])
+    if not any(bits is _state_holder(x) for x in seeds):
         scope: Any = SCOPE.get()
         scope.run.made[id(bits)] = lambda: bits, next_age() if is_repeatable else _UNSEEDED
     return result
@@ -250,4 +258,4 @@ def seeding(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
 
 def _is_fixed(seed: Any) -> bool:
     """A seed sequence from outside is the same at each call, but a generator from there moves on."""
-    return age_of(_bits(seed)) >= (_OUTSIDE if _is_sequence(seed) else 0)
+    return age_of(_state_holder(seed)) >= (_OUTSIDE if _is_seed_sequence(seed) else 0)

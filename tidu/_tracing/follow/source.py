@@ -26,7 +26,7 @@ _INCIDENTAL = frozenset(["NOP", "EXTENDED_ARG", "RESUME", "JUMP_FORWARD", "JUMP_
 
 def definition_of(code: CodeType, namespace: dict[str, Any]) -> Definition | None:
     """A tree that compiles to `code`, or `None` if the source is missing or is no longer that of `code`."""
-    for _ in range(2):
+    for _ in range(2):  # with the cached lines, and then with fresh ones
         for node in _candidates(code, _lines(code, namespace)):
             # pytest compiles assertions in a way of its own.
             rewritten = [n for n in ast.walk(node) if type(n) is ast.Assert] if "@pytest_ar" in namespace else []
@@ -129,7 +129,7 @@ def compiled(node: Definition, original: CodeType, exactly: bool = False) -> Cod
     flags = original.co_flags & __future__.annotations.compiler_flag
     with warnings.catch_warnings(action="ignore"):
         code = compile(module, original.co_filename, "exec", flags, dont_inherit=True)
-    for _ in range(3):
+    for _ in range(3):  # down through the scaffold: the class or function, the outer function, and the one wanted
         code = next(constant for constant in code.co_consts if isinstance(constant, CodeType))
     return _renamed(code, code.co_qualname, original.co_qualname).replace(co_name=original.co_name)
 

@@ -29,7 +29,7 @@ PENDING: dict[str, list[Callable[[], object]]] = {
 
 
 def registers_substitutes(module: Any) -> bool:
-    """Whether there were any left to register."""
+    """Registers those still pending for `module`. If there were any, the caller must look its function up again."""
     name = ".".join(module.split(".")[:2]) if str(module).startswith("scipy.") else module
     loaders = PENDING.get(name, ())
     for load in loaders:
