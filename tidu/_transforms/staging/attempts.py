@@ -9,7 +9,7 @@ from typing import Any
 from tidu_rules.errors import Error
 from tidu_rules.source import Source
 
-_MOST_FAILURES = 3  # of one loop, which may be inside another that is unrolled
+_MOST_FAILURES = 3  # to stage one loop, which is met again on each trip of an unrolled loop around it
 
 
 class Attempts:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from tidu._transforms.staging.forms import (
     Leaf,
     Mismatch,
     Skeleton,
-    described,
+    description,
     is_number,
     is_older,
     is_same_constant,
@@ -59,7 +59,8 @@ from tidu_rules.source import raising_source
 from tidu_rules.values import Value, current
 
 Block = Callable[[], Exit | None]
-_MOST_SELECTED = 8  # operations on a side that runs whether or not it is taken, so as to need no branch
+_MOST_SELECTED = 8  # operations on each side, if both are to be computed and a `where` is to choose, without a branch
+_MOST_COMPARED = 64  # items, with each of which `in` compares a value that is not known
 
 
 def truth(x: Any) -> Any:
@@ -131,7 +132,7 @@ def contains(item: Any, items: Any) -> Any:
         return truth(items.__contains__(item))
     if is_unknown(items) and type(items) is TracedArray:
         return truth(np.any(items == item))
-    if is_unknown(item) and type(items) in (tuple, list, set, frozenset, range) and 0 < len(items) <= 64:
+    if is_unknown(item) and type(items) in (tuple, list, set, frozenset, range) and 0 < len(items) <= _MOST_COMPARED:
         return truth(functools.reduce(np.logical_or, [item == each for each in items]))
     return item in (items if hasattr(type(items), "__contains__") else access.iterated(items))
 
@@ -185,11 +186,18 @@ def managing(manager: Any) -> Any:
 
 
 def _both(outer: Any, inner: Any) -> contextlib.ExitStack:
-    """Not a generator, whose frame would seem to be the one that catches."""
+    """Enters two managers. With `contextmanager`, `raise_if_caught` would take its frame for the one that catches."""
     stack = contextlib.ExitStack()
     stack.enter_context(outer)
     stack.enter_context(inner)
     return stack
+
+
+class _TakenApart(NamedTuple):
+    """A value that one side has left at a place, taken apart."""
+
+    skeleton: Skeleton | None
+    leaves: list[Leaf]
 
 
 class _Side(Region):
@@ -198,7 +206,8 @@ class _Side(Region):
     def __init__(self, block: Block | None, places: Sequence[Place]) -> None:
         super().__init__("a branch")
         self.exit, self.error = GOING_ON, None
-        self.forms: dict[Any, tuple[Skeleton | None, list[Leaf]]] = {}
+        # By place and number. A variable has two: 0 for whether it is bound, and 1 for its value.
+        self.forms: dict[tuple[Place, int], _TakenApart] = {}
         with self.recording(places):
             try:
                 self.exit = (block and block()) or GOING_ON
@@ -216,11 +225,11 @@ class _Side(Region):
                     self.forms[place, number] = self._form(place, part)
         self.changes |= dict(zip(_EXIT, (self.exit.way, self.exit.value)))
 
-    def _form(self, place: Place, value: Any) -> tuple[Skeleton | None, list[Leaf]]:
+    def _form(self, place: Place, value: Any) -> _TakenApart:
         if place.key is ENTRIES:
-            return None, [Leaf(value)]
+            return _TakenApart(None, [Leaf(value)])
         leaves: list[Leaf] = []
-        return taken_apart(value, self.journal, leaves), leaves
+        return _TakenApart(taken_apart(value, self.journal, leaves), leaves)
 
     def leaves_like(self, value: Any, skeleton: Skeleton | None, opened: list[Any]) -> list[Leaf]:
         """Of a value from before the branch, with what this side has written into it."""
@@ -234,6 +243,7 @@ class _Side(Region):
             return list(leaves_like(value, skeleton, opened))
 
 
+# The two parts of an `Exit` are merged as if they were kept at places. These are only keys, and never read or set.
 _EXIT = Place(GOING_ON, "way", "the way in which the block ends"), Place(GOING_ON, "value", "the result")
 
 
@@ -280,7 +290,7 @@ class _Merge:
         if place.key is APPENDED:
             reason = "a list is appended to on one side of a branch, so its length would not be known"
         else:
-            shown = [described(x.value if type(x) is Sometimes else x) for x in values]
+            shown = [description(x.value if type(x) is Sometimes else x) for x in values]
             reason = f"{place.name} is {shown[0]} on one side of a branch and {shown[1]} on the other"
         reason += ", and the side that is taken is not known. Give both the same structure, shape and dtype."
         if not place.is_variable:
@@ -294,13 +304,13 @@ class _Merge:
         known = [form for form, value in zip(forms, values) if form is not None and value is not ANYTHING]
         if not known:  # the one value that matters is from before the branch
             return lambda: values[values[0] is ANYTHING]
-        skeleton = max((form[0] for form in known), key=lambda each: each is None or each.parts is not None)
+        skeleton = max((form.skeleton for form in known), key=lambda each: each is None or each.parts is not None)
         rows: list[Any] = []
         for side, form, value in zip(self.sides, forms, values):
             if value is ANYTHING:
                 rows.append(None)
-            elif form is not None and _agree(form[0], skeleton):
-                rows.append(form[1])
+            elif form is not None and _agree(form.skeleton, skeleton):
+                rows.append(form.leaves)
             else:
                 rows.append([Leaf(value)] if place.key is ENTRIES else side.leaves_like(value, skeleton, self.opened))
         rows = [row or [_blank(leaf) for leaf in rows[0] or rows[1] or ()] for row in rows]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from tidu._tracing.array.integer_ranges import LARGEST, Range
 from tidu._tracing.array.storage import Storage
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.follow.places import APPENDED, ENTRIES, MISSING, Place
-from tidu._tracing.follow.shadows import shadow_of
+from tidu._tracing.follow.shadows import Shadow, shadow_of
 from tidu._tracing.record.boundary import Kind
 from tidu._tracing.record.recorder import Recording
 from tidu._transforms.staging.forms import (
@@ -22,7 +22,7 @@ from tidu._transforms.staging.forms import (
     Leaf,
     Mismatch,
     Skeleton,
-    described,
+    description,
     is_number,
     is_older,
     leaf_of,
@@ -38,8 +38,8 @@ from tidu_rules.types import ArrayType
 from tidu_rules.values import PrimitiveValue, Value, current
 
 INDEX = ArrayType((), np.int64)
-_MOST_PASSES = 8
-_MOST_WIDENINGS = 2
+_MOST_PASSES = 8  # over the body, before a loop whose carries have not settled is given up
+_MOST_WIDENINGS = 2  # of the bounds on a Python integer, before it is taken to be any 64-bit one
 _HANDED_OVER = "a loop has written to this array under another name, and passed it on. Give the loop a .copy()."
 
 
@@ -57,14 +57,14 @@ class Slot:
     moves: bool = False
     growth: tuple[int, int] = (0, 0)  # of a Python integer, in one trip
     widenings: int = 0
-    # Of the latest pass:
+    # Of the latest pass: the traced array that the body was given, and what it left in its place.
     given: Any = None
     end: Leaf = field(init=False)
 
 
 @dataclass
 class Carry:
-    """A variable that may be unbound carries a pair: whether it is bound, and its value."""
+    """What the loop carries at one place. It `is_pair` for a variable that may be unbound: a flag, and the value."""
 
     skeleton: Skeleton | None
     slots: list[Slot]
@@ -75,6 +75,14 @@ class Carry:
             return arrays[0]._read()
         value = put_together(self.skeleton, iter(arrays))
         return from_pair(place.name, *value) if self.is_pair else value
+
+
+class _End(NamedTuple):
+    """What a place holds at the end of a trip, whole and taken apart."""
+
+    value: Any
+    skeleton: Skeleton | None
+    leaves: list[Leaf]
 
 
 class Appended:
@@ -90,6 +98,7 @@ class Appended:
         )
         self.formats = list(map(Format.of, self.leaves))
         arrays = [x for x in items if self.is_block and np.ndim(x)]
+        # The other items count as leaves only for the check of aliases. `has_rows([x, x])` asks whether `x` is a row.
         self.leaves += [Leaf(self.values[0], source=current(x)) for x in arrays[1:] if not rows.has_rows([x, x])]
 
     def of_all_trips(self, stacks: Iterator[Value]) -> tuple[Any, ...]:
@@ -113,8 +122,8 @@ class Body:
         self._step, self._places, self._trips, self._can_unroll = step, places, trips, can_unroll
         self.carries: dict[Place, Carry] = {}
         self.appended: dict[Place, Appended] = {}
-        self.opened: list[Any] = []
-        self.shadows: list[Any] = []
+        self.opened: list[Any] = []  # the containers from before the loop that were taken apart into carries
+        self.shadows: list[Shadow] = []
         self._spoiled: dict[int, tuple[Storage, str, Storage]] = {}  # each with the reason, and the array written to
 
     @property
@@ -131,7 +140,7 @@ class Body:
                 self.shadows += region.journal.shadows
                 self._undo_spoiling(region)
             if not number:
-                values = [leaf.value for *_, leaves in ends.values() for leaf in leaves]
+                values = [leaf.value for end in ends.values() for leaf in end.leaves]
                 region.passes_on_traced_values = any(getattr(x, "builder", region).age < region.age for x in values)
                 judge(region)
             if not self._learn(region, ends) and len(self._spoiled) == spoiled:
@@ -152,8 +161,8 @@ class Body:
         for owner, reason, written in self._spoiled.values():
             owner._spoil(reason, written)
 
-    def _pass(self, region: Region) -> dict[Place, Any]:
-        """Gives each place that changed, with its value, skeleton and leaves at the end of the trip."""
+    def _pass(self, region: Region) -> dict[Place, _End]:
+        """Traces one trip, and gives what it leaves at each place that is carried or that it changed."""
         moving = [slot.start.owner for slot in self.slots if slot.moves and isinstance(slot.start.owner, Storage)]
         with region.recording(self._places):
             self._spoil_again()
@@ -180,22 +189,23 @@ class Body:
             changed = {place: place.get() for place in (*self.carries, *changes) if place.key is not APPENDED}
             return {place: self._end(place, new, region) for place, new in changed.items()}
 
-    def _end(self, place: Place, new: Any, region: Region) -> tuple[Any, Skeleton | None, list[Leaf]]:
+    def _end(self, place: Place, new: Any, region: Region) -> _End:
         if type(new) is Unusable:
             raise TraceError(new.reason, new.source)
         if place.key is ENTRIES:
-            return new, None, [Leaf(new)]
+            return _End(new, None, [Leaf(new)])
         leaves: list[Leaf] = []
         carry = self.carries.get(place)
         if carry is None:
             value = as_pair(new)[1] if place.is_variable else new
-            return new, taken_apart(value, region.journal, leaves), leaves
+            return _End(new, taken_apart(value, region.journal, leaves), leaves)
         try:
-            return new, carry.skeleton, list(leaves_like(as_pair(new) if carry.is_pair else new, carry.skeleton, []))
+            leaves += leaves_like(as_pair(new) if carry.is_pair else new, carry.skeleton, [])
+            return _End(new, carry.skeleton, leaves)
         except Mismatch:
             raise _changes_kind(place.name, carry.holding(place, [slot.given for slot in carry.slots]), new) from None
 
-    def _learn(self, region: Region, ends: dict[Place, Any]) -> bool:
+    def _learn(self, region: Region, ends: dict[Place, _End]) -> bool:
         """Whether the pass has shown anything new, so that another is needed."""
         is_new = False
         for place, (new, skeleton, leaves) in ends.items():
@@ -236,6 +246,7 @@ class Body:
         return bool(slots)
 
     def _widen(self, slot: Slot, end: Leaf) -> bool:
+        """Makes the format of `slot` hold `end` too, and tells whether that changed it."""
         old, slot.end = slot.format, end
         new, start = old | Format.of(end), slot.start.value
         is_rounded = new.type.dtype != start.dtype and new.type.inexact and np.finfo(new.type.dtype).bits < 64
@@ -247,7 +258,7 @@ class Body:
         return new != old
 
     def _bounds(self, slot: Slot, given: Range, end: Range) -> Range:
-        """A Python integer that grows by no more than a fixed amount stays within so many times that."""
+        """Bounds on a Python integer over all trips: its start, plus the number of trips times its growth in one."""
         (low, high), (least, most) = given.numeric(), end.numeric()
         growth = min(least - low, slot.growth[0]), max(most - high, slot.growth[1])
         if growth == slot.growth:
@@ -259,7 +270,7 @@ class Body:
             return Range(-LARGEST - 1, LARGEST, False)
         return Range(low, high, False)
 
-    def _find_moving(self, ends: dict[Place, Any]) -> bool:
+    def _find_moving(self, ends: dict[Place, _End]) -> bool:
         """Marks the slots whose arrays the body writes to, or passes to a slot that is marked."""
         written = {id(place.holder): place for place in ends if place.key is ENTRIES}
         is_new = False
@@ -295,11 +306,11 @@ class Body:
             raise TraceError("the loop appends an array that it has not made itself.")
         self._age = region.age
 
-    def assign(self, results: Sequence[Value], trips: Any) -> None:
+    def assign(self, results: Sequence[Value], trips: int | None) -> None:
         """Gives each place its value after the loop. `trips` is their number, if that is known."""
         self._spoil_again()
         slots, values = self.slots, iter(results)
-        arrays = {id(slot): self._result(slot, value, trips) for slot, value in zip(slots, values)}
+        arrays = {id(slot): self._result(slot, value) for slot, value in zip(slots, values)}
         self._hand_back([slot for slot in slots if slot.moves], arrays, trips)
         for place, carry in self.carries.items():
             own: list[Any] = [arrays[id(slot)] for slot in carry.slots]
@@ -318,11 +329,11 @@ class Body:
             [slot for slot in slots if not slot.moves and slot.end.source is not None], arrays, last, trips
         )
 
-    def _result(self, slot: Slot, value: Value, trips: Any) -> TracedArray:
+    def _result(self, slot: Slot, value: Value) -> TracedArray:
         bounds = slot.format.bounds and slot.end.bounds and slot.format.bounds | slot.end.bounds
         return slot.format._replace(bounds=bounds).holding(value)
 
-    def _hand_back(self, moving: list[Slot], arrays: dict[int, Any], trips: Any) -> None:
+    def _hand_back(self, moving: list[Slot], arrays: dict[int, Any], trips: int | None) -> None:
         """Arrays that only change names get their new entries. Any other now has only the name it was passed to."""
         source = {id(slot): other for slot in moving for other in moving if slot.end.source is other.given}
         is_permutation = len(source) == len(moving) and bool(trips)
@@ -339,7 +350,7 @@ class Body:
                 owner._require_writable()
                 owner._unreadable, owner._version = _HANDED_OVER, owner._version + 1
 
-    def _note_aliases(self, slots: list[Slot], arrays: dict[int, Any], last: dict[int, Any], trips: Any) -> None:
+    def _note_aliases(self, slots: list[Slot], arrays: dict[int, Any], last: dict[int, Any], trips: int | None) -> None:
         given = {id(slot.given): slot for slot in slots}
         inherited: list[tuple[TracedArray, Leaf]] = []
         for slot in slots:
@@ -361,6 +372,6 @@ class Body:
 def _changes_kind(name: str, old: Any, new: Any) -> TraceError:
     old, new = (x.value if type(x) is Sometimes else x for x in (old, new))
     return TraceError(
-        f"{name} is {described(old)} before a trip of the loop and {described(new)} after it. In a compiled loop it "
-        "must keep its structure, shape and dtype."
+        f"{name} is {description(old)} before a trip of the loop and {description(new)} after it. In a compiled "
+        "loop it must keep its structure, shape and dtype."
     )

@@ -16,6 +16,7 @@ from tidu._transforms.staging.liveness import (
 )
 
 CONTROL = "<tidu's control flow>"
+# These consume a generator at once, so that it cannot read a variable of the loop after its trip.
 _USING_UP = {"sum", "min", "max", "any", "all", "list", "tuple", "sorted"}
 _DESCRIBED = {"range", "enumerate", "zip", "reversed", "count"}
 # With no more than so many arguments these look at the frame that calls them, so their function must stay in one piece.
@@ -64,7 +65,7 @@ def _is_one_loop(node: ast.expr) -> bool:
 class Conditions(Expressions):
     def __init__(self, code: CodeType) -> None:
         super().__init__(code)
-        self.doubtful: Names = frozenset(code.co_freevars) - {"__class__"}  # may be bound on some paths alone
+        self.maybe_unbound: Names = frozenset(code.co_freevars) - {"__class__"}
 
     def result(self, node: ast.expr) -> ast.expr:
         return control(node, "made", node)
@@ -111,7 +112,7 @@ class Conditions(Expressions):
         return at(node, ast.Call(member(node, "described", CONTROL), arguments, list(map(self.visit, node.keywords))))
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
-        return control(node, "bound", node) if type(node.ctx) is ast.Load and node.id in self.doubtful else node
+        return control(node, "bound", node) if type(node.ctx) is ast.Load and node.id in self.maybe_unbound else node
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         name, code = getattr(node.func, "id", None), self.code

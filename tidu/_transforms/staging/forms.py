@@ -13,6 +13,7 @@ from tidu._tracing.array.storage import Storage
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.follow.journal import Journal
 from tidu._tracing.follow.numpy_calls import is_numeric
+from tidu._tracing.follow.places import MISSING
 from tidu._tracing.follow.reach import NUMBERS
 from tidu._tracing.follow.shadows import shadow_of
 from tidu._tracing.follow.side_effects import age_of, note_made
@@ -22,12 +23,13 @@ from tidu_rules.sizes import SIZES
 from tidu_rules.types import ArrayType
 from tidu_rules.values import Value, current, memory_of, type_of
 
+_DEEPEST_CONTAINER = 16  # one further down is a constant, which also ends the descent into one that holds itself
 _ALIASED = "is the result of a loop or a branch that may have passed the other on. Give that a .copy()"
 _SHARED = "a loop or a branch may have passed on an array from outside the function in its place. Write to a .copy()"
 
 
 class Mismatch(Exception):
-    """Two values that one graph cannot hold by turns."""
+    """Two values differ so much that no one result of a graph can stand for both."""
 
 
 class Leaf(NamedTuple):
@@ -100,7 +102,7 @@ def taken_apart(x: Any, journal: Journal, leaves: list[Leaf], depth: int = 0) ->
     if is_number(x):
         leaves.append(leaf_of(x))
         return None
-    contents = _contents(x) if depth < 16 and (isinstance(x, tuple) or journal.is_fresh(x)) else None
+    contents = _contents(x) if depth < _DEEPEST_CONTAINER and (isinstance(x, tuple) or journal.is_fresh(x)) else None
     if contents is None:
         return Skeleton(x)
     return Skeleton(x, {key: taken_apart(part, journal, leaves, depth + 1) for key, part in contents.items()})
@@ -147,7 +149,7 @@ def put_together(skeleton: Skeleton | None, leaves: Iterator[Any]) -> Any:
 
 
 class Format(NamedTuple):
-    """What a leaf of a graph's result is to Python."""
+    """All that is known of a leaf apart from its value, and so how to make a graph's value a traced array again."""
 
     type: ArrayType
     kind: Kind
@@ -202,7 +204,7 @@ def is_older(leaf: Leaf, age: int) -> bool:
     return owner is not None and (owner._age if isinstance(owner, Storage) else age_of(owner)) < age
 
 
-def described(x: Any) -> str:
+def description(x: Any) -> str:
     if is_number(x):
         return repr(leaf_of(x).type) if type(x) is not TracedArray else repr(type_of(x._value))
-    return repr(x) if x is None or type(x) is str or type(x).__name__ == "Missing" else f"a {type(x).__name__}"
+    return repr(x) if x is None or type(x) is str or x is MISSING else f"a {type(x).__name__}"

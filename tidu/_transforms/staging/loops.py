@@ -42,15 +42,17 @@ from tidu._transforms.staging.variables import (
 )
 from tidu_rules.builder import apply, next_age
 from tidu_rules.errors import Error, TraceError
+from tidu_rules.operation import Operation
 from tidu_rules.scope import SCOPE, current_source
 from tidu_rules.sizes import Size
 from tidu_rules.subgraphs import narrowed
 from tidu_rules.types import ArrayType
 from tidu_rules.values import PrimitiveValue, Value
 
-_FEW_TRIPS = 4  # are always unrolled
-_MANY_TRIPS = 32  # make a loop that stays unrolled worth a note in the plan
-_FEW_OPERATIONS = 600  # in all the trips of a loop compile faster, and fuse better, unrolled
+_FEW_TRIPS = 4  # a loop with no more is always unrolled
+# A `for` with more gets a note in the plan if it stays unrolled. A `while` runs this many before staging is tried.
+_MANY_TRIPS = 32
+_FEW_OPERATIONS = 600  # a loop with no more in all its trips compiles faster, and fuses better, unrolled
 _MOST_PEELED = 2  # trips that run by themselves, since a variable may have another type, or none, before them
 _ENDLESS = 1 << 40  # more trips than any loop that ends will make
 
@@ -71,6 +73,7 @@ class _Loop:
         self.failure: Exception | None = None
 
     def ended(self, exit: Exit | None) -> Exit | None:
+        """The exit of a trip, as one of the loop: `continue` goes on normally, and `break` leaves it broken."""
         exit = exit and exit.where(BY_CONTINUE, NORMALLY)
         return exit and exit.where(BY_BREAK, BROKEN)
 
@@ -80,7 +83,10 @@ class _Loop:
         return attempts is not None and attempts.may_stage(self._site) and not is_caught
 
     def attempt(self, done: int, is_last: bool) -> tuple[Exit | None] | None:
-        """The exit of the staged rest of the loop, or `None` if that has to run as Python."""
+        """Stages the trips after the first `done`, or gives `None` if they have to run as Python.
+
+        The exit comes in a tuple, since it is itself `None` for a loop that ends normally.
+        """
         attempts: Any = ATTEMPTS.get()
         try:
             return (self.staged(done, can_unroll=True),)
@@ -165,6 +171,7 @@ class _Loop:
         return Exit(min(ways) if len(ways) == 1 else way.get(), frozenset(ways), result.get())
 
     def _judge(self, region: Region, length: Any) -> None:
+        """Raises `NotWorthStaging` if the first trace of the body shows that the loop is better unrolled."""
         nodes, outer = region.recorder.graph.nodes, SCOPE.get().journal  # type: ignore[union-attr]
         has_loop = any(node.operation.graphs for node in nodes)
         if length is not None and length * len(nodes) <= _FEW_OPERATIONS and not has_loop:
@@ -207,8 +214,10 @@ class _Loop:
         return with_size.call([length._read()], lambda: counted(Size.named(name)), [], name=name), None
 
 
-def _as_while_loop(recording: Recording, start: list[Value], done: int, flag: int | None, enters: Value) -> Any:
-    """The operation and its operands. The index is the last carry, and the test reads the carry at `flag`."""
+def _as_while_loop(
+    recording: Recording, start: list[Value], done: int, flag: int | None, enters: Value
+) -> tuple[Operation, list[Value]]:
+    """The operation and its operands. The index is the last carry. The test is the carry at `flag`, or `enters`."""
     graph, captured = recording
     fixed, types = len(captured) + 1, [ArrayType((), bool), *graph.input_types]
 

@@ -2,7 +2,7 @@
 
 # ruff: noqa: F401
 from tidu._tracing.follow.side_effects import made
-from tidu._transforms.staging import slices
+from tidu._transforms.staging import slices  # registers what serves slices with traced bounds
 from tidu._transforms.staging.branches import (
     after,
     and_,

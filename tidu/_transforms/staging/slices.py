@@ -134,7 +134,7 @@ def _namings() -> list[_Naming]:
 
 
 def _polynomial(x: Any) -> Any:
-    """In names for the values that are no sums or products of others."""
+    """`x` as a polynomial, whose variables stand for the values that are not sums, differences or products."""
     return _of_value(x._read()) if type(x) is TracedArray else x
 
 
@@ -149,7 +149,7 @@ def _of_value(value: Value) -> Any:
         return _ARITHMETIC[primitive](*map(_of_value, given))
     if primitive is conversion.cast and given[0].type is made.type:
         return _of_value(given[0])
-    return Size.named(f"#{_number(made, 0)}")
+    return Size.named(f"#{_value_number(made, 0)}")
 
 
 def _origin(value: Any) -> tuple[Any, ArrayNode | None, list[GraphValue]]:
@@ -167,12 +167,12 @@ def _origin(value: Any) -> tuple[Any, ArrayNode | None, list[GraphValue]]:
     return value, None, []
 
 
-def _number(value: Any, depth: int) -> int:
-    """Equal for values that the same few operations made from the same values."""
+def _value_number(value: Any, depth: int) -> int:
+    """Value numbering: equal for values that the same few operations made from the same values."""
     value, node, given = _origin(value)
     key: Hashable = (value.builder, value.id) if type(value) is GraphValue else value
     if node is not None and depth < 8 and not node.operation.effectful:
-        key = node.operation, node.outputs.index(value.id), *[_number(each, depth + 1) for each in given]
+        key = node.operation, node.outputs.index(value.id), *[_value_number(each, depth + 1) for each in given]
     return _namings()[-1].numbers.setdefault(key, next_age())
 
 
@@ -227,5 +227,5 @@ class _Named(NamedTuple):
     name: str
     id: int  # of its value
     position: int  # how many nodes came before it
-    least: int  # that it is proved to be
+    least: int  # the lower bound that is proved for it
     source: Source | None

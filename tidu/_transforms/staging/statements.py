@@ -64,7 +64,7 @@ class Statements(Conditions):
             return [*opening, *map(self.visit, body)]
 
         compound = [node for node in nodes if isinstance(node, ast.If | ast.For | ast.While)]
-        self.doubtful |= assigned(compound) - self._globals
+        self.maybe_unbound |= assigned(compound) - self._globals
         # Never run, this makes each variable the function's own, even if only a block assigns to it.
         targets: list[ast.expr] = [at(function, ast.Name(name, ast.Store())) for name in sorted(self._locals)]
         never = at(function, ast.Constant(False))
@@ -73,7 +73,11 @@ class Statements(Conditions):
         return [*opening, *self._block(body, Live(frozenset()), is_top=True)]
 
     def _must_stay_whole(self, nodes: list[ast.AST]) -> bool:
-        """A block that returns no exit would skip the `else` of a `try`, or swallow an exception in its `finally`."""
+        """Whether the function cannot be split into blocks.
+
+        A generator cannot, nor a function that looks at its own frame. Nor can some `try` statements: a block that
+        returns no exit would skip their `else`, or swallow an exception in their `finally`.
+        """
         tries = [node for node in nodes if isinstance(node, ast.Try | ast.TryStar)]
         is_awkward = any(exits(*node.finalbody) or (node.orelse and exits(*node.body)) for node in tries)
         return is_awkward or any(map(reads_frame, nodes)) or bool(self.code.co_flags & inspect.CO_GENERATOR)

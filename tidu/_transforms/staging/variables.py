@@ -45,14 +45,14 @@ def entered(variables: Variables, keywords: dict[str, Any] | None) -> None:
 
 
 class Unusable:
-    """In a variable that no graph can hold. That matters only if it is read."""
+    """Stands in a variable whose value no graph can hold. It raises only if the variable is read."""
 
     def __init__(self, reason: str) -> None:
         self.reason, self.source = reason, current_source()
 
 
 class Sometimes:
-    """In a variable that has `value` if `is_bound`, which is not known."""
+    """Stands in a variable that is bound on some paths alone. It has `value` if the traced `is_bound` is true."""
 
     def __init__(self, name: str, is_bound: Any, value: Any) -> None:
         self.name, self.is_bound, self.value = name, is_bound, value
