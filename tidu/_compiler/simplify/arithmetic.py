@@ -55,6 +55,7 @@ def _times_one(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -> in
 
 
 def _over_power_of_two(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -> int | None:
+    """The reciprocal is exact, so the product has the quotient's bits. Within these limits float16 holds it too."""
     divisor = r.number(inputs[1])
     if (
         divisor is None
@@ -89,7 +90,7 @@ def _decided_logic(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -
 
 
 def _small_power(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -> int | None:
-    """Whole and half powers as products, within the envelope of `power`."""
+    """Whole and half powers as products and roots, whose error stays within what is allowed for `power`."""
     (x, _), exponent, kind = inputs, r.number(inputs[1]), r.types[inputs[0]].dtype.kind
     if exponent is None or kind == "c" or (kind == "f" and r.exact) or not (-3 if kind == "f" else 0) <= exponent <= 4:
         return None
@@ -101,9 +102,12 @@ def _small_power(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -> 
         return r.broadcast(r.constant(number(1)), r.types[x].shape)
     root = None
     if fraction:  # `power` takes -0 and -inf as if they had no sign
-        is_far = r.emit(logic.equal, x, r.constant(number(-np.inf)))
+        is_minus_infinity = r.emit(logic.equal, x, r.constant(number(-np.inf)))
         x = r.emit(
-            conversion.where, is_far, r.constant(number(np.inf)), r.emit(arithmetic.add, x, r.constant(number(0)))
+            conversion.where,
+            is_minus_infinity,
+            r.constant(number(np.inf)),
+            r.emit(arithmetic.add, x, r.constant(number(0))),
         )
     if exponent < 0 and whole:
         x = r.emit(arithmetic.reciprocal, x)

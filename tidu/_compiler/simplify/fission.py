@@ -11,8 +11,8 @@ from tidu_rules.partitions import merged, unmarked
 from tidu_rules.sizes import Dim
 from tidu_rules.subgraphs import subgraph
 
-MOST_STACKED_BYTES = 16 << 20
-_FEWEST_TRIPS = 32
+MOST_STACKED_BYTES = 16 << 20  # that a rewrite may spend on keeping values for all the trips of a loop
+_FEWEST_TRIPS = 32  # for which filling vectors across trips pays
 
 
 def wants_lanes(node: ArrayNode, length: Dim) -> bool:
@@ -36,7 +36,11 @@ def _needed_by(body: ArrayGraph, id: int, following: dict[int, int]) -> set[int]
 
 
 def split_scan(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -> list[int] | None:
-    """The first scan has the carries that such a function needs, and stacks what the second reads of them."""
+    """Splits at a node that `wants_lanes` and feeds none of the carries that it needs.
+
+    The first scan has those carries, and stacks what the second reads of them. There the node depends on no carry, so
+    `loops.py` can move it out.
+    """
     params = operation.params
     body, length, counts = params["body"], params["length"], (params["constants"], params["carries"])
     (fixed, carried, sliced), (constants, starts, xs) = parts(body.inputs, *counts), parts(inputs, *counts)

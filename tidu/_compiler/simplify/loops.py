@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from tidu._compiler.lower.inline import inline
@@ -34,7 +34,7 @@ def _bodies(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) -> tuple
     return r.add(operation.with_graphs(lambda graph: rewrite(graph, r.rules, r.exact)), inputs)
 
 
-def _depending_only_on(body: ArrayGraph, inputs: Sequence[int], allowed: Any) -> set[int]:
+def _depending_only_on(body: ArrayGraph, inputs: Sequence[int], allowed: Callable[[ArrayNode], bool]) -> set[int]:
     values = set(inputs)
     for node in body.nodes:
         if not node.operation.effectful and allowed(node) and values.issuperset(node.inputs):
@@ -50,6 +50,7 @@ def _hoist_invariants(
     invariant = _depending_only_on(body, fixed, lambda node: runs or not facts_of(node).may_fail)
     # Views and numbers cost nothing where they are, and would take memory outside.
     free = _depending_only_on(body, (), lambda node: facts_of(node).structure in (Structure.VIEW, Structure.SOURCE))
+    # What the nodes that stay in the loop read. One without outputs is an effect, and stays: -1 is no value's id.
     wanted = {
         *body.outputs,
         *(id for node in body.nodes if not invariant.issuperset(node.outputs or [-1]) for id in node.inputs),
@@ -118,11 +119,8 @@ class _Scan:
 
     def _for_all_trips(self, ids: Sequence[int]) -> list[int]:
         """Values that depend on no carry, computed outside for all the trips at once."""
-        r, piece, operands = (
-            self.r,
-            subgraph(self.body, self._given, ids, lambda node: False),
-            [*self.constants, *self.xs],
-        )
+        r, operands = self.r, [*self.constants, *self.xs]
+        piece = subgraph(self.body, self._given, ids, lambda node: False)
         flags = [position >= len(self.constants) for position in range(len(operands))]
 
         def batched(*values: Any) -> list[Any]:
@@ -132,7 +130,7 @@ class _Scan:
         return [r.broadcast(result, (self.length, *type.shape)) for result, type in zip(results, piece.output_types)]
 
     def _is_thin(self, node: ArrayNode | None, side: int, stacked: Sequence[int]) -> bool:
-        """Whether `node` is a product that is short along axis `side` of its left operand, and cheap to stack for."""
+        """Whether `node` is a product whose left operand is short along axis `side`, and all trips' `stacked` fit."""
         if node is None or node.operation.primitive is not products.matmul or node.type.ndim != 2:
             return False
         left, types = self.body.types[node.inputs[0]], self.body.types

@@ -16,7 +16,7 @@ from tidu_rules.subgraphs import subgraph
 
 # An end is found apart from the rest if the row is this many times as long, and at least this long.
 _LEAST_RATIO, _LEAST_LENGTH = 8, 64
-_MOST_MOVES = 6  # that are followed from a sort to its readers
+_MOST_MOVES = 6  # permutations, slices and gathers that are followed from a sort to its readers
 
 
 def trim_sorts(graph: ArrayGraph) -> ArrayGraph:
@@ -31,7 +31,7 @@ def trim_sorts(graph: ArrayGraph) -> ArrayGraph:
             readers[id].append(node)
     for node in sorts:
         (order,), length = node.outputs, node.type.shape[-1]
-        if isinstance(length, int) and length >= _LEAST_LENGTH and (read := _read(graph, readers, order, -1)):
+        if isinstance(length, int) and length >= _LEAST_LENGTH and (read := _positions_read(graph, readers, order, -1)):
             count = min(read.stop, length - read.start)
             if count * _LEAST_RATIO <= length:
                 end = sequences.argsort_end.bind(count=count, largest=count < read.stop)
@@ -49,7 +49,9 @@ def trim_sorts(graph: ArrayGraph) -> ArrayGraph:
     return subgraph(dataclasses.replace(graph, nodes=tuple(nodes.values())), graph.inputs, graph.outputs)
 
 
-def _read(graph: ArrayGraph, readers: dict[int, list[ArrayNode]], id: int, axis: int, depth: int = 0) -> range:
+def _positions_read(
+    graph: ArrayGraph, readers: dict[int, list[ArrayNode]], id: int, axis: int, depth: int = 0
+) -> range:
     """The positions along `axis`, whose size is static, outside which the value does not matter."""
     axis %= graph.types[id].ndim
     everything = range(int(graph.types[id].shape[axis]))
@@ -59,14 +61,14 @@ def _read(graph: ArrayGraph, readers: dict[int, list[ArrayNode]], id: int, axis:
     for node in readers[id]:
         primitive, params = node.operation.primitive, node.operation.params
         if primitive is shapes.permute:
-            parts.append(_read(graph, readers, node.outputs[0], params["axes"].index(axis), depth + 1))
+            parts.append(_positions_read(graph, readers, node.outputs[0], params["axes"].index(axis), depth + 1))
         elif primitive is gathers.gather and id != node.inputs[0]:
-            parts.append(_read(graph, readers, node.outputs[0], axis, depth + 1))
+            parts.append(_positions_read(graph, readers, node.outputs[0], axis, depth + 1))
         elif primitive is slices.slice_ and not node.operation.staged:
             entry, kept_axis = params["index"][axis], len(slices.indexed_shape(params["index"][:axis]))
             if not isinstance(entry, Span):
                 parts.append([entry])
-            elif inner := _read(graph, readers, node.outputs[0], kept_axis, depth + 1):
+            elif inner := _positions_read(graph, readers, node.outputs[0], kept_axis, depth + 1):
                 parts.append([entry.start + entry.step * inner[end] for end in (0, -1)])
         else:
             return everything

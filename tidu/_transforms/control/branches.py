@@ -36,6 +36,7 @@ from tidu._transforms.control.switch import apply_switch, clamped
 from tidu._transforms.disable_jit import runs_in_python
 from tidu._transforms.staging.entry import run_staged
 from tidu_rules.errors import Error, ShapeError, TraceError
+from tidu_rules.operation import ArrayGraph
 from tidu_rules.primitives.checks import check
 from tidu_rules.source import raising_source
 from tidu_rules.types import ArrayType
@@ -107,7 +108,7 @@ def _choose(name: str, index: Value, functions: Sequence[Callable[..., Any]], op
     values = {i: value_of(leaf, f"the operands of {name}") for i, leaf in enumerate(leaves) if is_array(leaf)}
 
     def traced(function: Callable[..., Any]) -> _Branch:
-        seen: list[Any] = []
+        seen: list[Any] = []  # the structure and the kinds of the result, which only tracing shows
 
         def flat(*given: Value) -> list[Value]:
             arrays = {i: as_argument(value, kind_of(leaves[i])) for i, value in zip(values, given)}
@@ -154,7 +155,7 @@ def _agreeing(name: str, branches: Sequence[_Branch]) -> list[Recording]:
             f"{' and '.join(found)}. {where}".strip()
         )
 
-    def converted(graph: Any, captured: tuple[PrimitiveValue, ...]) -> Recording:
+    def converted(graph: ArrayGraph, captured: tuple[PrimitiveValue, ...]) -> Recording:
         def run(*given: Value) -> list[Value]:
             return [cast(value, type.dtype) for value, type in zip(replay(graph, given), types)]  # type: ignore[union-attr]
 

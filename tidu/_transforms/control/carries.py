@@ -18,7 +18,7 @@ from tidu_rules.operation import ArrayGraph
 from tidu_rules.types import ArrayType
 from tidu_rules.values import PrimitiveValue, Value, type_of
 
-_KINDS = "bifc"
+_KINDS = "bifc"  # of dtypes, in the order of promotion
 
 
 class Body(NamedTuple):
@@ -67,8 +67,8 @@ def trace_body(
 
     while True:
         graph, captured = trace(name, flat, [*map(type_of, start), *x_types])
-        before = list(kinds)
-        for position, (first, last, kind) in enumerate(zip(start, graph.output_types, seen[0])):
+        (returned_kinds, y_structure), before = seen, list(kinds)
+        for position, (first, last, kind) in enumerate(zip(start, graph.output_types, returned_kinds)):
             if kinds[position].weak and kind.weak is not kinds[position].weak and can_take(first.dtype, last.dtype):
                 start[position] = as_dtype(leaves[position], first, last.dtype)
                 if not kind.weak:
@@ -86,4 +86,4 @@ def trace_body(
             f"the body of {name} takes the {leaf} {old}, and returns {new}. Give the first carry the shape and dtype "
             "of the later ones."
         )
-    return Body(graph, captured, start, kinds, structure, seen[1])
+    return Body(graph, captured, start, kinds, structure, y_structure)

@@ -75,7 +75,8 @@ def checkpoint(
             return outputs
 
         outputs = checkpoint_call.call((), body, (), repeats=False)
-        return unflatten_results(seen[0], outputs, seen[1])
+        structure, kinds = seen
+        return unflatten_results(structure, outputs, kinds)
 
     return call
 

@@ -189,9 +189,7 @@ class _Problem(NamedTuple):
             return list(map(constant, run(_as_plain, *values))), structures[0]
         try:
             graph, captured = trace("custom_root", lambda *given: run(as_argument, *given), map(type_of, values))
-        except (
-            Exception
-        ):  # outside code fails on traced arrays in any way it likes; a true fault recurs in the callback
+        except Exception:  # outside code fails on traced arrays in any way; a true fault recurs in the callback
             form = self._expected_form()
         else:
             return replay(graph, [*map(constant, captured), *values]), structures[0]

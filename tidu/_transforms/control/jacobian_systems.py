@@ -40,7 +40,7 @@ _ENTRIES_AT_ONCE = 1 << 17  # in one array of a batch of products: a megabyte, w
 
 class Jacobian(NamedTuple):
     solve: Callable[[Value], Value]  # differentiable in the vector, and in where the Jacobian was taken
-    is_cheap: bool = True  # to solve with once more
+    is_cheap: bool = True  # whether the further solves that test the root cost little
     is_singular: Any = False
 
 
@@ -96,9 +96,10 @@ def _written_out(equations: ArrayGraph, parameters: Sequence[Value], point: Valu
 
 
 def _dense(matrix: Any, residuals: Any) -> Jacobian:
-    """The equations that are not finite spoil only their own unknowns, if no others have those.
+    """Equations that are not finite spoil only their own unknowns, if no other equation has those, and otherwise all.
 
-    These get NaN by a product, so that it reaches the parameters only if one of them is used.
+    `rows` and `columns` mark what is spoiled, and an identity stands in for that block. Those unknowns get their NaN by
+    a product, so that in reverse mode it reaches the parameters only if one of them is used.
     """
     rows = ~(np.isfinite(residuals) & np.all(np.isfinite(matrix), axis=1))
     columns = np.any(rows[:, None] & (matrix != 0), axis=0)

@@ -40,7 +40,8 @@ from tidu_rules.values import PrimitiveValue, Value, type_of
 
 Carry = TypeVar("Carry")
 _PYTHON_INTEGER = Kind(weak=int)
-_MOST_LISTED_TRIPS = 1 << 27  # only native code scans over indices without making their array, here of 1 GB
+# A longer `fori_loop` is a `while_loop`: outside native code a scan makes the array of its indices, here 1 GB.
+_MOST_LISTED_TRIPS = 1 << 27
 
 
 def scan(
@@ -80,9 +81,8 @@ def scan(
     body = trace_body("scan", traced_step, init, [ArrayType(row.shape[1:], row.dtype) for row in rows])
     run = checkpointed_scan if checkpoint else apply_scan
     results, count = run(body.graph, body.captured, body.start, rows, steps, bool(reverse)), len(body.start)
-    return unflatten_results(body.carry_structure, results[:count], body.kinds), unflatten_results(
-        body.y_structure, results[count:]
-    )
+    carry = unflatten_results(body.carry_structure, results[:count], body.kinds)
+    return carry, unflatten_results(body.y_structure, results[count:])
 
 
 def _scan_in_python(step: Callable[[Any, Any], Any], carry: Any, xs: Any, steps: int, reverse: bool) -> Any:

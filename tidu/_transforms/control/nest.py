@@ -78,7 +78,10 @@ class Nest(NamedTuple):
         return self._once(("transposition", separation), make)
 
     def sweeps(self, separation: Separation, given: Sequence[int], found: Sequence[int]) -> Sweeps | None:
-        """For cotangents that are in those states before and after. `None` if a rule closes over a traced value."""
+        """`None` if a rule closes over a traced value.
+
+        `given` has the state (`ZERO`, `WHOLE` or `MASKED`) of each result's cotangent, and `found` of each operand's.
+        """
         flows, (forward, transposition) = self.flows(separation), self.transposition(separation)
         residuals = [*forward.input_types, *forward.output_types[flows.linear_outputs.count(False) :]]
         outputs = list(compress(flows.graph.output_types, flows.linear_outputs))
@@ -91,7 +94,7 @@ class Nest(NamedTuple):
             masks = [mask_of(c, type.shape) for c, type, state in triples if state == MASKED]
             return [*[value_or_zeros(c, type) for c, type, state in triples if state != ZERO], *masks]
 
-        def make() -> tuple[Sweeps | None]:
+        def make() -> tuple[Sweeps | None]:  # in a tuple, since `_once` takes `None` for not yet made
             graph, captured = trace("backward_sweep", backward, [*residuals, *part_types(outputs, given)])
             return (None if captured else Sweeps(forward, graph),)
 
@@ -110,6 +113,7 @@ class Nest(NamedTuple):
 
 
 def count_parts(states: Sequence[int]) -> int:
+    """How many arrays hold cotangents in these states: a value for each that is not zero, and each mask."""
     return len(states) - states.count(ZERO) + states.count(MASKED)
 
 

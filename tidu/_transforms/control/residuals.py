@@ -24,7 +24,10 @@ def trip_residuals(
     length: Dim | None = None,
     paid: Sequence[LocalValueId] = (),
 ) -> list[LocalValueId]:
-    """What each trip of a loop saves: the entries that it reads of an array that changes, unless all of it is less."""
+    """What each trip of a loop saves: the entries that it reads of an array that changes, unless all of it is less.
+
+    The `paid` values are stacked anyway. A constant is saved once, so its bytes are shared among the trips.
+    """
     inputs, types = flows.graph.inputs, flows.graph.types
     fixed, trips = set(inputs[:constants]), max(length, 1) if type(length) is int else TYPICAL_RAGGED_SIZE
     sources = flows.costly_values([position >= constants for position in range(len(inputs))])
@@ -34,9 +37,10 @@ def trip_residuals(
 
 
 class Halves:
-    """Of a body that runs once. `primal` gives `count` residuals after its results, and `linear` takes them last.
+    """The primal and linear halves of a body that runs once.
 
-    Those whose type `is_boxed` travel together, in one record.
+    `primal` gives `count` residuals after its results, and `linear` takes them last. Those whose type `is_boxed`
+    travel together, in one record.
     """
 
     def __init__(

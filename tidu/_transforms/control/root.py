@@ -125,9 +125,10 @@ def _root_tangents(
 
 
 def _is_far(equations: ArrayGraph, operands: Sequence[Value], residuals: Value, jacobian: Jacobian, slack: Any) -> Any:
-    """At a kink or a pole the step may be short, but the next is no shorter.
+    """Whether the point is not an isolated, smooth root. The first sign is a Newton step longer than `slack`.
 
-    Beside a curve of roots it is short too, but the Jacobian is all but singular, and so changes wholly over the step.
+    At a kink or a pole the step may be short, but the next is over half as long. Beside a curve of roots it is short
+    too, but the Jacobian is all but singular, and so changes wholly over the step.
     """
 
     def newton_step(residuals: Value) -> Any:
@@ -146,6 +147,7 @@ def _is_far(equations: ArrayGraph, operands: Sequence[Value], residuals: Value, 
         there = [*map(constant, operands[:-1]), as_value(moved)]
         is_far |= is_apart & (np.abs(newton_step(replay(equations, there)[0])) > np.abs(step) / 2)
         if is_coupled:
+            # The cosines are an arbitrary vector, which favours no direction and is the same at each call.
             once = change(there, np.cos(np.cumsum(np.ones_like(step))))
             is_far |= np.abs(change(there, once)) > np.max(np.abs(once), initial=0) / 2
     return np.any(is_far) | jacobian.is_singular if is_coupled else is_far

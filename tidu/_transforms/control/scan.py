@@ -37,6 +37,7 @@ Step = Callable[[list[Any], list[Any]], tuple[Sequence[Any], Sequence[Any]]]
 
 
 def parts(items: Sequence[Any], constants: int, carries: int) -> tuple[list[Any], list[Any], list[Any]]:
+    """Splits anything that is in the order of a scan's operands into the constants, the carry and the xs."""
     return list(items[:constants]), list(items[constants : constants + carries]), list(items[constants + carries :])
 
 

@@ -50,10 +50,8 @@ def _(builder: RuleBuilder, values: list[Value], linear: list[bool], *, branches
     flows = [flows_of(branch, linear, linear_results, builder.separation, transient) for branch in branches]
     is_taped = builder.separation is Separation.TAPED
     parts = [Halves(each, transient, lambda type: is_taped and type.ndim > 0) for each in flows]
-    owners, count = (
-        [number for number, part in enumerate(parts) for _ in range(part.count)],
-        linear_results.count(False),
-    )
+    owners = [number for number, part in enumerate(parts) for _ in range(part.count)]  # the branch of each residual
+    count = linear_results.count(False)
 
     def primal_half(number: int, *given: Value) -> list[Any]:
         results = parts[number].primal(*given)

@@ -206,6 +206,5 @@ def _(
             with_batch(*vmap_values(step_if, [running, *fixed, *carry], [True, *flags], size), in_carry, size)
         )
 
-    return while_values(lambda running, *_: [as_value(np.any(TracedArray(running)))], step, with_test(start))[
-        1:
-    ], in_carry
+    _, *end = while_values(lambda running, *_: [as_value(np.any(TracedArray(running)))], step, with_test(start))
+    return end, in_carry

@@ -116,7 +116,7 @@ def _(
 
 
 def only_counts_steps(body: ArrayGraph, node: ArrayNode, name: str) -> bool:
-    """Whether the size is at most the length of a scan, or of what scans pass to each other."""
+    """Whether `node` uses the size `name` only as the length of a scan, or of what scans pass to each other."""
     primitive, params = node.operation.primitive, node.operation.params
     if primitive is scan and params["length"] == Size.named(name):
         return name not in named_sizes(params["body"])

@@ -76,7 +76,7 @@ def _greedy(i: np.ndarray, j: np.ndarray, wanted: np.ndarray, shape: tuple[int, 
         rows, forbidden = by_column.indices[starts[column] : starts[column + 1]].tolist(), 0
         for row in rows:
             forbidden |= taken[row]
-        first_free = ~forbidden & (forbidden + 1)
+        first_free = ~forbidden & (forbidden + 1)  # the lowest bit that is not set
         for row in rows:
             taken[row] |= first_free
         colours[column] = first_free.bit_length() - 1

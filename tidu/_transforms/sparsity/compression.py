@@ -32,7 +32,7 @@ _FOUND: BoundedCache[Hashable, Colouring | None] = BoundedCache(16)
 
 
 def product_of(function: ArrayGraph) -> ArrayGraph:
-    """For the Jacobian of a function of vectors in its last input."""
+    """The graph that multiplies a vector by the Jacobian of `function` with respect to its last input."""
 
     def times(*values: Value) -> list[Value]:
         *point, vector = values
@@ -83,7 +83,7 @@ def _is_only_transposed(operation: Operation) -> bool:
 
 
 def entries_of(tape: Tape, vector: ArrayType, result: ArrayType, colouring: Colouring) -> TracedArray:
-    """In the order of the pattern, for the derivative on a tape of a function from a `vector` to a `result`."""
+    """The Jacobian's entries, in the order of the pattern. `tape` is that of a function from `vector` to `result`."""
     products = [
         _products(tape.push_forward, colouring.columns, vector, result),
         _products(tape.pull_back, colouring.rows, result, vector),
@@ -96,7 +96,10 @@ def entries_of(tape: Tape, vector: ArrayType, result: ArrayType, colouring: Colo
 def _products(
     times: Callable[[Sequence[Value]], Sequence[Value | None]], colours: np.ndarray, given: ArrayType, found: ArrayType
 ) -> TracedArray:
-    """End to end. The zeros of the vectors are structural, so an infinite slope spoils no entry but its own."""
+    """The product with the indicator vector of each colour, laid end to end.
+
+    The zeros of those vectors are structural, so an infinite slope spoils no entry but its own.
+    """
 
     def product(is_member: Value) -> list[Value]:
         with SupportTracer(_NAME) as tracer, np.errstate(all="ignore"):

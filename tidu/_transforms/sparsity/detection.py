@@ -32,13 +32,13 @@ from tidu_rules.sizes import Dim, Size
 from tidu_rules.subgraphs import nodes_within, reached_in_loop
 from tidu_rules.types import ArrayType
 
-# In edges, of which one takes a fraction of a microsecond from first to last: the work that a loop may take if it is
-# followed trip by trip, and that of visiting a node.
-_MOST_WORK, _NODE_WORK = 1 << 24, 64
+# Work is counted in edges of the dependence graph, each of which takes a fraction of a microsecond in all.
+_MOST_WORK = 1 << 24  # for following one loop trip by trip
+_NODE_WORK = 64  # for visiting one node
 
 
 def pattern_of(product: ArrayGraph, most_entries: int) -> sparse.csr_array | None:
-    """It holds whatever the other inputs are. `None` if it may have over `most_entries`."""
+    """A pattern that holds for any values of the other inputs. `None` if it may have over `most_entries`."""
     *others, vector = map(_shape, product.input_types)
     graph = Dependence(*vector)
     operands = [*map(Entries, others), Entries(vector, vertices=graph.inputs)]
@@ -76,13 +76,13 @@ def _is_opaque(operation: Operation) -> bool:
 
 
 def _has_free_size(product: ArrayGraph) -> bool:
-    """One that no `with_size` binds. Each of its values would have a pattern of its own."""
+    """Whether it names a size that no `with_size` binds. Each value of that would have a pattern of its own."""
     operations = [each.operation for node in product.nodes for each in (node, *nodes_within(node.operation))]
     return bool(named_sizes(product) - {each.params["name"] for each in operations if each.primitive is with_size})
 
 
 def _shape(type: ArrayType) -> Shape:
-    """Where the number of a loop's trips is data, one row stands for those of them all."""
+    """With 1 for a symbolic size: where the number of a loop's trips is data, one row stands for all of theirs."""
     return tuple(n if isinstance(n, int) else 1 for n in type.shape) if type.symbolic else type.shape  # type: ignore[return-value]
 
 

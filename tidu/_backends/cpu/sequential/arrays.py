@@ -22,11 +22,15 @@ from tidu_rules.types import ArrayType
 Index: TypeAlias = tuple[Dim, ...]
 Entry: TypeAlias = Any  # a `Dim` if its dtype is int64, and otherwise an `Element`
 
-_MOST_UNROLLED_POINTS = 9
+_MOST_UNROLLED_POINTS = 9  # of a tiny array, such as a 3 × 3 matrix, whose code has no loop
 
 
 class Read(NamedTuple):
-    """If there is a `layout`, each entry is computed from just the one that the layout has at its own index."""
+    """A block that an array's entries come from.
+
+    With a `layout`, an offset and strides, each entry needs only the one that this layout has at the same index. An
+    array may then be written over a view of that layout without a copy.
+    """
 
     block: Block
     layout: tuple[Dim, Shape] | None = None

@@ -1,4 +1,4 @@
-"""Loops and branches. Each result has a home, in which every trip or branch leaves it."""
+"""Loops and branches. Each result has a *home*: the memory in which every trip or branch leaves it."""
 
 from __future__ import annotations
 
@@ -44,6 +44,7 @@ def _counters(w: GraphWriter, node: ArrayNode) -> Iterator[Value]:
             yield counter
             w.runtime.count_trips(1, polls=True)
     elif length > 64 * TRIPS_BETWEEN_POLLS if type(length) is int else not w.loops:
+        # It is long, or outermost and of any length: it runs in stretches, and looks between them.
         with f.loop(0, stop, TRIPS_BETWEEN_POLLS) as start:
             with f.loop(start, f.intrinsic("smin", start + TRIPS_BETWEEN_POLLS, stop)) as counter:
                 yield counter

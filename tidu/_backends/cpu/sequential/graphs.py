@@ -13,7 +13,7 @@ from tidu_rules.operation import ArrayGraph, ArrayNode
 from tidu_rules.primitive import Primitive
 
 _MOST_REPEATED_COST = 2  # of a recipe that is followed for each of several uses
-_DEEPEST_RECIPE = 24
+_DEEPEST_RECIPE = 24  # a deeper one is stored, since following a recipe recurses in Python
 
 Writers: TypeAlias = Mapping[Primitive, Callable[["GraphWriter", ArrayNode], Sequence[Array]]]
 
@@ -27,7 +27,7 @@ class GraphWriter:
         self.graph, self.loops, self._writers = graph, loops, writers
         self.live: dict[int, Array] = {}
         self._uses = Counter([*graph.outputs, *(id for node in graph.nodes for id in node.inputs)])
-        self._spare: dict[int, View] = {}
+        self._spare: dict[int, View] = {}  # for an output, the home in which it may be made directly
 
     def within(self, graph: ArrayGraph, is_loop: bool = False) -> GraphWriter:
         return GraphWriter(self.entries, self._writers, graph, self.loops + is_loop)
@@ -46,7 +46,7 @@ class GraphWriter:
         return [self.live[id] for id in self.graph.outputs]
 
     def write_to(self, homes: Sequence[View], inputs: Sequence[Array]) -> None:
-        """Leaves the results in `homes`. They are made there, if no input is there."""
+        """Leaves the results in `homes`. To save a copy, one may be built in its home if no input reads that."""
         for id, home in zip(self.graph.outputs, homes):
             if not is_tiny(home.type.shape) and not any(reads_from(x, home.block) for x in inputs):
                 self._spare[id] = home

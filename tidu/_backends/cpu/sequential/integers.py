@@ -18,8 +18,8 @@ class _Name(NamedTuple):
     age: int  # its bounds mention only older names
     lower: Sequence[Dim]
     upper: Sequence[Dim]
-    is_modest: bool  # whether it is of the order of a size
-    if_positive: Dim | None
+    is_modest: bool  # whether it is of the order of a size, so that sums of a few such cannot overflow
+    if_positive: Dim | None  # of `max(x, 0)`, the `x` that it equals wherever it is above 0
 
 
 class Integers:
@@ -44,7 +44,7 @@ class Integers:
 
     @contextmanager
     def binding(self, name: str, dim: Dim) -> Iterator[None]:
-        """Gives a size that the graph names its value."""
+        """Inside this, the size that the graph calls `name` stands for `dim`."""
         outer, self._bound = self._bound, self._bound | {name: self.resolved(dim)}
         yield
         self._bound = outer

@@ -88,10 +88,9 @@ def sequential_call(
         else entries.result(graph.producers[id], [])
         for position, (id, type) in enumerate(zip(node.inputs, types))
     ]
-    count = len(operands)
-    ids = tuple(range(count)), tuple(range(count, count + len(outputs)))
-    alone = node._replace(id=0, inputs=ids[0], outputs=ids[1])
-    only = dataclasses.replace(graph, inputs=ids[0], nodes=(alone,), outputs=ids[1], types=(*types, *node.types))
+    given, made = tuple(range(len(operands))), tuple(range(len(operands), len(operands) + len(outputs)))
+    alone = node._replace(id=0, inputs=given, outputs=made)
+    only = dataclasses.replace(graph, inputs=given, nodes=(alone,), outputs=made, types=(*types, *node.types))
     homes = [View.dense(type, blocks[address]) for type, address in zip(node.types, outputs)]
     primitives = [each.operation.primitive for each in (node, *nodes_within(node.operation))]
     natives = {primitive: call_native for primitive in primitives if primitive._native is not None}

@@ -21,11 +21,8 @@ from tidu_rules.types import ArrayType
 
 def _scatter(w: GraphWriter, node: ArrayNode) -> list[Array]:
     whole = w.claimed(node.inputs[0], node.outputs[0])
-    (parts, *indices), combine, dtype = (
-        [w.live[id] for id in node.inputs[1:]],
-        combiner(node.operation),
-        node.type.dtype,
-    )
+    parts, *indices = [w.live[id] for id in node.inputs[1:]]
+    combine, dtype = combiner(node.operation), node.type.dtype
     for index in w.arrays.points(indices[0].type.shape):
         target = w.entries.part_at(node, whole, indices, index)
         for rest in w.arrays.points(target.type.shape):
@@ -66,7 +63,7 @@ def _check(w: GraphWriter, node: ArrayNode) -> list[Array]:
 
 
 def _offsets(w: GraphWriter, types: Sequence[ArrayType]) -> list[Value]:
-    """Where each field of a record starts, and where the last ends."""
+    """Where each field of a record starts, at a multiple of 8 bytes, and where the last ends."""
     offsets = [w.f.constant(I64, 0)]
     for type in types:
         offsets.append(offsets[-1] + ((w.integers.value(type.nbytes) + 7) & -8))
