@@ -336,10 +336,10 @@ class Body:
     def _hand_back(self, moving: list[Slot], arrays: dict[int, Any], trips: int | None) -> None:
         """Arrays that only change names get their new entries. Any other now has only the name it was passed to."""
         source = {id(slot): other for slot in moving for other in moving if slot.end.source is other.given}
-        is_permutation = len(source) == len(moving) and bool(trips)
+        is_permutation = len(source) == len(moving)
         for slot in moving:
             origin = slot
-            if is_permutation:
+            if is_permutation and trips:
                 cycle = [slot]
                 while source[id(cycle[-1])] is not slot:
                     cycle.append(source[id(cycle[-1])])
