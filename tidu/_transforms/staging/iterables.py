@@ -77,7 +77,7 @@ def described(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     lengths = [part.length for part in found if part.length is not None]
     are_equal = all(
         length is lengths[0]
-        or (type(length) is int and length == lengths[0])
+        or (type(length) is type(lengths[0]) is int and length == lengths[0])
         or (isinstance(length, Size) and repr(length) == repr(lengths[0]))
         for length in lengths
     )

@@ -22,7 +22,7 @@ from tidu._tracing.record.replay import replay
 from tidu._tracing.record.tidy import MaskFolder, trace
 from tidu._transforms.control.with_size import with_size
 from tidu_rules.builder import innermost_builder, next_age
-from tidu_rules.errors import TraceError
+from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.operation import ArrayGraph, ArrayNode
 from tidu_rules.partitions import merged
 from tidu_rules.primitives import arithmetic, conversion, sources
@@ -59,6 +59,8 @@ def _span(entry: slice, n: Any) -> Span:
     if _is_traced(entry.step):
         raise TraceError("the step of a slice must be known. Index with start + step * np.arange(length).")
     step = 1 if entry.step is None else operator.index(entry.step)
+    if step == 0:
+        raise ShapeError("the step of a slice cannot be zero.")
     start, stop = _integer(entry.start), _integer(entry.stop)
     length = None if start is None or stop is None else _polynomial(stop) - _polynomial(start)
     if step == 1 and type(length) is int and not range_of(start):

@@ -281,3 +281,20 @@ def test_an_array_that_reaches_a_variable_over_several_trips_is_remembered():
 
     with pytest.raises(tidu.TraceError, match="may have passed the other on"):
         reference(f)(np.full(3, 2.0))
+
+
+@pytest.mark.parametrize("n", [0, 5, 20])
+def test_zip_stops_at_the_shorter_of_a_traced_range_and_an_array(n):
+    def f(x, n):
+        total = 0.0
+        for i, v in zip(range(n), x):
+            total += i * v
+        return total
+
+    x = np.arange(8.0)
+    close(tidu.jit(f)(x, np.int64(n)), f(x, n))
+
+
+def test_a_slice_with_traced_bounds_refuses_a_step_of_zero():
+    with pytest.raises(tidu.ShapeError, match="step of a slice cannot be zero"):
+        tidu.jit(lambda x, n: x[n : n + 3 : 0].sum())(np.arange(8.0), np.int64(2))
