@@ -1,10 +1,12 @@
 """`expm` and its derivative as matrix products: `exp(a)` is `exp(a / 2**s)`, from its series, squared `s` times.
 
-The choice of `s` and the care for triangular matrices follow Al-Mohy and Higham (2009), as SciPy's do.
+Each squaring would double the error of a diagonal entry that is near 1, as those of slow modes are. So such an entry is
+held without its 1, as `expm1` would give it, for as long as it stays near.
 """
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Any, TypeAlias
 
@@ -23,21 +25,23 @@ def matrix_exponential(a: Any, *tangent: Any, name: str) -> Any:
     """A lowering for `matrix_function` and, given a tangent, for `frechet_derivative`."""
     if name != "expm" or not isinstance(a.shape[-1], int) or not a.shape[-1]:
         return NotImplemented
-    is_finite = np.all(np.isfinite(a), axis=(-2, -1), keepdims=True)
-    a, is_diagonal = np.where(is_finite, a, 0), np.eye(a.shape[-1], dtype=bool)
-    powers, halvings = _scaled_powers((a, *tangent))
-    is_triangular = (_norm(np.tril(a, -1)) == 0) | (_norm(np.triu(a, 1)) == 0)
-    eigenvalues = np.diagonal(a, axis1=-2, axis2=-1)[..., None, :]
+    sizes, limits = np.abs(a), np.finfo(a.dtype)
+    norm = np.max(np.sum(sizes, axis=-2, keepdims=True), axis=-1, keepdims=True)
+    halvings = np.ceil(np.log2(np.maximum(np.where(np.isfinite(norm), norm, 0) / _RADIUS, 1)))
+    scale = np.exp2(-halvings)
+    is_lost = (sizes * scale < limits.tiny) & (sizes * norm > limits.eps)  # an entry that matters would underflow
 
-    def square(state: tuple[Jet, Any]) -> tuple[Jet, Any]:
-        """Squaring doubles the error of a slow mode. On a triangular matrix's diagonal that can be avoided."""
-        x, left = state
-        value, *rest = (np.where(left > 0, new, old) for new, old in zip(_product(x, x), x))
-        diagonal = np.exp(eigenvalues * np.exp2(-np.maximum(left - 1, 0)))
-        return (np.where(is_triangular & is_diagonal & (left > 0), diagonal, value), *rest), left - 1
+    def square(state: tuple[Jet, Any, Any]) -> tuple[Jet, Any, Any]:
+        """The matrix so far is `x` plus the diagonal matrix of `ones`, which is a row of zeros and ones."""
+        x, ones, left = state
+        x = tuple(np.where(left > 0, new + (ones + ones.mT) * old, old) for new, old in zip(_product(x, x), x))
+        is_far = np.abs(np.diagonal(x[0], axis1=-2, axis2=-1))[..., None, :] > 0.5
+        return _plus_diagonal(x, np.where(is_far, ones, 0)), np.where(is_far, 0, ones), left - 1
 
-    result, _ = while_loop(lambda state: np.any(state[1] > 0), square, (_series(powers, is_diagonal), halvings))
-    return np.where(is_finite, result[-1], np.nan)
+    start = _series(_scaled((a, *tangent), scale)), np.ones_like(sizes[..., :1, :]), halvings
+    x, ones, _ = while_loop(lambda state: np.any(state[-1] > 0), square, start)
+    has_failed = ~np.isfinite(norm) | np.any(is_lost, axis=(-2, -1), keepdims=True)
+    return np.where(has_failed, np.nan, _plus_diagonal(x, ones)[-1])
 
 
 def _product(x: Jet, y: Jet) -> Jet:
@@ -48,31 +52,17 @@ def _scaled(x: Jet, factor: Any) -> Jet:
     return tuple(part * factor for part in x)
 
 
-def _norm(a: Any) -> Any:
-    return np.max(np.sum(np.abs(a), axis=-2, keepdims=True), axis=-1, keepdims=True)
+def _plus_diagonal(x: Jet, diagonal: Any) -> Jet:
+    return np.where(np.eye(x[0].shape[-1], dtype=bool), x[0] + diagonal, x[0]), *x[1:]
 
 
-def _halvings(size: Any, limit: float) -> Any:
-    """How many bring `size` down to `limit`."""
-    return np.ceil(np.log2(np.clip(size / limit, 1, np.finfo(size.dtype).max)))
-
-
-def _scaled_powers(a: Jet) -> tuple[list[Jet], Any]:
-    """The first powers of `a / 2**s`, and `s`. The norms of powers bound the series better than that of `a` does."""
-    against_overflow = _halvings(_norm(a[0]), float(np.finfo(a[0].dtype).max) ** (1 / (_BLOCK + 1)))
-    powers = [_scaled(a, np.exp2(-against_overflow))]
-    while len(powers) < _BLOCK:
-        powers.append(_product(powers[-1], powers[0]))
-    halvings = _halvings(np.maximum(*(_norm(powers[k - 1][0]) ** (1 / k) for k in (_BLOCK - 1, _BLOCK))), _RADIUS)
-    return [_scaled(x, np.exp2(-k * halvings)) for k, x in enumerate(powers, 1)], against_overflow + halvings
-
-
-def _series(powers: list[Jet], identity: Any) -> Jet:
-    """By Horner's rule in the highest of the `powers`, with sums of the others as coefficients."""
+def _series(a: Jet) -> Jet:
+    """`exp(a)` less the identity, by Horner's rule in a power of `a`, with sums of the lower powers as coefficients."""
+    powers = list(itertools.accumulate([a] * _BLOCK, _product))
     total = _scaled(powers[-1], 1 / math.factorial(_BLOCK * _BLOCKS))
     for first in reversed(range(0, _BLOCK * _BLOCKS, _BLOCK)):
         terms = [_scaled(powers[k - 1], 1 / math.factorial(first + k)) for k in reversed(range(1, _BLOCK))]
-        value, *rest = (sum(parts[1:], parts[0]) for parts in zip(total, *terms))
-        total = np.where(identity, value + 1 / math.factorial(first), value), *rest
-        total = _product(total, powers[-1]) if first else total
+        total = tuple(sum(parts[1:], parts[0]) for parts in zip(total, *terms))
+        if first:
+            total = _product(_plus_diagonal(total, 1 / math.factorial(first)), powers[-1])
     return total

@@ -21,6 +21,8 @@ MATRICES = {
     "far from normal": np.diag([1.0, -1, 2, 0.5]) + 1e8 * np.eye(4, k=2),
     "decay chain": np.diag(RATES[:-1], -1) - np.diag(RATES),
     "huge": np.diag([-1e200, -1, 1, 2]) + np.eye(4, k=1),
+    "unbalanced": A * np.outer([1e30, 1, 1e-12, 1], [1e-30, 1, 1e12, 1]),
+    "stiff": np.array([[-1e9, 1, 0, 0], [1e9, -2, 0, 1], [0, 1, -1e-3, 0], [0, 0, 1e-3, -1]]),
     "complex": 3 * (A + 1j * A.T[::-1]),
 }
 
@@ -60,6 +62,11 @@ def test_a_batch_is_scaled_matrix_by_matrix_and_stays_native(dtype):
     assert found.dtype == dtype and np.isnan(found[1::2]).all()
     assert max(map(error, found[::2], scipy.linalg.expm(a[::2].astype(float)))) < 100 * np.finfo(dtype).eps
     assert tidu.Backend.REFERENCE not in {kernel.backend for kernel in f.plan(a).kernels}
+
+
+def test_a_matrix_whose_small_entries_would_be_lost_gives_nan():
+    a = np.eye(4) + 1e200 * np.eye(4, k=3) - 1e-200 * np.eye(4, k=-3)
+    assert np.isnan(compiled()(a, a)).all()
 
 
 def test_exact_numerics_keep_scipys_bits():
