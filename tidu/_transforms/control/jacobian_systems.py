@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tidu._tracing.array.operands import as_value, as_values, cast, or_zeros
+from tidu._tracing.array.operands import as_value, as_values, cast, or_zeros, zeros
 from tidu._tracing.array.traced_array import TracedArray, as_arrays
 from tidu._tracing.record.replay import replay
 from tidu._tracing.record.tidy import trace
@@ -147,17 +147,18 @@ implicit_solve = Sealed("implicit_solve", _implicit_solve, lambda *types, produc
 def _(builder: Any, primals: Any, outputs: Any, tangents: Any, *, product: ArrayGraph, solver: Any) -> list[Any]:
     (*constants, _), (*d_constants, db), (x,) = as_values(primals), tangents, outputs
 
+    def change_at(vector: Value) -> list[Any]:
+        return jvp_graph(product, *constants, vector, *as_values(d_constants), None)[1:]
+
     def moved(vector: Value) -> list[Value]:
         if vector.ndim == 1:
-            return or_zeros(
-                jvp_graph(product, *constants, vector, *as_values(d_constants), None)[1:], [type_of(vector)]
-            )
+            return or_zeros(change_at(vector), [type_of(vector)])
         return with_batch(*vmap_values(moved, [vector], [True], vector.shape[0]), [True], vector.shape[0])
 
-    if any(tangent is not None for tangent in d_constants):
+    if any(presence(d_constants)) and any(presence(change_at(zeros(product.input_types[-1])))):
         change = TracedArray(moved(as_value(x))[0])
         db = -change if db is None else db - change
-    return [implicit_solve(*primals[:-1], db, product=product, solver=solver)]
+    return [None if db is None else implicit_solve(*primals[:-1], db, product=product, solver=solver)]
 
 
 @implicit_solve.def_transpose

@@ -22,6 +22,7 @@ from tidu_rules.values import Value
 _MOST_COLOURS = 512  # of a matrix that counts as sparse
 _MOST_DENSE_ENTRIES = 1 << 26  # half a gigabyte
 _RESTART = 100  # products, in a cycle of GMRES
+_PROBES = 4  # products with random vectors, which tell the size of each row
 
 
 def solve_by_products(times: Callable[[Value], Sequence[Value]], b: np.ndarray, at_once: int) -> np.ndarray:
@@ -63,7 +64,13 @@ def _if_sparse(times: Callable[[Value], Sequence[Value]], vector: ArrayType) -> 
 
 
 def _iterated(times: Callable[[Value], Sequence[Value]], b: np.ndarray, cycles: int) -> np.ndarray | None:
-    operator = linalg.LinearOperator((b.shape[1],) * 2, lambda x: np.array(times(x)[0]), dtype=b.dtype)
-    tolerance = np.finfo(b.dtype).eps ** 0.85
-    found = [linalg.gmres(operator, row, rtol=tolerance, restart=_RESTART, maxiter=cycles) for row in b]
-    return None if any(info for _, info in found) else np.stack([x for x, _ in found])
+    """GMRES sees only the norm of the residual, so each equation and each right-hand side is scaled to about 1."""
+    probes = np.random.default_rng(0).normal(size=(_PROBES, b.shape[1])).astype(b.dtype)
+    units = np.max([np.abs(times(probe)[0]) for probe in probes], axis=0)
+    if not units.all():
+        return None
+    operator = linalg.LinearOperator((b.shape[1],) * 2, lambda x: np.asarray(times(x)[0]) / units, dtype=b.dtype)
+    sizes = np.abs(b / units).max(axis=1, keepdims=True, initial=np.finfo(b.dtype).tiny)
+    tolerance = np.finfo(b.dtype).eps ** 0.85  # a little above what rounding lets it reach
+    found = [linalg.gmres(operator, row, rtol=tolerance, restart=_RESTART, maxiter=cycles) for row in b / units / sizes]
+    return None if any(info for _, info in found) else np.stack([x for x, _ in found]) * sizes

@@ -224,3 +224,19 @@ def test_the_linear_solve_may_be_any_code(solve, wrap):
 def test_a_linear_solve_that_is_wrong_raises():
     with pytest.raises(tidu.Error, match="did not solve"):
         tidu.grad(by_iteration(couplings(5)["band"], lambda matvec, b: b)[0])(np.ones(5))
+
+
+@pytest.mark.parametrize("factor", [1e-25, 1, 1e18])
+def test_a_large_dense_root_is_right_in_any_units(factor):
+    n, rng = 600, np.random.default_rng(0)
+    units = np.where(np.arange(n) < n // 2, 1, 1e-6)
+    a = (units[:, None] * (np.eye(n) + rng.normal(size=(n, n)) / 60)).astype(np.float32)
+    b, one = (units * rng.normal(size=n)).astype(np.float32), np.float32(1)
+    root = tidu.custom_root(lambda x, p: a @ x - p * b)(lambda p: np.linalg.solve(a, p * b))
+    np.testing.assert_allclose(tidu.jvp(root, (one,), (one * factor,))[1] / factor, root(one), atol=1e-3)
+    assert tidu.grad(lambda p: factor * root(p).sum())(one) / factor == pytest.approx(root(one).sum(), rel=1e-3)
+
+
+def test_a_large_linear_root_has_second_derivatives():
+    root = tidu.custom_root(lambda x, p: 2 * x + np.roll(x, 1) - p)(lambda p: np.ones(300) * p / 3)
+    assert tidu.hessian(lambda p: np.sum(root(p) ** 2))(1.5) == pytest.approx(600 / 9)
