@@ -199,8 +199,8 @@ class _Stages:
             with self.blocks(1, points, count) as k:
                 x, mirror = self.load(source, k, count), self.load(source, points + 1 - count - k, count)
                 mirror = _conjugate(_picked(mirror, range(count)[::-1]))
-                y = x + mirror + _product(x - mirror, self.load(self.table, k, count))
-                self.store(y if inverse else y * 0.5, result, k)
+                x, mirror = (x, mirror) if inverse else (x * 0.5, mirror * 0.5)
+                self.store(x + mirror + _product(x - mirror, self.load(self.table, k, count)), result, k)
         a, b = f.load(self.real, source), f.load(self.real, source, 2 * points if inverse else 1)
         if inverse:
             self.store(f.pack([a + b, a - b]), result, 0)

@@ -83,8 +83,27 @@ def _call(function: Value, start: Value, count: Value) -> None:
 
 
 def _sort_row(f: Function, dtype: DType, sort: Sort, source: Value, result: Value, length: Value) -> None:
-    f.call("llvm.memcpy.p0.p0.i64", VOID, result, source, length * dtype.itemsize, f.constant(I1, 0))
+    """NumPy's sort may change the signs of zeros, so where those differ they are put back in their first order."""
+    word, has_sign = INTEGERS[8 * dtype.itemsize], f.variable(I1, 0)
+    for i, lanes in in_vectors(f, 0, length, LANES):
+        bits = f.load(word.times(lanes), source, i)
+        f.store(bits, result, i)
+        has_sign.set(has_sign.get() | _lane_bits(bits.eq(1 << word.bits - 1)).ne(0))
     sort(result, length)
+    if dtype.kind == "f":
+        with f.when(has_sign.get(), unlikely=True):
+            place = f.variable(I64, 0)
+            with f.loop(0, length) as i:
+                place.set(place.get() + f.convert("zext", _keys(dtype, source, i) < 0, I64))
+            with f.loop(0, length) as i, f.when(_keys(dtype, source, i).eq(0)):
+                f.store(f.load(word, source, i), result, place.get())
+                place.set(place.get() + 1)
+
+
+def _lane_bits(mask: Value) -> Value:
+    """A word with a bit for each lane."""
+    f, packed = mask.function, INTEGERS[mask.type.lanes]
+    return f.convert("zext", f.emit(packed, f"bitcast {mask} to {packed}"), I64)
 
 
 def _keys(dtype: DType, row: Value, start: Value, lanes: int = 1) -> Value:
@@ -161,8 +180,7 @@ def _argsort_end_of_row(f: Function, dtype: DType, sort: Sort, source: Value, re
     sort(order, groups)
     threshold, found = f.convert("trunc", f.load(I64, order, groups - count), key_type), f.variable(I64, 0)
     for i, lanes in in_vectors(f, 0, length, LANES):
-        passes = f.emit(INTEGERS[lanes], f"bitcast {merit(i, lanes) >= threshold} to {INTEGERS[lanes]}")
-        pending = f.variable(I64, f.convert("zext", passes, I64))
+        pending = f.variable(I64, _lane_bits(merit(i, lanes) >= threshold))
         with f.forever() as done:
             f.break_if(pending.get().eq(0), done)
             position = i + f.call("llvm.cttz.i64", I64, pending.get(), f.constant(I1, 1))

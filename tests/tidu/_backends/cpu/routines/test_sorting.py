@@ -17,7 +17,9 @@ def test_argsort_is_stable_and_puts_nan_last(dtype, symbolic):
     for shape in [(0,), (1,), (2,), (0, 4), (4, 0), (5, 16), (5, 17), (2, 3, 33), (64,), (3, 1001)]:
         x = values(shape, dtype, 0.3)
         np.testing.assert_array_equal(run(argsort, [x], shape, "i8", symbolic), np.argsort(x, kind="stable"))
-        np.testing.assert_array_equal(run(sort, [x], shape, dtype, symbolic), np.sort(x))
+        found, wanted = run(sort, [x], shape, dtype, symbolic), np.sort(x, kind="stable")
+        np.testing.assert_array_equal(found, wanted)
+        np.testing.assert_array_equal(np.signbit(found[found == 0]), np.signbit(wanted[wanted == 0]))
 
 
 @pytest.mark.parametrize("dtype", ["i8", "u8", "f8"])
