@@ -167,3 +167,9 @@ def test_effects_and_calls_outside_loops_do_not_warn():
     with warnings.catch_warnings(action="error"):
         assert tidu.jit(lambda x: tidu.fori_loop(0, 10_001, lambda i, x: effect(x), x))(1.0) == -1
         assert sum(branch(1.0) for _ in range(10_001)) == -10_001
+
+
+@pytest.mark.parametrize("dtype", "egG")
+def test_half_and_extended_precision_are_passed_on_and_carried(dtype):
+    x = np.linspace(0, 1, 37).astype(dtype) / 3
+    agree(lambda x: (x, x, *[x + 1] * 2, tidu.fori_loop(0, 9, lambda i, pair: pair[::-1], (x, -x))), x)

@@ -28,14 +28,14 @@ def real_only(element: Element) -> Value:
 
 
 def has_registers(dtype: DType) -> bool:
-    """Whether generated code can hold `dtype`. It cannot hold half or extended precision."""
+    """Whether generated code can compute in `dtype`. It cannot in half or extended precision."""
     return dtype.isnative and (dtype.kind in "biu" or dtype.char in "fdFD")
 
 
 def llvm_type(dtype: DType) -> Type:
     """The scalar register type of `dtype`, or of one part if it is complex."""
-    if dtype.kind in "iu":
-        return INTEGERS[8 * dtype.itemsize]
+    if dtype.kind in "iu" or not has_registers(dtype):  # half and extended precision are only ever copied, as bits
+        return INTEGERS[8 * part_dtype(dtype).itemsize]
     return {"?": I1, "f": F32, "F": F32, "d": F64, "D": F64}[dtype.char]
 
 

@@ -42,7 +42,7 @@ class Type:
 
 VOID, PTR, F16, F32, F64 = map(Type, ("void", "ptr", "half", "float", "double"))
 I1, I8, I16, I32, I64 = map(Type, ("i1", "i8", "i16", "i32", "i64"))
-INTEGERS = {t.bits: t for t in (I1, I8, I16, I32, I64)}
+INTEGERS = {t.bits: t for t in (I1, I8, I16, I32, I64, Type("i128"))}
 
 
 def _arithmetic(integer: str, floating: str, reflected: bool = False) -> Any:
