@@ -306,7 +306,7 @@ def _weighted(key: Any, p: Any, count: Any, shape: Shape, replace: bool) -> Any:
     p = _unless(is_bad, stop_gradient(p), f"p must be finite and not negative, with at least {needed} above zero.")
     if not replace:
         return categorical(key, np.where(p > 0, np.log(np.where(p > 0, p, 1)), -np.inf), shape=shape, replace=False)
-    totals = np.cumsum(p)
+    totals = np.cumsum(p / np.max(p))
     return np.searchsorted(totals, totals[-1] * _open_fractions(key, shape))
 
 

@@ -51,7 +51,7 @@ double.defjvp(lambda p, t: (double(p[0]), 5 * t[0]))
 @tidu.jit
 @tidu.grad
 def slope(x):
-    return double(x) * x
+    return double(x) * x if x > 0 else x
 
 @tidu.jit
 def square(x):

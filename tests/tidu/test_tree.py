@@ -114,3 +114,14 @@ def test_reduce_starts_from_any_initializer():
     assert tree.reduce(lambda a, b: (a, b), [1, [2]], None, is_leaf=lambda x: x == [2]) == ((None, 1), [2])
     with pytest.raises(tidu.ShapeError, match="initializer"):
         tree.reduce(max, {})
+
+
+def test_a_node_may_flatten_into_views():
+    class Turned:
+        def __init__(self, a):
+            self.a = a
+
+    tree.register_node(Turned, lambda node: ([node.a.T], None), lambda _, children: Turned(children[0].T))
+    assert tidu.jit(lambda node: node.a.sum())(Turned(np.ones((2, 3)))) == 6
+    with pytest.raises(tidu.TraceError, match="changes a Turned"):
+        tidu.jit(lambda node: setattr(node, "a", -node.a))(Turned(np.ones((2, 3))))

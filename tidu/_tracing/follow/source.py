@@ -44,7 +44,8 @@ def definition_of(code: CodeType, namespace: dict[str, Any]) -> Definition | Non
 
 def _lines(code: CodeType, namespace: dict[str, Any]) -> list[str]:
     file = code.co_filename
-    lines = linecache.getlines(namespace.get("__file__", file) if file.startswith("<frozen ") else file, namespace)
+    is_unnamed = file.startswith(("<frozen ", "<dynamic-code>"))  # the second is what cloudpickle puts for any file
+    lines = linecache.getlines(namespace.get("__file__", file) if is_unnamed else file, namespace)
     # From 3.13 the text that was typed at the prompt, or given to `python -c`, is kept apart.
     return lines or getattr(linecache, "_getlines_from_code", lambda code: [])(code)
 

@@ -34,12 +34,12 @@ class Watch:
     def __init__(self, arguments: Any) -> None:
         self._before = [(container, _entries(container)) for container in _containers(arguments)]
         nodes = [node for node, _ in self._before if type(node) in tree.FLATTEN_FUNCTIONS]
-        self._nodes = [(node, *tree.flatten(node)) for node in nodes]
+        self._nodes = [(node, *_watched(node)) for node in nodes]
 
     def edits(self) -> tuple[list[Edit], list[Any]]:
         """What has changed, and the new values in order."""
         for node, leaves, structure in self._nodes:
-            new_leaves, new_structure = tree.flatten(node)
+            new_leaves, new_structure = _watched(node)
             if new_structure != structure or not all(map(operator.is_, new_leaves, leaves)):
                 raise TraceError(
                     f"this function changes a {type(node).__name__} among its arguments, and the change would not "
@@ -89,6 +89,13 @@ def _containers(data: Any) -> Iterator[Any]:
         elif isinstance(item, list | dict) or (dataclasses.is_dataclass(item) and not tree.structure(item).is_leaf()):
             yield item
             pending += _entries(item).values()
+
+
+def _watched(node: Any) -> tuple[list[Any], Any]:
+    """The node flattened, or its attributes if its flatten function makes new leaves each time, such as views."""
+    leaves, structure = tree.flatten(node)
+    is_steady = all(map(operator.is_, leaves, tree.leaves(node)))
+    return (leaves, structure) if is_steady else tree.flatten(object.__getstate__(node))
 
 
 def _entries(container: Any) -> dict[Any, Any]:
