@@ -66,7 +66,7 @@ def _if_sparse(times: Callable[[Value], Sequence[Value]], vector: ArrayType) -> 
 def _iterated(times: Callable[[Value], Sequence[Value]], b: np.ndarray, cycles: int) -> np.ndarray | None:
     """GMRES sees only the norm of the residual, so each equation and each right-hand side is scaled to about 1."""
     probes = np.random.default_rng(0).normal(size=(_PROBES, b.shape[1])).astype(b.dtype)
-    units = np.max([np.abs(times(probe)[0]) for probe in probes], axis=0)
+    units = np.max([np.abs(np.asarray(times(probe)[0])) for probe in probes], axis=0)
     if not units.all():
         return None
     operator = linalg.LinearOperator((b.shape[1],) * 2, lambda x: np.asarray(times(x)[0]) / units, dtype=b.dtype)
