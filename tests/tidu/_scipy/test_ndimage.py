@@ -112,6 +112,15 @@ def test_a_traced_sigma_needs_a_radius_only_where_its_value_is_hidden():
     np.testing.assert_array_equal(tidu.jit(lambda sigma: ndimage.gaussian_filter(IMAGE, sigma, radius=2))(0.0), IMAGE)
 
 
+def test_a_chamfer_distance_is_refused_for_a_traced_image_and_works_on_its_mask():
+    image = np.maximum(IMAGE - IMAGE.mean(), 0)
+    for transform in (tidu.grad, tidu.jit):
+        with pytest.raises(tidu.TraceError, match=r"distance_transform_cdt.*mask"):
+            transform(lambda x: np.sum(x * ndimage.distance_transform_cdt(x)))(image)
+    gradient = tidu.grad(lambda x: np.sum(x * ndimage.distance_transform_cdt(x != 0)))(image)
+    np.testing.assert_array_equal(gradient, ndimage.distance_transform_cdt(image))
+
+
 @pytest.mark.parametrize("mistake", [{"mode": "edge"}, {"origin": 2}, {"output": np.zeros(5)}])
 def test_a_mistaken_argument_raises(mistake):
     with pytest.raises(tidu.ShapeError):
