@@ -99,8 +99,8 @@ def test_factors_from_outside_are_served_before_any_other_call_into_scipy(tmp_pa
 @pytest.fixture
 def factorisations(monkeypatch):
     """One entry for each that `spsolve` makes."""
-    made, factorise = [], direct._warning_if_singular
-    monkeypatch.setattr(direct, "_warning_if_singular", lambda *a, **k: made.append(None) or factorise(*a, **k))
+    made, factorise = [], direct.warning_if_singular
+    monkeypatch.setattr(direct, "warning_if_singular", lambda *a, **k: made.append(None) or factorise(*a, **k))
     return made
 
 
