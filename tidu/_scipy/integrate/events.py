@@ -18,11 +18,11 @@ from tidu._transforms.control.loops import while_loop
 from tidu._transforms.control.root import Accuracy, as_root
 from tidu._transforms.reverse import stop_gradient
 
-MOST_OCCURRENCES = 256  # that are kept of an event which is not terminal
+MOST_OCCURRENCES = 256  # how many times are kept for an event that is not terminal
 
 
 class Event(NamedTuple):
-    function: Recorded  # of the time and the state
+    function: Recorded  # from the time and the state to a *level*, which is 0 when the event happens
     terminal: int  # the occurrence that ends the solution, or 0
     direction: float
 
@@ -34,6 +34,7 @@ class Log(NamedTuple):
     count: Any
 
     def extended(self, time: Any, does: Any) -> Log:
+        """With `time` appended, if `does` is true."""
         times, place = asarray(self.times).copy(), np.minimum(self.count, len(self.times) - 1)
         times[place] = np.where(does, time, times[place])
         return Log(times, self.count + does)
@@ -42,7 +43,7 @@ class Log(NamedTuple):
 class Survey(NamedTuple):
     end: Any
     was_stopped: Any  # by a terminal event
-    steps: Log  # of their ends
+    steps: Log  # the time at which each step ends
     occurrences: list[Log]
 
 

@@ -35,7 +35,8 @@ _MESSAGES = {
     1: "A termination event occurred.",
 }
 _ODEINT_TOLERANCE, _ODEINT_STEPS = 1.49012e-8, 500
-_ATTEMPTS_FOR_A_STEP = 100  # of LSODA's, so that only a solve which is stuck runs out of them
+# `mxstep` counts LSODA's steps, not tidu's. With this many attempts for each, only a solve that is stuck runs out.
+_ATTEMPTS_FOR_A_STEP = 100
 _JACOBIAN_HINTS = ("jac", "jac_sparsity", "lband", "uband")  # the exact Jacobian comes from the rate's graph
 
 
@@ -182,6 +183,7 @@ def _checked_times(problem: Problem, times: Any) -> Any:
 
 
 def _first(count: Any, rows: Any) -> Any:
+    """The first `count` of `rows`: an array if the count is known, and otherwise a `Reached`."""
     if (known := _known(count)) is None:
         return Reached(rows, 0, asarray(count))
     if known > len(rows):

@@ -6,7 +6,7 @@ Moving it changes the integral, but no slope of the integrand shows that. So the
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from tidu_rules.operation import ArrayGraph
 from tidu_rules.subgraphs import nodes_within
 
 NUDGE = 1e-8  # relative to the parameters
-# In the first few halvings curvature may hide a jump. No kink, whose second difference halves, survives the next.
+# In the first few halvings curvature may hide a jump, so the second difference may fall. After those it has to stay
+# level, as that of a jump does. That of a kink halves each time, which ends the search before it counts as a jump.
 _TRIAL_HALVINGS, _HALVINGS_OF_A_JUMP, _MOST_HALVINGS = 3, 12, 50
 _STEP_FUNCTIONS = {np.floor, np.ceil, np.rint, np.trunc, np.sign, np.copysign, np.heaviside, np.arctan2}
 _STEP_FUNCTIONS |= {np.remainder, np.fmod, np.floor_divide}
@@ -39,8 +40,17 @@ def direction(x: Any, seed: int) -> Any:
 
 
 def nudged(x: Any, direction: Any, nudge: Any) -> Any:
-    """Single precision needs a larger nudge, to have any."""
+    """`x` moved along `direction`. In single precision the nudge is made larger, or rounding would undo it."""
     return (x + nudge * (1 if np.finfo(x.dtype).bits >= 64 else 100) * direction).astype(x.dtype)
+
+
+class _Segment(NamedTuple):
+    """The part of [0, 1] that is left after some `halvings`."""
+
+    halvings: Any
+    start: Any
+    bend_before: Any  # the second difference before the last halving
+    values: tuple[Any, ...]  # at its start, middle and end
 
 
 def has_moving_jump(along: Callable[[Any, Any], Any], loop: Callable[..., Any] = while_loop) -> Any:
@@ -53,23 +63,22 @@ def has_moving_jump(along: Callable[[Any, Any], Any], loop: Callable[..., Any] =
     def bend(left: Any, middle: Any, right: Any) -> Any:
         return np.max(np.abs(left - 2 * middle + right))
 
-    def halved(state: Any) -> Any:
-        count, start, _, (left, middle, right) = state
-        width = 0.5 ** (count + 1)
+    def halved(segment: _Segment) -> _Segment:
+        left, middle, right = segment.values
+        start, width = segment.start, 0.5 ** (segment.halvings + 1)
         halves = (left, along(start + width / 2, 0.0), middle), (middle, along(start + 1.5 * width, 0.0), right)
         roughness = [bend(*half) + np.max(np.abs(half[2] - half[0])) / 4 for half in halves]
         is_right = roughness[1] > roughness[0]
         half = tuple(np.where(is_right, second, first) for first, second in zip(*halves))
-        return count + 1, start + is_right * width, bend(left, middle, right), half
+        return _Segment(segment.halvings + 1, start + is_right * width, bend(left, middle, right), half)
 
-    def goes_on(state: Any) -> Any:
-        count, _, before, values = state
-        least = np.where(count < _TRIAL_HALVINGS, 1, np.maximum(1, 0.7 * before))
-        return (count == 0) | (count < _MOST_HALVINGS) & (bend(*values) > least)
+    def goes_on(segment: _Segment) -> Any:
+        least = np.where(segment.halvings < _TRIAL_HALVINGS, 1, np.maximum(1, 0.7 * segment.bend_before))
+        return (segment.halvings == 0) | (segment.halvings < _MOST_HALVINGS) & (bend(*segment.values) > least)
 
-    first = 0.0, 0.0, 0.0, tuple(along(fraction, 0.0) for fraction in (0.0, 0.5, 1.0))
-    count, start, _, (left, _, right) = loop(goes_on, halved, first)
+    last = loop(goes_on, halved, _Segment(0.0, 0.0, 0.0, tuple(along(fraction, 0.0) for fraction in (0.0, 0.5, 1.0))))
+    left, _, right = last.values
     # Opposite nudges put the middle on opposite sides. If it is the jump itself, as for sign(0), that ended the search.
-    middle, jump = start + 0.5 ** (count + 1), np.max(np.abs(right - left))
+    middle, jump = last.start + 0.5 ** (last.halvings + 1), np.max(np.abs(right - left))
     change = np.max(np.abs(along(middle, NUDGE) - along(middle, -NUDGE)))
-    return (count >= _HALVINGS_OF_A_JUMP) & (jump / 2 < change) & (change < 2.5 * jump)
+    return (last.halvings >= _HALVINGS_OF_A_JUMP) & (jump / 2 < change) & (change < 2.5 * jump)

@@ -20,7 +20,8 @@ from tidu._transforms.reverse import stop_gradient
 Rate: TypeAlias = Callable[[Any, Any], Any]  # from the time and the state to the state's rate of change
 
 _SMALL_SYSTEM = 16  # unknowns, whose matrix costs little beside the rest of a step
-# RK45 is stable up to a step of 3.3 times the fastest rate's time, and so few powers may find only half of that rate.
+# RK45 is stable while the step times the Jacobian's largest eigenvalue is under 3.3. That eigenvalue is estimated by
+# `_POWERS` rounds of power iteration, which may find only half of it.
 _STABLE_STEP, _POWERS = 1.5, 4
 
 
@@ -157,7 +158,7 @@ class Switching(Rosenbrock):
     def step(self, rate: Rate, t: Any, y: Any, first: Any, h: Any) -> Step:
         def explicit() -> Step:
             step = METHODS["RK45"].step(rate, t, y, first, h)
-            return step._replace(errors=2 * step.errors)
+            return step._replace(errors=2 * step.errors)  # the list twice, since a stiff step has two estimates
 
         stiff = partial(super().step, rate, t, y, first, h)
         if y.size <= _SMALL_SYSTEM:
@@ -173,6 +174,8 @@ def _fastest_rate(rate: Rate, t: Any, y: Any) -> Any:
     return np.linalg.norm(vector)
 
 
+# The coefficients of Rodas5P. In the usual letters `_TIMES` is c, `_DRIFTS` is d, `_WEIGHTS` is a, `_COUPLINGS` is C,
+# and `_BULGES` is H, which gives the polynomial between the ends of a step.
 _GAMMA = 0.21193756319429014
 _TIMES = (0.6358126895828704, 0.4095798393397535, 0.9769306725060716, 0.4288403609558664, 1.0, 1.0, 1.0)
 _DRIFTS = (_GAMMA, -0.42387512638858027, -0.3384627126235924, 1.8046452872882734, 2.325825639765069, 0.0, 0.0, 0.0)

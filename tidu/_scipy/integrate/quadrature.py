@@ -39,7 +39,9 @@ from tidu_rules.primitives.checks import Failure, unless
 from tidu_rules.types import ArrayType
 from tidu_rules.values import Linear, type_of
 
-_STEADY_HEIGHT = 1e-4  # how much of the integrand may change within a thousand roundings of a limit that moves
+# A limit that moves counts as singular if the integrand changes by more than this share within 2,000 roundings of it.
+_STEADY_HEIGHT = 1e-4
+_RANGE_OPERANDS = 4  # `a`, `b`, `support` and `points`, which come before what the integrand captured
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +83,10 @@ _survey = Sealed(
 def _integral_of(
     function: Callable[[Any], Sequence[Any]], limits: Sequence[Any], rule: _Rule, tangents: Sequence[Any] | None = None
 ) -> tuple[list[Any], Any]:
-    """`function` gives values, or `None` for zero, and may close over any. A derivative's is linear in `tangents`."""
+    """The integral of each of the values that `function` gives, where `None` is zero, and an estimate of the error.
+
+    `function` may close over traced values. If it is a derivative, `tangents` are those in which it is linear.
+    """
     types: list[ArrayType] = []
     exists: list[bool] = []
 
@@ -135,8 +140,9 @@ def _just_inside(limit: Any, other: Any, roundings: int) -> Any:
 
 @_integral.def_transpose
 def _(builder: Any, cotangents: Any, inputs: Any, *, integrand: ArrayGraph, rule: _Rule) -> list[Any]:
-    limits, linear = [x.primal for x in inputs[:4]], [isinstance(x, Linear) for x in inputs[4:]]
-    fixed = as_values(x.primal for x in inputs[4:] if not isinstance(x, Linear))
+    limits, captured = [x.primal for x in inputs[:_RANGE_OPERANDS]], inputs[_RANGE_OPERANDS:]
+    linear = [isinstance(x, Linear) for x in captured]
+    fixed = as_values(x.primal for x in captured if not isinstance(x, Linear))
     types = [x.type for x in inputs if isinstance(x, Linear)]
 
     def pulled_back(s: Any) -> list[Any]:

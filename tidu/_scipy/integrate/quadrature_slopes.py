@@ -21,16 +21,19 @@ from tidu_rules.operation import ArrayGraph
 
 Integrand: TypeAlias = Callable[[float], Any]
 
-MOST_POINTS = 256
-_NODES_OF_A_PIECE = 84  # those of four intervals
-_NODES_OF_AN_INTERVAL = 30  # at most
+MOST_POINTS = 256  # at which the range is split. The vector of them has this fixed length, and is filled up with NaN
+# For one interval `quad` takes 21 nodes, and up to 30 on an infinite range. A piece spans about four intervals.
+_NODES_OF_A_PIECE, _NODES_OF_AN_INTERVAL = 84, 30
 _SURVEY = {"epsabs": 0, "epsrel": 1e-6, "limit": 400}
-_RTOL, _INTERVALS, _SLACK = 1e-9, 200, 1000  # the error may be so many times the tolerance
+_RTOL, _INTERVALS, _SLACK = 1e-9, 200, 1000  # a derivative fails if its error is over `_SLACK` times the tolerance
 _NEGLIGIBLE, _LEAST_JUMP = 1e-30, 1e-7  # of the integrand's size
 
 
 def within(support: Any, function: Integrand) -> Integrand:
-    """Where an integrand has died away, as `1 / expm1(s)` does, overflow may make its derivative NaN."""
+    """`function`, cached, with zeros for its entries that are not finite outside the `support`.
+
+    Where an integrand has died away, as `1 / expm1(s)` does, overflow may make its derivative NaN.
+    """
     low, high = support
     return functools.cache(
         lambda s: function(s) if low <= s <= high else np.nan_to_num(function(s), posinf=0, neginf=0)
@@ -70,7 +73,7 @@ def survey(
         return within(support, on_plain_arrays(integrand, arrays))
 
     def lopsided(s: float) -> float:
-        """Of a jump in the middle, an even and an odd part would cancel in the estimate of the error."""
+        """The integrand as one number, tilted. If a jump in the middle left it symmetric, `quad` would see no error."""
         return moved(0)(s) @ weights * (2 + ((s - a) / (b - a) if np.isfinite(b - a) else np.tanh(s)))
 
     def change(s: float) -> float:

@@ -25,7 +25,7 @@ from tidu.ad._forward import jvp_values
 from tidu_rules.operation import ArrayGraph
 from tidu_rules.values import type_of
 
-_SAFETY, _LEAST_FACTOR, _MOST_FACTOR = 0.9, 0.2, 10.0  # SciPy's
+_SAFETY, _LEAST_FACTOR, _MOST_FACTOR = 0.9, 0.2, 10.0  # SciPy's, for the change in length from step to step
 # The probe has to prevent steps that are far too long, and its own rounding errors must not shorten them without end.
 _PROBE_SLACK, _PROBE_LEAST_RTOL, _PROBE_LEAST_STEP, _PROBE_NOISE = 3.0, 1e-9, 1e-10, 1e-12
 
@@ -45,6 +45,7 @@ class Problem(NamedTuple):
 
     @property
     def sense(self) -> Any:
+        """1 if time runs forwards, and -1 if backwards."""
         return np.where(self.t1 < self.t0, -1.0, 1.0)
 
 
@@ -68,6 +69,14 @@ class Piece(NamedTuple):
         return np.stack([row / width**power for power, row in enumerate(rows)], axis=-2)
 
 
+class Probe(NamedTuple):
+    """The derivatives of the state and of its rate, in the solver's one direction."""
+
+    y: Any
+    rate: Any
+    largest: Any  # the size of the largest entry that `y` has had
+
+
 class Progress(NamedTuple):
     """All of the solver's state that has no derivative."""
 
@@ -75,7 +84,7 @@ class Progress(NamedTuple):
     attempts: Any
     has_failed: Any
     has_jumped: Any
-    probe: Any  # the derivatives of the state and its rate, and the largest entry of the first so far; or None
+    probe: Any  # a `Probe`, or `None` if no derivative is taken
 
 
 class State(NamedTuple):
@@ -103,8 +112,8 @@ class Solver(NamedTuple):
         first, probe = rate(p.t0, p.y0), None
         if self.directions is not None:
             t0, y0 = stop_gradient((p.t0, p.y0))
-            probe = self._probed(lambda rate, y: [y, rate(t0, y)], [y0], [y_direction])[1]
-            probe.append(np.max(np.abs(probe[0])))
+            dy, drate = self._probed(lambda rate, y: [y, rate(t0, y)], [y0], [y_direction])[1]
+            probe = Probe(dy, drate, np.max(np.abs(dy)))
         length = stop_gradient(np.where(p.first_step > 0, p.first_step, self._first_length(first)))
         tangent = Piece(p.t0, 1.0, self._polynomial(p.y0, np.where(np.isfinite(first), first, 0)))
         return State(p.t0, p.y0, first, tangent, Progress(length, 0, False, False, probe))
@@ -143,19 +152,20 @@ class Solver(NamedTuple):
         length = np.where(progress.length > p.max_step, p.max_step, np.maximum(progress.length, shortest))
         standstill = _Trial(length, 0, False, t, Step(y, first, [], self._polynomial(y)), progress.probe)
         trial = while_loop(lambda trial: ~trial.is_accepted & (trial.length >= shortest), attempt, standstill)
-        end, step, probe = tree.map(partial(np.where, trial.is_accepted), trial[3:], standstill[3:])
+        taken, kept = ((each.end, each.step, each.probe) for each in (trial, standstill))
+        end, step, probe = tree.map(partial(np.where, trial.is_accepted), taken, kept)
 
         width, has_jumped = end - state.t, progress.has_jumped
         if self.directions is not None:
             if may_jump(self.graph):
-                has_jumped = has_jumped | self._jumps_between(p, (t, y, progress.probe[0]), (end, step.y, probe[0]))
+                has_jumped = has_jumped | self._jumps_between(p, (t, y, progress.probe.y), (end, step.y, probe.y))
             # The step is taken once more, so that the derivative never meets one that was rejected.
             step = self.method.step(self.rate(self.problem.parameters), state.t, state.y, state.rate, width)
         piece = Piece(state.t, np.where(trial.is_accepted, width, 1.0), step.polynomial)
         progress = Progress(trial.length, progress.attempts + trial.count, ~trial.is_accepted, has_jumped, probe)
         return State(end, step.y, step.rate, piece, progress)
 
-    def _tried(self, p: Problem, t: Any, y: Any, first: Any, h: Any, probe: Any) -> tuple[Step, Any, Any]:
+    def _tried(self, p: Problem, t: Any, y: Any, first: Any, h: Any, probe: Probe | None) -> tuple[Step, Any, Any]:
         """A step, the probe after it, and the larger of their errors."""
 
         def error(step: Step, before: Any, rtol: Any, atol: Any) -> Any:
@@ -164,14 +174,15 @@ class Solver(NamedTuple):
         if probe is None:
             step = self.method.step(self.rate(p.parameters), t, y, first, h)
             return step, None, error(step, y, p.rtol, p.atol)
-        step, slopes = self._probed(lambda rate, y, f: self.method.step(rate, t, y, f, h), [y, first], probe[:2])
+        tangents = [probe.y, probe.rate]
+        step, slopes = self._probed(lambda rate, y, f: self.method.step(rate, t, y, f, h), [y, first], tangents)
         # The probe's scale is arbitrary, so an absolute tolerance may be far too loose for it.
-        size, rtol = np.fmax(probe[2], np.max(np.abs(slopes.y))), np.maximum(p.rtol, _PROBE_LEAST_RTOL)
+        size, rtol = np.fmax(probe.largest, np.max(np.abs(slopes.y))), np.maximum(p.rtol, _PROBE_LEAST_RTOL)
         floor = np.maximum(_PROBE_LEAST_RTOL * size, _PROBE_NOISE * np.max(np.abs(step.y)))
-        own = error(slopes, probe[0], rtol, np.maximum(np.minimum(p.atol, rtol * size), floor)) / _PROBE_SLACK
+        own = error(slopes, probe.y, rtol, np.maximum(np.minimum(p.atol, rtol * size), floor)) / _PROBE_SLACK
         counts = np.isfinite(own) & (np.abs(h) > _PROBE_LEAST_STEP * (np.abs(t) + np.minimum(np.abs(p.t1 - p.t0), 1)))
         larger = np.maximum(error(step, y, p.rtol, p.atol), np.where(counts, own, 0))
-        return step, [slopes.y, slopes.rate, size], larger
+        return step, Probe(slopes.y, slopes.rate, size), larger
 
     def _probed(self, function: Any, arrays: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
         """`function(rate, *arrays)`, and its derivative along `tangents` and the parameters' directions."""
@@ -188,6 +199,7 @@ class Solver(NamedTuple):
         return tree.unflatten(structures[0], as_arrays(values)), tree.unflatten(structures[0], as_arrays(filled))
 
     def _jumps_between(self, p: Problem, before: Any, after: Any) -> Any:
+        """Whether the rate has a moving jump within a step. Each end is a time, a state and the probe's `y`."""
         # A jump matters if over the time so far it would add up to a hundredth of the tolerance.
         unit = (p.atol + p.rtol * np.abs(after[1])) / (100 * np.abs(after[0] - p.t0))
 

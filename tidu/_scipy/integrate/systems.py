@@ -36,7 +36,7 @@ class System(NamedTuple):
 class Solution(NamedTuple):
     y: Any  # a row for each of the times asked for, and one for the `end`
     end: Any
-    status: Any
+    status: Any  # as in SciPy: -1 if it failed, 1 if an event ended it, and otherwise 0
     attempts: Any
     occurrences: list[Log]
     y_events: list[Any]
@@ -49,7 +49,7 @@ def solved(system: System, problem: Problem, times: Any) -> Solution:
 
 def steps_of(system: System, problem: Problem) -> Log:
     """The times at which the steps end, for a problem whose values are known."""
-    most = 256
+    most = 256  # the log has a fixed size, so a solve that overflows it is run again
     while (log := _in_compiled_code(survey, system, problem, most_steps=most).steps).count > most:
         most *= 16
     return log
@@ -85,7 +85,7 @@ def _in_compiled_code(
 ) -> Any:
     """`function(solver, events, *arrays, **fixed)`. Without `jit` the system is recorded anew for each call."""
     rate, *levels = map(_with_data_as_operands, [system.rate, *[event.function for event in system.events]])
-    graphs, rules = [level.graph for level in levels], tuple(event[1:] for event in system.events)
+    graphs, rules = [level.graph for level in levels], tuple((e.terminal, e.direction) for e in system.events)
     key = function, system.method, rules, *fixed.items(), *map(_form, [rate.graph, *graphs])
     compiled = _COMPILED.get(key) or _COMPILED.keep(
         key, jit(partial(_assembled, partial(function, **fixed), system.method, rate.graph, graphs, rules))
@@ -101,8 +101,11 @@ def _assembled(
     return function(Solver(method, rate, problem), events, *arrays)
 
 
-def _with_data_as_operands(function: Any) -> Recorded:
-    """So that other numbers in the same formula need no other code. Exponents stay, since small ones are cheap."""
+def _with_data_as_operands(function: Recorded) -> Recorded:
+    """Makes operands of the graph's floating-point constants, so that other numbers reuse the compiled code.
+
+    Exponents stay constants, since a small known power is cheap.
+    """
     graph = function.graph
     exponents = {node.inputs[1] for node in graph.nodes if getattr(node.operation.primitive, "ufunc", None) is np.power}
     data = [node for node in graph.nodes if node.operation.primitive is constant and node.type.inexact]
