@@ -33,7 +33,8 @@ def mapped(a: Entries, function: Callable[[Any], Any]) -> Entries:
 
 def joined(function: Callable[[Any, Any], Any], a: Entries, b: Entries, union: Callable[[Any, Any], Any]) -> Entries:
     """An elementwise function that takes two zeros to zero. `union` is what finds the pattern."""
-    return computed(union(stand_in(a), stand_in(b)), lambda at: function(values_at(a, at), values_at(b, at)), True)
+    result = union(stand_in(a), stand_in(b))
+    return computed(result, lambda at: function(values_at(a, at), values_at(b, at)), has_spare_zeros=True)
 
 
 def multiplied(a: Entries, b: Any) -> Any:
@@ -55,7 +56,7 @@ def kronecker(a: Any, b: Any, format: Any) -> Entries:
         outer, inner = zip(*map(np.divmod, coords, block))
         return values_at(a, outer) * values_at(b, inner)
 
-    return computed(sparse.kron(stand_in(a), stand_in(b), format), compute, True)
+    return computed(sparse.kron(stand_in(a), stand_in(b), format), compute, has_spare_zeros=True)
 
 
 def times_dense(a: Entries, x: TracedArray, transposed: bool = False) -> Any:
@@ -80,7 +81,7 @@ def times_sparse(a: Entries, b: Entries) -> Any:
     result, ranks = stand_in(a) @ stand_in(b), (len(a.pattern.shape), len(b.pattern.shape))
     b = b if ranks[1] == 2 else moved(lambda vector: vector.reshape(-1, 1), b)
     a, b = in_sorted_rows(a), in_sorted_rows(b)
-    (rows, inner), (columns, starts) = a.pattern.stored[0], b.pattern.arrays
+    (rows, inner), (columns, starts) = a.pattern.stored.coords, b.pattern.arrays
     counts = np.diff(starts)[inner]
     left = np.repeat(np.arange(len(inner)), counts)
     right = np.arange(len(left)) + (starts[inner] + counts - np.cumsum(counts))[left]

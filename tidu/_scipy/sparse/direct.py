@@ -18,7 +18,7 @@ from tidu._scipy.sparse.arithmetic import joined, times_dense
 from tidu._scipy.sparse.entries import Entries, canonical, converted, dense, in_sorted_rows, moved
 from tidu._scipy.sparse.matrices import dense_array
 from tidu._scipy.sparse.patterns import Pattern
-from tidu._scipy.sparse.systems import linear_solve
+from tidu._scipy.sparse.systems import System, linear_solve
 from tidu._scipy.sparse.traced import entries_of, from_dense, holds_traced, matrix_of
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.follow.side_effects import is_watching
@@ -91,8 +91,8 @@ linear_solve.samples = [
 ]
 
 
-def _solved(system: Any, arrays: Sequence[Any], b: TracedArray, size: int, trans: str) -> Any:
-    """`trans` is SuperLU's."""
+def _solved(system: System, arrays: Sequence[Any], b: TracedArray, size: int, trans: str) -> Any:
+    """`trans` is as for SuperLU: "N" solves with the matrix, "T" with its transpose, and "H" with its adjoint."""
     if b.ndim not in (1, 2) or b.shape[0] != size:
         raise ShapeError(f"a sparse system of {size} equations cannot be solved for an array of shape {b.shape}.")
     if trans not in ("N", "T", "H"):
@@ -204,7 +204,7 @@ def _triangular_factors(matrix: Any) -> Any:
 def _(A: Any, b: Any, lower: bool, unit_diagonal: bool) -> Any:
     b = dense_array(b)
     a = in_sorted_rows(_square(linalg.spsolve_triangular, A, b.dtype))
-    (rows, columns), size = a.pattern.stored[0], a.pattern.shape[0]
+    (rows, columns), size = a.pattern.stored.coords, a.pattern.shape[0]
     error = Error("scipy.sparse.linalg.spsolve_triangular was given a matrix with entries in the other triangle.")
     raise_if(a.data[rows < columns if lower else rows > columns] != 0, error)
     a = moved(partial(sparse.tril, k=-unit_diagonal) if lower else partial(sparse.triu, k=int(unit_diagonal)), a)

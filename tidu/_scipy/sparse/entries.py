@@ -27,7 +27,7 @@ class Entries(NamedTuple):
     @property
     def values(self) -> TracedArray:
         """One for each of the pattern's coordinates."""
-        flat, positions = self.data.reshape(-1), self.pattern.stored[1]
+        flat, positions = self.data.reshape(-1), self.pattern.stored.positions
         return flat if positions is None else gather(flat, positions)
 
     def plain(self, data: np.ndarray) -> Any:
@@ -111,8 +111,8 @@ def converted(a: Entries, convert: Callable[[Any], Any]) -> Entries:
     """The same matrix, stored as `convert` stores it. That may add up duplicates."""
     result = convert(given := a.pattern.numbered())
     pattern = Pattern(result).with_spare_zeros(_may_lose_zeros(a))
-    if pattern.format not in ("csr", "csc", "coo") or pattern.size != len(a.pattern.stored[0][0]):
-        return added_up(pattern, pattern.numbers_at(a.pattern.stored[0]), a.values)
+    if pattern.format not in ("csr", "csc", "coo") or pattern.size != len(a.pattern.stored.coords[0]):
+        return added_up(pattern, pattern.numbers_at(a.pattern.stored.coords), a.values)
     return Entries(pattern, a.data if _is_passed_on(given, result.data) else picked([a.data], result.data))
 
 
@@ -158,4 +158,5 @@ def computed(matrix: Any, compute: Callable[[tuple[np.ndarray, ...]], Any], has_
 
 def dense(a: Entries) -> Any:
     shape = a.pattern.shape
-    return summed(a.values, np.ravel_multi_index(a.pattern.stored[0], shape), int(np.prod(shape))).reshape(shape).copy()
+    positions = np.ravel_multi_index(a.pattern.stored.coords, shape)
+    return summed(a.values, positions, int(np.prod(shape))).reshape(shape).copy()

@@ -162,7 +162,7 @@ iterate = BuiltIn(
 
 @iterate.def_jvp
 def _(builder: Any, primals: Any, outputs: Any, tangents: Any, *, system: _Iteration) -> list[Any]:
-    """A solution depends on neither the guess nor the preconditioner, but only if it is one."""
+    """The result is independent of the guess and the preconditioner only if it has converged, so that is checked."""
     (x, _, tolerance), arrays, db, count = outputs, primals[2:], tangents[0], system.matrix.count
     moved = drift(system, x[:, None], arrays[:count], tangents[2 : 2 + count], adjoint=False)
     if moved is None and db is None:

@@ -69,7 +69,7 @@ class TracedMatrix:
         return _like_numpy(operator.getitem, self, index)
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        self.array[_each(index, as_array)] = as_array(value)
+        self.array[_each(index, unwrapped)] = unwrapped(value)
 
     def __mul__(self, other: Any) -> Any:
         if not (np.isscalar(other) or isinstance(other, np.ndarray | list | tuple)):
@@ -77,7 +77,7 @@ class TracedMatrix:
         return as_matrix(np.dot(self.array, np.atleast_2d(dense_array(other)) if np.ndim(other) else other))
 
     def __rmul__(self, other: Any) -> Any:
-        return as_matrix(np.dot(as_array(other), self.array))
+        return as_matrix(np.dot(unwrapped(other), self.array))
 
     def __pow__(self, exponent: Any) -> Any:
         return as_matrix(np.linalg.matrix_power(self.array, exponent))
@@ -88,7 +88,7 @@ class TracedMatrix:
         return _like_numpy(function, *others, self) if reflected else _like_numpy(function, self, *others)
 
     def _update(self, name: str, other: Any) -> Any:
-        self.array[...] = as_array(getattr(operator, name)(self, other))
+        self.array[...] = unwrapped(getattr(operator, name)(self, other))
         return self
 
 
@@ -109,12 +109,13 @@ def as_matrix(array: Any) -> Any:
     return TracedMatrix(array) if is_dynamic(array) else np.array(array).view(np.matrix)
 
 
-def as_array(x: Any) -> Any:
+def unwrapped(x: Any) -> Any:
+    """The array of a matrix, traced or plain. Anything else keeps its class."""
     return x.array if type(x) is TracedMatrix else np.asarray(x) if type(x) is np.matrix else current(x)
 
 
 def dense_array(x: Any) -> TracedArray:
-    return asarray(as_array(x))
+    return asarray(unwrapped(x))
 
 
 def _each(data: Any, change: Callable[[Any], Any]) -> Any:
@@ -125,7 +126,7 @@ def _each(data: Any, change: Callable[[Any], Any]) -> Any:
 
 def _example(x: Any) -> Any:
     """A plain value of the same class and shape, which no routine finds singular."""
-    if type(array := as_array(x)) is not TracedArray and type(array) is not np.ndarray:
+    if type(array := unwrapped(x)) is not TracedArray and type(array) is not np.ndarray:
         return x
     example = known_value(asarray(array)._read()) if array.dtype.kind in "biu" else None
     if example is None:
@@ -136,7 +137,7 @@ def _example(x: Any) -> Any:
 def _like_numpy(function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
     with np.errstate(all="ignore"):
         example = function(*_each(arguments, _example), **_each(options, _example))
-    return _shaped_like(example, followed(function)(*_each(arguments, as_array), **_each(options, as_array)))
+    return _shaped_like(example, followed(function)(*_each(arguments, unwrapped), **_each(options, unwrapped)))
 
 
 def _shaped_like(example: Any, result: Any) -> Any:

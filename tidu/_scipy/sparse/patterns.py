@@ -6,7 +6,7 @@ import copy
 import math
 import weakref
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +17,13 @@ from tidu_rules.values import current, known_value
 
 WITHOUT_ARRAYS = ("lil", "dok")  # these formats keep lists or a dict, so their patterns are held as triplets
 _BY_MATRIX: dict[int, Pattern] = {}
+
+
+class Stored(NamedTuple):
+    """The entries that a matrix stores."""
+
+    coords: tuple[np.ndarray, ...]
+    positions: np.ndarray | None  # in the flat data, if that has more than the entries, as diagonals do
 
 
 class Pattern:
@@ -81,15 +88,15 @@ class Pattern:
         return self.kind((data, arrays) if self.format == "coo" else (data, *arrays), shape=self.shape)
 
     def numbered(self) -> Any:
+        """A SciPy matrix of this pattern, whose data are 1, 2, 3, ..."""
         return self.filled(numbers(self.layout))
 
     @cached_property
-    def stored(self) -> tuple[tuple[np.ndarray, ...], np.ndarray | None]:
-        """The coordinates of the entries. If the data has more than those, as diagonals do, their positions in it."""
+    def stored(self) -> Stored:
         if self.format in ("coo", *WITHOUT_ARRAYS):
-            return self.arrays, None
+            return Stored(self.arrays, None)
         triplets = self.numbered().tocoo()
-        return triplets.coords, triplets.data.astype(np.intp) - 1 if self.format == "dia" else None
+        return Stored(triplets.coords, triplets.data.astype(np.intp) - 1 if self.format == "dia" else None)
 
     @cached_property
     def _lookup(self) -> Any:
@@ -105,13 +112,13 @@ class Pattern:
 
     @property
     def has_duplicates(self) -> bool:
-        return self._lookup.nnz < len(self.stored[0][0])
+        return self._lookup.nnz < len(self.stored.coords[0])
 
     @cached_property
     def sorted_rows(self) -> tuple[Pattern, np.ndarray]:
         """The same entries as a canonical `csr_array`, and the number that each of these has there."""
         rows = Pattern(self._lookup).with_spare_zeros(self.has_spare_zeros)
-        return rows, rows.numbers_at(self.stored[0])
+        return rows, rows.numbers_at(self.stored.coords)
 
     def numbers_at(self, coords: tuple[np.ndarray, ...]) -> np.ndarray:
         """In a pattern without duplicates, the number of the entry at each place, or 0 if there is none."""

@@ -33,7 +33,7 @@ def _(A: TracedSparse, axis: Any = None, dtype: Any = None, out: Any = None) -> 
     values = a.values.astype(np.zeros(0, A.dtype).sum(dtype=dtype).dtype, copy=False)
     if axis is None:
         return np.sum(values, dtype=values.dtype)
-    return _along(A, summed(values, a.pattern.stored[0][1 - axis], A.shape[1 - axis]), axis)
+    return _along(A, summed(values, a.pattern.stored.coords[1 - axis], A.shape[1 - axis]), axis)
 
 
 @method("mean")
@@ -48,7 +48,7 @@ def _(A: TracedSparse, axis: Any = None, out: Any = None, *, explicit: bool = Fa
     """An entry that is not stored counts as zero. A line without gaps starts from one of its own instead."""
     A._require_none(out=out, explicit=explicit)
     (pattern, values), axis = in_sorted_rows(A._entries), _one_axis(A, axis)
-    lines = np.zeros(pattern.size, np.intp) if axis is None else pattern.stored[0][1 - axis].astype(np.intp)
+    lines = np.zeros(pattern.size, np.intp) if axis is None else pattern.stored.coords[1 - axis].astype(np.intp)
     count, length = (1, math.prod(A.shape)) if axis is None else (A.shape[1 - axis], A.shape[axis])
     start = np.zeros(count, np.intp)
     start[lines] = np.arange(1, len(lines) + 1)

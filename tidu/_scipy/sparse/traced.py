@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from tidu._scipy.sparse.entries import Entries, canonical, converted, dense, distinct, moved, values_at
-from tidu._scipy.sparse.matrices import TracedMatrix, as_array, as_matrix, dense_array
+from tidu._scipy.sparse.matrices import TracedMatrix, as_matrix, dense_array, unwrapped
 from tidu._scipy.sparse.patterns import WITHOUT_ARRAYS, Pattern, data_of, known
 from tidu._tracing.array.traced_array import TracedArray, asarray
 from tidu._tracing.follow.reach import is_dynamic, objects_within
@@ -30,7 +30,7 @@ _OF_THE_PATTERN = ("nnz", "size", "blocksize", "has_sorted_indices", "has_canoni
 class TracedSparse:
     """It passes for the class that its pattern has. `operators`, `reductions` and `writes` add more of its methods."""
 
-    __array_priority__ = 10.1  # SciPy's own, for which an array on the left leaves the operator to this
+    __array_priority__ = 10.1  # as in SciPy, so that an array on the left leaves the operator to this class
     _is_argument = False
 
     def __init__(self, entries: Entries) -> None:
@@ -131,7 +131,7 @@ class TracedSparse:
 
         def plain(x: Any) -> Any:
             use = f"the result of {self.__class__.__name__}.{name}"
-            return (a := entries_of(x)).plain(known(a.data, use)) if sparse.issparse(x) else known(as_array(x), use)
+            return (a := entries_of(x)).plain(known(a.data, use)) if sparse.issparse(x) else known(unwrapped(x), use)
 
         return getattr(plain(self), name)(*map(plain, arguments), **options)
 
