@@ -30,7 +30,7 @@ def _numpys_namespace() -> Any:
 
 @substitute(array_namespace(np.ones(1)).clip)
 def _clip(x: Any, /, min: Any = None, max: Any = None, *, out: Any = None) -> Any:
-    """SciPy's own keeps the dtype, and writes through masks."""
+    """SciPy's own writes through masks, which compiled code cannot. Like it, this keeps the dtype of `x`."""
     x = as_array(x)
     clipped = np.clip(x, min, max).astype(x.dtype)[()]
     return clipped if out is None else np.positive(clipped, out=out)

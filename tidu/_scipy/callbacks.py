@@ -125,7 +125,7 @@ def called_back(
 
 
 def call(routine: Any, arguments: dict[str, Any]) -> Any:
-    """`arguments` are by the names of the parameters, as `serves` gives them."""
+    """Calls `routine` with `arguments` as `serves` gives them: by name, with its `**options` as one dict."""
     named = dict(arguments)
     for name, parameter in inspect.signature(routine).parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD:

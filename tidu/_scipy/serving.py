@@ -101,7 +101,7 @@ def refuse(*originals: Any, because: str) -> None:
 def register(
     original: Any, replacement: Callable[..., Any], when: Callable[[Sequence[Any]], bool] = reaches_traced
 ) -> None:
-    """A user's substitute stands, although it was registered before SciPy's were needed."""
+    """Does not replace a user's substitute, which may have been registered before this package was imported."""
     SUBSTITUTES.setdefault(key_of(original), Substitute(original, replacement, when))
 
 

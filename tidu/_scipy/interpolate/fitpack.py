@@ -113,6 +113,7 @@ def interpolating(self: Any, x: Any, y: Any, w: Any, k: int, ext: Any, check_fin
         y = require(real(y), ~np.isfinite(real(y)).all(), ValueError("the data must be finite."))
     t, c, k = splrep(x, y, w, k, 0, None, False)
     UnivariateSpline.__init__(self, np.arange(len(x)), np.zeros(len(x)), k=k, s=0, ext=ext)
+    # `_data` is FITPACK's tuple (x, y, w, xb, xe, k, s, n, t, c, fp, ...).
     self._data, self._eval_args = (real(x), real(y), *self._data[2:8], t, c, *self._data[10:]), (t, c, k)
 
 

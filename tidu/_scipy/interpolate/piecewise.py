@@ -32,6 +32,7 @@ def extended(function: Callable[[Any], Any], x: Any, ends: tuple[Any, Any], extr
 
 
 def between(antiderivative: Callable[[Any], Any], a: Any, b: Any, ends: tuple[Any, Any], is_periodic: bool) -> Any:
+    """The integral from `a` to `b`. If it `is_periodic`, each whole period adds the integral between the `ends`."""
     limits, (first, last) = np.stack([real(a), real(b)]), ends
     if not is_periodic:
         return np.diff(antiderivative(limits), axis=0)[0, ...]

@@ -15,7 +15,7 @@ from tidu._tracing.surface.linalg_operands import matrices
 from tidu_rules.primitives.matrices import adjoint_of, depth_below_diagonal, transposed
 from tidu_rules.primitives.matrix_functions import frechet_derivative
 
-_CLEARS_THE_OTHER_TRIANGLE = np.lib.NumpyVersion(scipy.__version__) >= "1.18.0"  # `cho_factor`, that is
+_CHO_FACTOR_CLEARS_OTHER_TRIANGLE = np.lib.NumpyVersion(scipy.__version__) >= "1.18.0"
 
 for _name in ("det", "inv", "lu", "lu_factor", "lu_solve", "norm", "solve_triangular", "svd", "svdvals"):
     serves(getattr(scipy.linalg, _name))(getattr(linalg, _name))
@@ -33,7 +33,7 @@ def solve(a: Any, b: Any, lower: bool, assume_a: str | None, transposed: bool) -
 @serves(scipy.linalg.cho_factor)
 def cho_factor(a: Any, lower: bool) -> tuple[Any, bool]:
     a = matrices("cho_factor", np.atleast_2d(asarray(a)), square=True)
-    if _CLEARS_THE_OTHER_TRIANGLE:
+    if _CHO_FACTOR_CLEARS_OTHER_TRIANGLE:
         return linalg.cho_factor(a, lower)
     depth = depth_below_diagonal(*a.shape[-2:])
     return np.where(depth >= 0 if lower else depth <= 0, linalg.cholesky(a, lower), a), lower

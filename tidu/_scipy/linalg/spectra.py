@@ -25,7 +25,7 @@ from tidu_rules.primitives.polar import unitary_factor
 from tidu_rules.primitives.tridiagonal import tridiagonal_eigh, tridiagonal_eigvalsh
 from tidu_rules.values import known_value
 
-# Of a deficient rank, that is. Earlier releases give none, which is a shape that depends on the values.
+# For a deficient rank, `lstsq` gives residues of NaN. Earlier releases give none, a shape that depends on the values.
 _RESIDUES_MAY_BE_NAN = np.lib.NumpyVersion(scipy.__version__) >= "1.18.0"
 
 

@@ -11,10 +11,11 @@ _ROUNDING = 1e-10
 
 @np.errstate(all="ignore")
 def active_set(hessian: Any, slope: Any, normals: Any, room: Any, sides: Any) -> tuple[Any, Any]:
-    """The side that holds each row of `normals @ step` within `room`, and its multiplier. `sides` is a first guess.
+    """Minimises `slope @ step + step @ hessian @ step / 2`, with `room[0] <= normals @ step <= room[1]`.
 
-    One at a time, a limit is let go if it pulls rather than pushes, and taken up if the step crosses it. If that comes
-    to no end, the multipliers are NaN.
+    For each row it gives the side that is active (-1, 1, or 0 for neither), and the multiplier. `sides` is a first
+    guess. One at a time, a limit is dropped if its multiplier has the wrong sign, and added if the step crosses it. If
+    that comes to no end, the multipliers are NaN.
     """
     is_equality, lengths = room[0] == room[1], np.linalg.norm(normals, axis=1) + np.finfo(float).tiny
     sides, rows = np.where(is_equality, 1, sides), np.arange(len(sides))

@@ -10,21 +10,21 @@ import numpy as np
 from scipy import optimize
 
 from tidu._scipy.callbacks import PYTHON_FLOAT, SCALAR, as_python_float, recorded
-from tidu._scipy.optimize.solving import Found, loosest, run, type_of_guess, with_functions
+from tidu._scipy.optimize.solving import Found, run, type_of_guess, with_functions
 from tidu._scipy.results import Result
 from tidu._scipy.serving import serves, unsupported
 from tidu_rules.errors import ShapeError
 from tidu_rules.types import ArrayType
 
 
-def _root(found: Found, function: Callable[[Any], Any], *tolerances: Any) -> Any:
+def _root(found: Found, function: Callable[[Any], Any], tolerance: Any) -> Any:
     def equations(x: Any) -> list[Any]:
         residuals = function(x)
         if residuals.size != x.size:
             raise ShapeError(f"a root of {x.size} unknowns has no derivative with {residuals.size} equations.")
         return [residuals.astype(x.dtype)]
 
-    return found.solving(equations, tolerance=loosest(*tolerances))[0]
+    return found.solving(equations, tolerance=0 if tolerance is None else np.max(tolerance))[0]
 
 
 def _read_scalar(result: Any) -> dict[str, Any]:

@@ -31,13 +31,17 @@ class Found(NamedTuple):
     guess: Any = 0
 
     def solving(self, equations: Callable[..., Sequence[Any]], *others: Any, tolerance: Any = 0) -> list[Any]:
-        """`x` and the `others`, as the root of `equations`. Within ten times `tolerance`, a success is believed."""
+        """`x` and the `others`, with the derivatives of the root of `equations`.
+
+        They are checked to be near that root: within ten times `tolerance` more than usual if SciPy reports success,
+        and within `_IF_IT_FAILED` if not.
+        """
         failed = Accuracy(_IF_IT_FAILED, 0, _IF_IT_FAILED / 100 * np.minimum(np.max(np.abs(self.x), initial=0), 1))
         trusted = Accuracy(absolute=Accuracy().absolute + 10 * tolerance)
         accuracy = Accuracy(*[np.where(np.all(self.report["success"]), *pair) for pair in zip(trusted, failed)])
 
         def with_guess(*unknowns: Any) -> list[Any]:
-            """Short of the root, the result does depend on the guess. So that has to reach the check."""
+            """A result short of the root depends on the guess, so a derivative in the guess must run the check too."""
             first, *rest = equations(*unknowns)
             return [first + 0 * np.sum(self.guess) if is_dynamic(self.guess) else first, *rest]
 
@@ -92,7 +96,3 @@ def type_of_guess(x0: Any, flat: bool = False) -> ArrayType:
     """SciPy computes in double precision."""
     x0 = asarray(x0)
     return ArrayType((x0.size,) if flat else x0.shape, np.promote_types(x0.dtype, float))
-
-
-def loosest(*tolerances: Any) -> Any:
-    return sum(np.max(tolerance) for tolerance in tolerances if tolerance is not None)

@@ -18,7 +18,7 @@ from tidu._transforms.jacobians import jacfwd, jacrev
 from tidu._transforms.reverse import grad, stop_gradient
 from tidu_rules.types import ArrayType
 
-_MOST_FOR_A_MODEL = 256  # unknowns, for the Hessian to be written out
+_MOST_FOR_A_MODEL = 256  # with more unknowns and only bounds, no quadratic model is made, as that needs the Hessian
 _NEAR = 1e-3  # interior-point methods and Brent's stop short of a limit by about this
 _TOLERANCE = 1e-4  # the loosest of SciPy's defaults in x, Nelder and Mead's
 

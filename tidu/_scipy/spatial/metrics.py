@@ -70,7 +70,7 @@ def jensenshannon(u: Any, v: Any) -> Any:
     return _root(_total(sum(terms), None) / 2, 2, u - v)
 
 
-# SciPy's other names for each follow its own.
+# The aliases that SciPy has for each metric, besides the function's name.
 _NAMES: dict[Callable[..., Any], str] = {
     sqeuclidean: "sqe sqeuclid",
     euclidean: "e eu euclid",

@@ -51,7 +51,10 @@ def as_rotvec(quat: Any, degrees: bool = False) -> Any:
 
 
 def from_matrix(matrix: Any, assume_valid: bool = False) -> Any:
-    """SciPy projects a matrix on the rotations unless it is nearly one. Most that are near it are projected."""
+    """SciPy projects a matrix on the rotations unless it is orthogonal already.
+
+    The value here is SciPy's, but the slope is always that of the projection, which nearly all neighbours get.
+    """
     if (matrix := asarray(matrix)).shape[-2:] != (3, 3):
         raise ShapeError(f"a rotation matrix is 3 by 3, and {described(matrix)} does not hold such.")
     if not assume_valid:

@@ -12,6 +12,9 @@ from tidu import special
 from tidu._scipy.stats.hooks import define
 from tidu._scipy.stats.numerical import found_by, integral, inverse
 
+_NEGLIGIBLE_EXPONENT = 45  # a density that has fallen by `exp(-45)` adds no digit to an integral
+_GAUSS_NODES = 48
+
 
 def _log_bessel_series(v: Any, y: Any) -> Any:
     """The logarithm of the sum of `y ** j / (j! * gamma(v + j + 1))`."""
@@ -41,9 +44,9 @@ def _von_mises_slope(x: Any, kappa: Any) -> Any:
     """That of the cdf in `kappa`, by Gauss's rule over the nearer tail, as far as the density matters."""
     x = np.remainder(x + np.pi, 2 * np.pi) - np.pi
     start, kappa = np.expand_dims(np.where(x < 0, -x, x), -1), np.expand_dims(kappa, -1)
-    lowest = np.cos(start) - 45 / kappa
+    lowest = np.cos(start) - _NEGLIGIBLE_EXPONENT / kappa
     width = np.where(lowest > -0.9, np.arccos(lowest), np.pi) - start
-    nodes, weights = np.polynomial.legendre.leggauss(48)
+    nodes, weights = np.polynomial.legendre.leggauss(_GAUSS_NODES)
     t = start + width * (nodes + 1) / 2
     score = np.cos(t) - special.i1e(kappa) / special.i0e(kappa)
     return np.where(x < 0, 1, -1) * np.sum(score * np.exp(_von_mises_logpdf(t, kappa)) * width * weights / 2, axis=-1)

@@ -14,9 +14,9 @@ from scipy.special._ufuncs import _log1mexp
 from scipy.stats._axis_nan_policy import _contains_nan
 
 from tidu import special
+from tidu._scipy._lib import as_array
 from tidu._scipy.serving import follow, raise_if, register, serves
 from tidu._scipy.stats.continuous import log_one_minus_exp
-from tidu._scipy.stats.hooks import as_array
 from tidu._tracing.follow.reach import is_dynamic
 from tidu._tracing.follow.substitutes import substitute
 from tidu_rules.errors import TraceError
@@ -48,7 +48,7 @@ for _routine in ARITHMETIC:
 
 @serves(_contains_nan, hints=["xp", "xp_omit_okay"])
 def _assume_no_nan(a: Any, nan_policy: str) -> Any:
-    """Where the answer is not known it is no, and compiled code checks that if the result depends on it."""
+    """Says that a sample of unknown values has no NaN. Compiled code checks that, unless a NaN would propagate."""
     is_nan = np.isnan(a)
     if not is_dynamic(is_nan) or nan_policy not in ("propagate", "raise", "omit"):
         return NotImplemented

@@ -124,7 +124,7 @@ def refuse_at(distribution: Any, hooks: str, **is_special: Callable[[Any], Any])
 
 @substitute(_lazyselect)
 def _select(condlist: Any, choicelist: Any, arrays: Any, default: Any = 0) -> Any:
-    """The same for several formulas, of which the last that applies wins."""
+    """SciPy's way to give each entry one of several formulas. The last that applies wins."""
     arrays, result = np.broadcast_arrays(*map(as_array, arrays)), default
     for condition, formula in zip(condlist, choicelist):
         with np.errstate(all="ignore"):

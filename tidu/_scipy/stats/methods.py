@@ -11,8 +11,9 @@ import numpy as np
 from scipy import stats
 from scipy.stats._distn_infrastructure import rv_frozen
 
+from tidu._scipy._lib import as_array
 from tidu._scipy.serving import refuse, serves
-from tidu._scipy.stats.hooks import ELEMENTWISE, as_array, call, call_where, choose, is_traced
+from tidu._scipy.stats.hooks import ELEMENTWISE, call, call_where, choose, is_traced
 from tidu._tracing.follow.calls import followed
 from tidu._tracing.follow.reach import is_dynamic
 from tidu._transforms.reverse import stop_gradient
@@ -74,6 +75,7 @@ def _equals(x: Any, number: float) -> bool:
 
 
 def _within(member: Member, name: str, x: Any, is_inside: Any, value: Any) -> Any:
+    """`value` where `x` is inside the support, and elsewhere what the method `name` gives beyond it."""
     below, above = BEYOND[name]
 
     def beyond() -> Any:

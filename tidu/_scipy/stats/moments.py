@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from tidu._scipy._lib import as_array
 from tidu._scipy.serving import follow, serves
-from tidu._scipy.stats.hooks import as_array, call, call_where, define, is_traced, refuse_at
+from tidu._scipy.stats.hooks import call, call_where, define, is_traced, refuse_at
 from tidu._scipy.stats.methods import Member
 from tidu._tracing.follow.reach import is_dynamic
 

@@ -13,8 +13,9 @@ from scipy.stats._covariance import CovViaPSD
 from scipy.stats._multivariate import _PSD, _eigvalsh_to_eps, multivariate_t_frozen
 
 from tidu import linalg, special
+from tidu._scipy._lib import as_array
 from tidu._scipy.serving import raise_if, serves, unsupported
-from tidu._scipy.stats.hooks import as_array, call
+from tidu._scipy.stats.hooks import call
 from tidu._tracing.follow.calls import followed
 from tidu._tracing.follow.reach import is_dynamic
 from tidu._tracing.follow.side_effects import STATELESS
@@ -51,7 +52,7 @@ def _whitened(factor: Any, rows: Any) -> Any:
 
 @serves(CovViaPSD._whiten)
 def _whiten(self: Any, x: Any) -> Any:
-    """A solve, so that compiled code drops the inverse."""
+    """Solves with the factor. Then nothing reads the inverse `U`, and compiled code does not compute it."""
     factor = getattr(self._psd, "factor", None)
     return NotImplemented if factor is None or np.shape(x)[-1:] != (len(factor),) else _whitened(factor, x)
 
