@@ -19,14 +19,15 @@ from tidu.testing._numbers import USUAL_BOUND, Style
 from tidu.testing._search import Draw, Range, Sampler
 from tidu.testing._thresholds import Margins, Threshold
 
+# The first stops on a path, on either side of 0.
 _GRID = (1e-12, 1e-3, 0.3, 1.0, 3.0, 10.0)
 # Where examples go, as multiples of a threshold. If there is room for only some, the first are the most telling.
 _AROUND = (0.9, 1.1, 1.0, 0.998, 1.002, 0.2, 2.0)
-_USUAL_REACH, _FARTHEST_REACH = 1e3, 1e12
-_MOST_ARRAYS = 4
+_USUAL_REACH, _FARTHEST_REACH = 1e3, 1e12  # how far out a path goes, and how far if a threshold's level asks for more
+_MOST_ARRAYS = 4  # only so many of the arrays of an example are varied
 _BISECTIONS = 13
-_NARROWINGS = 30
-_READINGS_PER_EXAMPLE = 8
+_NARROWINGS, _GOLDEN_SECTION = 30, 0.382  # of the search for the bottom of a dip
+_READINGS_PER_EXAMPLE = 8  # how often the rules may be run to read their margins
 
 
 class _Crossing(NamedTuple):
@@ -37,6 +38,8 @@ class _Crossing(NamedTuple):
 
 
 class _Path:
+    """A family of examples, `draw(s)` for each number `s`. The search for crossings also looks at `stops`."""
+
     def __init__(self, draw: Callable[[float], Draw | None], read: Callable[[Draw], Margins], stops: list[float]):
         self.draw, self.stops = functools.cache(draw), stops
         self._read = functools.cache(lambda s: read(found) if (found := self.draw(s)) else {})
@@ -85,7 +88,7 @@ class _Path:
                 and self.crossed(threshold, a, s) is self.crossed(threshold, s, b) is None
             ):
                 for _ in range(_NARROWINGS if abs(s) > _GRID[0] else 0):
-                    t = s + 0.382 * (a - s if s - a > b - s else b - s)
+                    t = s + _GOLDEN_SECTION * (a - s if s - a > b - s else b - s)
                     if self.crossed(threshold, s, t) is not None:
                         yield from (s, t)
                         break
@@ -141,7 +144,7 @@ def _paths(sampler: Sampler, base: Draw, read: Callable[[Draw], Margins]) -> Ite
 
 
 def aimed_examples(sampler: Sampler, drawn: Sequence[Draw], read: Callable[[Draw], Margins], count: int) -> list[Draw]:
-    """Up to `count` of them. The sizes of `drawn` examples tell which there are."""
+    """Up to `count` of them. They vary one small example, with the named sizes of those already `drawn`."""
     rng, sizes = np.random.default_rng([sampler.seed, 2]), {name: 2 for draw in drawn for name, _ in draw.sizes}
     small = (sampler.fresh(rng, Style.SPREAD, sizes=sizes, start=bytes(4)) for _ in range(8))
     base = next((draw for draw in filter(None, itertools.chain(small, drawn[::-1])) if read(draw)), None)

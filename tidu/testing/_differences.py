@@ -20,7 +20,7 @@ _MARGIN = 8.0  # how many errors away a claim must be to be wrong
 _ABRUPT = 2e3  # a growth of the residual, from one rung to the next, that truncation does not explain
 _COARSEST_QUANTUM = 2e-3  # the largest steps, relative to its size, that a function may owe to low precision
 _JUMP_SHORTFALL = 20.0  # how many times smaller a jump may be than the drift that it undoes
-_ZOOMS = 8
+_ZOOMS = 8  # how often the search for a jump narrows its window
 
 Line = Callable[[float], np.ndarray]
 
@@ -31,7 +31,7 @@ def relative_tolerance(eps: float) -> float:
 
 
 def glance(line: Line, centre: np.ndarray, claim: np.ndarray, eps: float, rtol: float) -> tuple[np.ndarray, np.ndarray]:
-    """The entries that one central difference confirms, as it does most, and those that it gives no cause to doubt."""
+    """Cheaper than a `Ladder`: the entries that one central difference confirms, and those that it finds plausible."""
     step = eps ** (1 / 3)
     right, left = (line(step) - centre) / step, (centre - line(-step)) / step
     gap, rounding, size = np.abs((right + left) / 2 - claim), eps * np.abs(centre) / step, np.abs(claim)
@@ -51,6 +51,12 @@ class Estimate:
 
 
 class Ladder:
+    """The differences of `line` around 0, where it is `centre`. Arrays have a row for each step, longest first.
+
+    `right` and `left` are the one-sided secants. Each of the `rungs` is a step with an extrapolated slope, in
+    `slopes`, and a bound on its error, in `errors`. `flat_width` is how far the function does not change at all.
+    """
+
     def __init__(self, line: Line, centre: np.ndarray, eps: float, tiny: float, rtol: float) -> None:
         count = max(8, int(np.log(_LONGEST_STEP / (2 * eps)) / np.log(_RATIO)))
         steps = _LONGEST_STEP / _RATIO ** np.arange(count)

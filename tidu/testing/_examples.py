@@ -17,15 +17,16 @@ from tidu.testing._search import Draw, Sampler
 from tidu.testing._thresholds import Margins, Threshold, read_margins
 from tidu.testing._trial import Subject
 
-# Past blocks of 4 to 1,024, with a remainder, and one whole number of blocks. A factorial cost shows at the first.
+# Code that works in blocks of 4 to 1,024 entries gets whole blocks and a remainder, and at 16 no remainder. The first
+# size is small, so that a subject of factorial cost is found to be slow before it hangs.
 _LARGE_SIZES = (7, 11, 16, 37, 70, 263, 1031)
-_MOST_NAMES = 3
-# A law may take thousands of evaluations and a hundred slopes, and the next size may be many times slower.
+_MOST_NAMES = 3  # of sizes that are made large
+# In seconds. A law may take thousands of values and a hundred slopes, and the next size may be many times slower.
 _SLOWEST_VALUE, _SLOWEST_SLOPE = 2e-3, 20e-3
 
 
 def gather(subject: Subject, sampler: Sampler, count: int) -> tuple[list[Draw], dict[Threshold, bool]]:
-    """The examples, and the outcome of each test in a rule that none of them had."""
+    """The examples, and the comparisons in rules that always came out one way, each with the outcome it never had."""
 
     @functools.lru_cache(4 * count)
     def read(draw: Draw) -> Margins:

@@ -12,8 +12,9 @@ from tidu.testing._differences import Estimate, Ladder, jumps_near
 from tidu.testing._point import Point, Positions
 from tidu.testing._rounding import rounding_error
 
-_NEIGHBOURS = 12
+_NEIGHBOURS = 12  # points near the suspect at which the rule is asked again
 _ADDITIVITY_TRIALS = 8
+# Far below `_SMALL`, an argument may be near a solver's absolute tolerance. Its slope may then be off by the second.
 _SMALL, _SOLVER_TOLERANCE = 0.1, 1e-6
 _TAIL = 3e-7  # the share of its size elsewhere by which a right slope may be off
 
@@ -34,7 +35,11 @@ def _largest(numbers: np.typing.ArrayLike) -> float:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Suspect:
-    """One `entry` of the derivative along a `direction` that moves one coordinate, which differences have refuted."""
+    """One `entry` of the derivative along a `direction` that moves one coordinate, which differences have refuted.
+
+    The direction moves that by `unit`. The `claim` is what the rules give, `best` is what differences give, and `gap`
+    is the distance between the two.
+    """
 
     point: Point
     direction: np.ndarray

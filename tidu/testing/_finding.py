@@ -12,7 +12,7 @@ import numpy as np
 
 from tidu_rules.source import Source
 
-_LEAST_WITNESSES = 3
+_LEAST_PAIRS = 3  # fewer may have the same ratio by chance
 
 
 class Verdict(enum.Enum):
@@ -30,7 +30,8 @@ class Finding:
     source: Source | None = None
     error: BaseException | None = None
     not_finite: bool = False
-    # A higher derivative that is wrong at one point, where a rule branches. A right first derivative can have one.
+    # Only a higher derivative is wrong, and only at one point, where a rule branches. A right rule can do that, so
+    # this makes a check inconclusive, and does not fail it.
     is_doubt: bool = False
     # Works out a clearer account, which is worth its time only for the finding that is shown.
     clarify: Callable[[], Finding] | None = None
@@ -42,7 +43,7 @@ Outcome: TypeAlias = Verdict | Finding
 def common_factor(pairs: Iterable[tuple[float, float]]) -> float | None:
     """The ratio of a rule's values to the right ones, if several independent pairs have the same."""
     factors = np.array([got / right for got, right in pairs if right != 0 and math.isfinite(right)])
-    if len(factors) < _LEAST_WITNESSES:
+    if len(factors) < _LEAST_PAIRS:
         return None
     factor = float(factors[0])
     return factor if np.all(np.abs(factors - factor) <= 1e-3 * min(abs(factor - 1), abs(factor))) else None

@@ -136,17 +136,18 @@ def _higher_orders(point: Point, order: int) -> Outcome:
     """Each mode over each mode: a derivative is a function like any other."""
     if order == 1:
         return Verdict.RIGHT
-    rng, outcomes = point.rng(), []
+    rng, verdict = point.rng(), Verdict.INCONCLUSIVE
     direction = point.inputs.random(rng, tuple(point.inputs.spans)) * np.minimum(point.scale, 1)
     weights = point.outputs.random(rng, tuple(point.outputs.spans))
     modes = [(point.forward_derivative, direction / np.abs(direction).max()), (point.reverse_derivative, weights)]
     for derivative, vector in modes[point.reverse_only :]:
         deeper = derivative(vector)
         for test in (check_slopes, check_transpose, lambda deeper: _higher_orders(deeper, order - 1)):
-            outcomes.append(outcome := test(deeper))
-            if isinstance(outcome, Finding):
+            if isinstance(outcome := test(deeper), Finding):
                 return dataclasses.replace(outcome, clarify=partial(_in_one_entry, test, derivative, vector, outcome))
-    return Verdict.RIGHT if Verdict.RIGHT in outcomes[::3] else Verdict.INCONCLUSIVE
+            if test is check_slopes and outcome is Verdict.RIGHT:  # only differences can confirm this order
+                verdict = Verdict.RIGHT
+    return verdict
 
 
 def _in_one_entry(
@@ -190,23 +191,24 @@ def _each_application(example: Example, rule: str, fault: Callable[[Application,
     return verdict
 
 
-def _gravest(*outcomes: Outcome) -> Outcome:
+def _overall(*outcomes: Outcome) -> Outcome:
+    """The first finding. Without one, a single right outcome is enough."""
     findings = [outcome for outcome in outcomes if isinstance(outcome, Finding)]
     return findings[0] if findings else Verdict.RIGHT if Verdict.RIGHT in outcomes else Verdict.INCONCLUSIVE
 
 
 def _batching(example: Example) -> Outcome:
-    outcome = _gravest(
+    outcome = _overall(
         _each_application(example, "elementwise", elementwise_fault),
         _each_application(example, "_batch_rule", batching_fault),
     )
     if isinstance(outcome, Finding) or example.primitive is not None:
         return outcome
-    return _gravest(outcome, _on_derivative(lambda point: vmap_fault(point) or Verdict.RIGHT)(example))
+    return _overall(outcome, _on_derivative(lambda point: vmap_fault(point) or Verdict.RIGHT)(example))
 
 
 def _lowering(example: Example) -> Outcome:
-    return _gravest(
+    return _overall(
         _each_application(example, "_lowering", lowering_fault), _each_application(example, "_native", native_fault)
     )
 
@@ -231,7 +233,7 @@ def judge(law: str, example: Example) -> Outcome:
 
 
 def _is_void(law: str, finding: Finding, example: Example) -> bool:
-    """At a singular input no derivative can be computed, and a rule may say so."""
+    """Whether a finding is to be ignored: at a singular input no derivative can be computed, and a rule may say so."""
     if isinstance(finding.error, np.linalg.LinAlgError):
         return True
     is_numerical = law in DERIVATIVE_LAWS and not isinstance(finding.error, Error)

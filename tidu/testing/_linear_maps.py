@@ -111,7 +111,7 @@ def _adjoint_gap(point: Point, active: Positions, used: Positions) -> Finding | 
     if np.isfinite(got) and abs(got - expected) <= 10 * _rounding_of(point, active, v, row):
         return None
     hint = mismatch_hint(
-        got, imaginary, *[common_factor(_witnesses(point, row, column, alone)) for alone in (True, False)]
+        got, imaginary, *[common_factor(_pairs_nearby(point, row, column, alone)) for alone in (True, False)]
     )
     return Finding("Reverse mode is not the transpose of forward mode.", rows, hint, not_finite=not np.isfinite(got))
 
@@ -121,7 +121,7 @@ def _rounding_of(point: Point, active: Positions, direction: np.ndarray, entry: 
     return float(errors[entry])
 
 
-def _witnesses(point: Point, row: int, column: int, alone: bool) -> Iterator[tuple[float, float]]:
+def _pairs_nearby(point: Point, row: int, column: int, alone: bool) -> Iterator[tuple[float, float]]:
     """What the two modes give at other points: for one entry `alone`, or for all that join its two arrays."""
     rng, active, used = point.rng(), [point.inputs.array_of(column)], [point.outputs.array_of(row)]
     for x in point.further():

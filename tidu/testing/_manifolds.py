@@ -21,9 +21,9 @@ from tidu.testing._point import Point, operands_of
 from tidu.testing._search import Draw, Range, Sampler
 from tidu_rules.values import PrimitiveValue, Value
 
-_SPARE_SAMPLES = 15
+_SPARE_SAMPLES = 15  # more than the unknowns, so that a dependence among the samples is no accident
 _MOST_SAMPLES = 400
-_MOST_CURVED = 25  # dimensions, whose pairs then need nearly `_MOST_SAMPLES`
+_MOST_CURVED = 25  # dimensions in which quadratic constraints are sought. Their pairs need nearly `_MOST_SAMPLES`
 
 
 class Uncharted(Exception):

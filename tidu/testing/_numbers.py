@@ -12,8 +12,8 @@ import numpy as np
 
 from tidu_rules.errors import TraceError
 
-USUAL_BOUND = 10
-CODE_COUNT = 2**16
+USUAL_BOUND = 10  # entries lie within this of 0, unless bounds are given
+CODE_COUNT = 2**16  # an entry is drawn as a whole number below this, which `Box.decode` turns into its value
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Box:
 
     @property
     def count(self) -> int:
-        """That of its real numbers."""
+        """How many real numbers an array holds."""
         return math.prod(self.shape) * (2 if self.dtype.kind == "c" else 1)
 
     @property
@@ -92,11 +92,11 @@ def _simple_numbers(low: float, high: float) -> np.ndarray:
     return np.array(list(dict.fromkeys([*inside, low / 2 + high / 2, low, high])), float)
 
 
-def _towards_smallest(box: Box, numbers: np.ndarray, depth: Any) -> np.ndarray:
-    """At a `depth` of 1 the numbers are so close to the smallest that their squares vanish in a sum with 1."""
+def _towards_smallest(box: Box, numbers: np.ndarray, extremity: Any) -> np.ndarray:
+    """At an `extremity` of 1 the numbers are so close to the smallest that their squares vanish in a sum with 1."""
     decades = -math.log10(np.finfo(box.dtype).eps) / 2
     decades = max(decades, math.log10(max(-box.low, box.high) / abs(box.smallest))) if box.smallest else decades
-    return box.smallest + (numbers - box.smallest) * 10 ** (-decades * depth)
+    return box.smallest + (numbers - box.smallest) * 10 ** (-decades * extremity)
 
 
 def _mixture(box: Box, codes: np.ndarray) -> np.ndarray:
@@ -124,8 +124,8 @@ class Style(enum.Enum):
     EXTREME = "over the decades of the dtype"
 
 
-def fill(box: Box, style: Style, depth: float, rng: np.random.Generator) -> np.ndarray:
-    """`depth`, from 0 to 1, says how tiny or how extreme."""
+def fill(box: Box, style: Style, extremity: float, rng: np.random.Generator) -> np.ndarray:
+    """`extremity`, from 0 to 1, says how tiny or how extreme."""
     if style is Style.SIMPLEST:
         return box.decode(np.zeros(box.count, np.uint64))
     if style is Style.MIXED or not box.inexact:
@@ -133,7 +133,7 @@ def fill(box: Box, style: Style, depth: float, rng: np.random.Generator) -> np.n
     u = rng.random(box.count)
     numbers, simple = box.low * (1 - u) + box.high * u, _simple_numbers(box.low, box.high)
     if style is Style.EXTREME:
-        return _extreme(box.opened(), numbers, depth, rng)
+        return _extreme(box.opened(), numbers, extremity, rng)
     if style is Style.DIAGONAL and len(box.shape) > 1 and box.shape[-1] == box.shape[-2]:
         return box.holding(np.eye(box.shape[-1]) * rng.choice(rng.choice(simple[:6], 2), box.shape[-1]))
     if style in (Style.TIED, Style.DIAGONAL):
@@ -141,19 +141,20 @@ def fill(box: Box, style: Style, depth: float, rng: np.random.Generator) -> np.n
     elif style is Style.HALVES:
         numbers = np.rint(2 * np.clip(numbers, -1e300, 1e300)) / 2
     elif style is Style.TINY and rng.random() < 0.8:
-        numbers = _towards_smallest(box, numbers, 0.2 + 0.8 * depth)
+        numbers = _towards_smallest(box, numbers, 0.2 + 0.8 * extremity)
     elif style is Style.LARGE and len(box.shape) > 1:
         numbers = box.smallest + (numbers - box.smallest) * min(1, 5 / sorted(box.shape)[-2])
     return box.of_parts(numbers)
 
 
-def _extreme(box: Box, ordinary: np.ndarray, depth: float, rng: np.random.Generator) -> np.ndarray:
+def _extreme(box: Box, ordinary: np.ndarray, extremity: float, rng: np.random.Generator) -> np.ndarray:
     """Exponentials overflow within a few decades, and powers only near the ends, so both get their share."""
     last = math.log10(np.finfo(box.dtype).max) - 1
     first_decades = 1 + 2.5 * rng.random()
-    exponent = (
-        first_decades if depth < 0.4 else last * (depth - 0.4) / 0.35 if depth < 0.75 else -last * (1 - depth) * 4
-    )
+    if extremity < 0.4:
+        exponent = first_decades
+    else:
+        exponent = last * (extremity - 0.4) / 0.35 if extremity < 0.75 else -last * (1 - extremity) * 4
     signs = rng.choice([sign for sign, bound in ((-1, box.low), (1, box.high)) if sign * bound > 0] or [0], box.count)
     extreme = signs * 10.0**exponent * rng.uniform(0.3, 1, box.count)
     return box.of_parts(np.where(rng.random(box.count) < rng.choice([0.5, 1, 1]), extreme, ordinary))

@@ -87,7 +87,7 @@ class Point:
 
     @property
     def large_factor(self) -> float:
-        """A tangent this much larger is exactly as good for a linear map, and better for an absolute tolerance."""
+        """A power of two to scale a tangent by. That is exact in a linear map, and clears a solver's tolerance."""
         return 2.0 ** round(-np.log2(self.eps) / 3)
 
     def further(self) -> Iterator[np.ndarray]:

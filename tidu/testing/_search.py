@@ -56,6 +56,8 @@ class Draw:
 
 
 class _Supplier:
+    """The checker's `Supplier`. It records the sizes and arrays that it gives out, so that a `Draw` can be varied."""
+
     def __init__(
         self, sizes: Mapping[str, int], new_size: Callable[[], int], array: Callable[[int, Box], np.ndarray]
     ) -> None:
@@ -103,7 +105,7 @@ class Sampler:
         self,
         rng: np.random.Generator,
         style: Style,
-        depth: float = 0.0,
+        extremity: float = 0.0,
         sizes: Mapping[str, int] | None = None,
         start: bytes = b"",
     ) -> Draw | None:
@@ -112,7 +114,7 @@ class Sampler:
         supplier = _Supplier(
             sizes or {},
             lambda: SIZES[0 if is_simplest else rng.integers(len(SIZES))],
-            lambda _, box: fill(box, style, depth, rng),
+            lambda _, box: fill(box, style, extremity, rng),
         )
         ranges = {Style.LARGE: Range.LARGE_SIZE, Style.EXTREME: Range.LARGE_VALUES}
         return self._draw(start + _buffer(rng, style), supplier, ranges.get(style, Range.ORDINARY))
@@ -141,8 +143,8 @@ class Sampler:
         """Up to `count` different ones, in each style by turns."""
         rng = np.random.default_rng([self.seed, extremes])
         found: dict[str, Draw] = {}
-        for style, depth in _styles(10 * count + 50, extremes, rng.random()):
-            if len(found) < count and (draw := self.fresh(rng, style, depth)):
+        for style, extremity in _styles(10 * count + 50, extremes, rng.random()):
+            if len(found) < count and (draw := self.fresh(rng, style, extremity)):
                 found.setdefault(as_code(draw.arguments), draw)
         return list(found.values())
 
@@ -165,8 +167,8 @@ def _buffer(rng: np.random.Generator, style: Style) -> bytes:
     return numbers.tobytes()
 
 
-def _styles(count: int, extremes: bool, depth: float) -> Iterator[tuple[Style, float]]:
+def _styles(count: int, extremes: bool, extremity: float) -> Iterator[tuple[Style, float]]:
     for turn in range(count):
         style = Style.EXTREME if extremes else _STYLES[(turn - 1) % len(_STYLES)] if turn else Style.SIMPLEST
-        depth = (depth + _GOLDEN_RATIO * (style in (Style.TINY, Style.EXTREME))) % 1
-        yield style, depth
+        extremity = (extremity + _GOLDEN_RATIO * (style in (Style.TINY, Style.EXTREME))) % 1
+        yield style, extremity

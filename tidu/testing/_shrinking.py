@@ -12,7 +12,7 @@ from tidu.testing._search import Draw, Sampler
 _MOST_TRIALS = 150
 _SMALLER_SIZES = (1, 2, 3, 4, 5, 9, 17, 33, 65, 129, 257, 513)
 _MOST_ENTRIES = 12  # that are simplified one by one
-_MOST_BYTES = 48
+_MOST_BYTES = 48  # at the start of the buffer, that are lowered one by one
 
 
 def shrink(sampler: Sampler, draw: Draw, fails: Callable[[Draw], bool]) -> Draw:
@@ -33,7 +33,7 @@ def shrink(sampler: Sampler, draw: Draw, fails: Callable[[Draw], bool]) -> Draw:
         draw = first_failing(_with_lower_byte(sampler, draw, position))
     for position, array in enumerate(draw.arrays):
         for entries in [slice(None), *range(array.size if 1 < array.size <= _MOST_ENTRIES else 0)]:
-            draw = first_failing(_rounder(sampler, draw, position, entries))
+            draw = first_failing(_with_simpler_entries(sampler, draw, position, entries))
     return draw
 
 
@@ -58,7 +58,7 @@ def _with_lower_byte(sampler: Sampler, draw: Draw, position: int) -> Iterator[Dr
                 yield sampler.again(draw, draw.arrays, buffer=head + simpler)
 
 
-def _rounder(sampler: Sampler, draw: Draw, position: int, entries: slice | int) -> Iterator[Draw | None]:
+def _with_simpler_entries(sampler: Sampler, draw: Draw, position: int, entries: slice | int) -> Iterator[Draw | None]:
     array = draw.arrays[position]
     numbers = array.ravel()[entries].astype(np.result_type(array, float))
     decade = np.floor(np.log10(np.where(numbers == 0, 1, np.abs(numbers))))

@@ -103,7 +103,7 @@ def _hint(suspect: Suspect) -> str | None:
     point = suspect.point
     imaginary = point.inputs.is_imaginary(suspect.coordinate) or point.outputs.is_imaginary(suspect.entry)
     hint = mismatch_hint(
-        suspect.claim, imaginary, *[common_factor(_witnesses(suspect, alone)) for alone in (True, False)]
+        suspect.claim, imaginary, *[common_factor(_pairs_nearby(suspect, alone)) for alone in (True, False)]
     )
     return (
         f"{hint or ''} It is wrong only at this very point: look at zeros and ties.".strip()
@@ -112,7 +112,7 @@ def _hint(suspect: Suspect) -> str | None:
     )
 
 
-def _witnesses(suspect: Suspect, alone: bool) -> Iterator[tuple[float, float]]:
+def _pairs_nearby(suspect: Suspect, alone: bool) -> Iterator[tuple[float, float]]:
     """Claims and slopes at other points: of the suspect entry `alone`, or of all that join its two arrays."""
     point, rng = suspect.point, suspect.point.rng()
     argument, result = point.inputs.array_of(suspect.coordinate), point.outputs.array_of(suspect.entry)

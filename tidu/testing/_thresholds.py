@@ -21,7 +21,7 @@ from tidu_rules.scope import SCOPE, current_source
 from tidu_rules.source import Source
 from tidu_rules.values import Value, type_of
 
-_SIGNS: dict[np.ufunc, str] = {
+_COMPARISONS: dict[np.ufunc, str] = {
     np.less: "<",
     np.less_equal: "<=",
     np.greater: ">",
@@ -30,8 +30,9 @@ _SIGNS: dict[np.ufunc, str] = {
     np.not_equal: "!=",
 }
 _CLAMPS = (np.maximum, np.minimum, np.fmax, np.fmin)
+# A rounding function has a threshold at every step. These two of each stand for all.
 _STEPS = {np.rint: (-1.5, 0.5), np.floor: (-1.0, 1.0), np.ceil: (-1.0, 1.0), np.trunc: (-1.0, 1.0)}
-_SMALL_CONSTANT = 1e-3
+_SMALL_CONSTANT = 1e-3  # an added constant up to this size is taken for a guard, as in `x + 1e-8`
 _MOST_APPLICATIONS = 4  # of one primitive, in one run
 
 
@@ -47,7 +48,7 @@ class Threshold(NamedTuple):
         return set(self.ufunc(margins[~np.isnan(margins)], 0).tolist())
 
     def __str__(self) -> str:
-        return f"{_SIGNS[self.ufunc]} {'...' if self.level is None else format(self.level, 'g')}"
+        return f"{_COMPARISONS[self.ufunc]} {'...' if self.level is None else format(self.level, 'g')}"
 
 
 # How far each entry that met a threshold lay above it.
@@ -71,7 +72,7 @@ def _margins(ufunc: Any, operands: Sequence[Any], known: Sequence[bool]) -> Iter
     levels = [float(np.real(x).item()) for x, flag in zip(map(np.asarray, operands), known) if flag and x.size == 1]
     if ufunc in _STEPS:
         yield from ((ufunc, level, operands[0] - level) for level in _STEPS[ufunc])
-    elif ufunc in _SIGNS or ufunc in _CLAMPS:
+    elif ufunc in _COMPARISONS or ufunc in _CLAMPS:
         yield ufunc, levels[0] if levels else None, np.subtract(*operands, dtype=float)
     elif ufunc in (np.add, np.subtract) and levels and 0 < abs(levels[0]) <= _SMALL_CONSTANT:
         yield ufunc, levels[0], np.abs(operands[known.index(False)]) - abs(levels[0])
@@ -82,6 +83,8 @@ class _Read(WatchedValue):
 
 
 class _Reader(Tracer):
+    """Computes as it goes, and collects the `margins` of the thresholds inside users' primitives."""
+
     def __init__(self) -> None:
         super().__init__("check")
         self.margins: dict[Threshold, list[np.ndarray]] = {}
@@ -108,7 +111,7 @@ class _Reader(Tracer):
             for test, level, margins in _margins(ufunc, operands, known):
                 source = current_source()
                 threshold = Threshold(
-                    source and source._replace(backward=False), test, level, in_rule and test in _SIGNS
+                    source and source._replace(backward=False), test, level, in_rule and test in _COMPARISONS
                 )
                 seen = self.margins.setdefault(threshold, [])
                 # An impl's loop makes its test a varying number of times.
@@ -151,16 +154,18 @@ class _Reader(Tracer):
         tape.pull_back([_Read(self, np.ones(y.shape, y.dtype)) if type_of(y).inexact else None for y in results])
 
     def _run_impl(self, operation: Operation, values: Sequence[Any]) -> None:
-        """An impl may keep what it is given, so it gets real arrays, of a subclass that tells what is done to them."""
+        """An impl may keep what it is given, so it gets real arrays, of a subclass that reports each ufunc."""
         if not isinstance(operation.primitive.impl, np.ufunc):
             token = SCOPE.set(None)
             try:
-                operation.primitive.impl(*[_telling(np.array(x), self) for x in values], **operation.params)
+                operation.primitive.impl(*[_watched(np.array(x), self) for x in values], **operation.params)
             finally:
                 SCOPE.reset(token)
 
 
-class _Telling(np.ndarray):
+class _WatchedArray(np.ndarray):
+    """Reports each ufunc that is applied to it to the `reader`. Floating-point results are watched in turn."""
+
     reader: _Reader | None = None
 
     def __array_finalize__(self, original: Any) -> None:
@@ -169,21 +174,21 @@ class _Telling(np.ndarray):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         plain = [_plain(x) for x in inputs]
         if method == "__call__" and self.reader is not None and not self.reader.closed:
-            self.reader.note(ufunc, plain, [not isinstance(x, _Telling) for x in inputs], in_rule=False)
+            self.reader.note(ufunc, plain, [not isinstance(x, _WatchedArray) for x in inputs], in_rule=False)
         options = {key: tuple(map(_plain, x)) if key == "out" else _plain(x) for key, x in options.items()}
-        return _telling(getattr(ufunc, method)(*plain, **options), self.reader)
+        return _watched(getattr(ufunc, method)(*plain, **options), self.reader)
 
     def __array_function__(self, *arguments: Any) -> Any:
-        return _telling(super().__array_function__(*arguments), self.reader)
+        return _watched(super().__array_function__(*arguments), self.reader)
 
 
 def _plain(x: Any) -> Any:
-    return x.view(np.ndarray) if isinstance(x, _Telling) else x
+    return x.view(np.ndarray) if isinstance(x, _WatchedArray) else x
 
 
-def _telling(x: Any, reader: _Reader | None) -> Any:
+def _watched(x: Any, reader: _Reader | None) -> Any:
     if reader is None or reader.closed or not isinstance(x, np.ndarray | np.inexact) or x.dtype.kind not in "fc":
         return x
-    array = np.asarray(x).view(_Telling)
+    array = np.asarray(x).view(_WatchedArray)
     array.reader = reader
     return array

@@ -41,7 +41,7 @@ class Subject:
 
     def example(self, arguments: Sequence[Any]) -> Example:
         names = argument_names(self.function, len(arguments))
-        chosen_arguments(self.settings, names)
+        chosen_arguments(self.settings, names)  # raises for a bad `wrt`, which `Example` would take for a refusal
         function = functools.partial(self.function, **self.params)
         return Example(function, self.primitive, arguments, names, self.order, self.settings)
 
@@ -73,7 +73,8 @@ class Trial:
                     self._decided.add(law)
         self._require_a_decision(laws, needs_derivative)
         for draw, doubt in doubts:
-            # Among other examples, the conventions of built-ins at their kinks are not worth a word.
+            # Built-ins have conventions at their kinks. So a doubt counts only if the example applies a user's rule, or
+            # if no primitive is under test and no other example confirmed the higher orders.
             primitives = [application.operation.primitive for application in self._example(draw).applications]
             if not all(p._built_in for p in primitives) or not ("higher-order" in self._decided or primitives):
                 draw, doubt = self._simplest("higher-order", draw, doubt)
