@@ -77,7 +77,10 @@ define(special.k0, POSITIVE, lambda x: -special.k1(x))
 define(special.k1, POSITIVE, lambda x: -special.k0(x) - special.k1(x) / x)
 
 
-def _scaled(ufunc: np.ufunc, inputs: Sample, kind: str, v: float, near: Callable[[Any], Any], **facts: Any) -> None:
+def _define_scaled(
+    ufunc: np.ufunc, inputs: Sample, kind: str, v: float, near: Callable[[Any], Any], **facts: Any
+) -> None:
+    """For `ive` or `kve` of the fixed order `v`. The slope is `near`, except at a large `x`, where that cancels."""
     define(ufunc, inputs, lambda x: scaled_bessel_slope(kind, v, x, near(x)), **facts)
 
 
@@ -94,10 +97,10 @@ def _kve_slope(v: Any, x: Any) -> Any:
     return scaled_bessel_slope("k", v, x, special.kve(v, x) - (special.kve(v - 1, x) + special.kve(v + 1, x)) / 2)
 
 
-_scaled(special.i0e, ANYWHERE, "i", 0.0, lambda x: special.i1e(x) - np.sign(x) * special.i0e(x), cost=IN_LANES)
-_scaled(special.i1e, ANYWHERE, "i", 1.0, _i1e_slope, cost=IN_LANES)
-_scaled(special.k0e, POSITIVE, "k", 0.0, lambda x: special.k0e(x) - special.k1e(x))
-_scaled(special.k1e, POSITIVE, "k", 1.0, lambda x: special.k1e(x) * (1 - 1 / x) - special.k0e(x))
+_define_scaled(special.i0e, ANYWHERE, "i", 0.0, lambda x: special.i1e(x) - np.sign(x) * special.i0e(x), cost=IN_LANES)
+_define_scaled(special.i1e, ANYWHERE, "i", 1.0, _i1e_slope, cost=IN_LANES)
+_define_scaled(special.k0e, POSITIVE, "k", 0.0, lambda x: special.k0e(x) - special.k1e(x))
+_define_scaled(special.k1e, POSITIVE, "k", 1.0, lambda x: special.k1e(x) * (1 - 1 / x) - special.k0e(x))
 define(special.ive, TWO_POSITIVE, ive_order_slope, _of_real_numbers("ive", _ive_slope))
 define(special.kve, TWO_POSITIVE, kve_order_slope, _kve_slope)
 
@@ -134,7 +137,7 @@ def _struve(ufunc: np.ufunc, sign: int) -> None:
     def slope(v: Any, x: Any) -> Any:
         """Near 0 the recurrence must not divide by `x`, nor reach an order that has a pole there."""
         is_near = np.abs(x) < 1
-        factor, v = np.where(v == -1, sign, 1), np.where(v == -1, 1, v)  # these two differ by a constant
+        factor, v = np.where(v == -1, sign, 1), np.where(v == -1, 1, v)  # order -1 is a constant + sign * order 1
         near, far = np.where(is_near, x, 0.5), np.where(is_near, 1, x)
         rest = sign * ufunc(v + 1, near) + (near / 2) ** v * special.rgamma(v + 1.5) / math.sqrt(math.pi)
         below = ufunc(np.where(is_near & (v == 0), 1, v - 1), x)

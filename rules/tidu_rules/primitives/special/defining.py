@@ -15,7 +15,8 @@ from tidu_rules.facts import TRANSCENDENTAL
 from tidu_rules.primitives.transcendental import erf
 from tidu_rules.types import ArrayType
 
-# The slope in one operand: a function of all of them, `None` for zero, or the operand's name if tidu lacks it.
+# The slope in one operand: a function of all the operands, or `None` for zero. Where tidu has no formula it is a
+# string, which names the operand in the error.
 Partial: TypeAlias = Callable[..., Any] | str | None
 
 PRIMITIVES: dict[np.ufunc, Elementwise] = {special.erf: erf}
@@ -52,6 +53,8 @@ def _result_dtypes(ufunc: np.ufunc, *dtypes: np.dtype[Any]) -> tuple[np.dtype[An
 
 
 def define(ufunc: np.ufunc, inputs: Sample, *partials: Partial, cost: int = BY_CALL) -> None:
+    """Makes the primitive of `ufunc`, with one of the `partials` for each operand. It is checked on `inputs`."""
+
     def missing(operand: str) -> Callable[..., Any]:
         def refuse(*operands: Any) -> Any:
             raise no_slope(ufunc.__name__, operand)
@@ -95,7 +98,8 @@ def define_complement(ufunc: np.ufunc, other: np.ufunc) -> None:
 def define_inverse(ufunc: np.ufunc, given: str, forward: np.ufunc, needed: str, inputs: Sample | None = None) -> None:
     """Defines the point at which a distribution function, `forward`, is `p`, by the inverse function rule.
 
-    `given` and `needed` have a letter for each operand of the two functions. The unknown is the one that is not given.
+    `given` and `needed` have a letter for each operand of the two functions. The unknown is the one that is not given:
+    `gammaincinv(a, p)` inverts `gammainc(a, x)`, so its letters are "ap" and "ax", and the unknown is `x`.
     """
     slopes: dict[str, Any] = dict(zip(needed, _PARTIALS[forward]))
     (unknown,) = set(needed) - set(given)

@@ -51,12 +51,13 @@ define(special.ellipe, FRACTION, _ellipe_slope)
 
 
 def _delta(phi: Any, m: Any) -> Any:
+    """`sqrt(1 - m sin(phi) ** 2)`, in a form that does not cancel for `m` near 1."""
     square = np.square(np.sin(phi))
     return np.sqrt(np.where(m < 0.5, 1 - m * square, np.square(np.cos(phi)) + (1 - m) * square))
 
 
 def _incomplete_slope(phi: Any, m: Any, *, is_first_kind: bool) -> Any:
-    """In `m`. Each half turn of the angle adds two complete integrals."""
+    """The slope in `m` of `ellipkinc` or `ellipeinc`. Each half turn of the angle adds two complete integrals."""
     turns, delta = np.rint(phi / np.pi), _delta(phi, m)
     sign, one = 1 - 2 * (turns % 2), np.ones_like(delta)
     others = (one, delta) if is_first_kind else (delta, one)
@@ -87,7 +88,7 @@ define_several(
 
 
 def _carlson_f_slope(x: Any, y: Any, z: Any) -> Any:
-    """In `z`."""
+    """The slope of `elliprf` in `z`. The function is symmetric, so this gives the other two as well."""
     return _carlson_d(np.sqrt(x), np.sqrt(y), np.sqrt(z)) / -6
 
 

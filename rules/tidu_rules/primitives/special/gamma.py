@@ -65,7 +65,7 @@ def _no_slope_in_order(n: Any) -> Any:
     raise no_slope("polygamma", "n")
 
 
-# It is real only at whole orders.
+# The sign in `polygamma(n, x) = (-1) ** (n + 1) n! zeta(n + 1, x)`. It is real only for whole `n`, so it has no slope.
 polygamma_sign = composite(
     "polygamma_sign", lambda n: (-np.ones_like(n)) ** (n + 1), sample(np.arange(3)), _no_slope_in_order
 )

@@ -26,7 +26,7 @@ define(special.exprel, ANYWHERE, lambda x: special.hyp1f1(2.0, 3.0, x) / 2)
 
 
 def _scaled(factor: Any, value: Any) -> Any:
-    """A series with a parameter of 0 is constant, although the next one may diverge."""
+    """`factor * value`, and 0 if the factor is. A series with a parameter of 0 is constant, but `value` may diverge."""
     return factor * np.where(factor == 0, 0, value)
 
 
@@ -35,7 +35,9 @@ define(special.hyp1f1, with_parameters(2), "a", "b", lambda a, b, x: _scaled(a /
 define(
     special.hyp2f1,
     with_parameters(3, 0.7),
-    *"abc",
+    "a",
+    "b",
+    "c",
     lambda a, b, c, x: _scaled(a * b / c, special.hyp2f1(a + 1, b + 1, c + 1, x)),
 )
 define(special.hyperu, with_parameters(2), "a", "b", lambda a, b, x: _scaled(-a, special.hyperu(a + 1, b + 1, x)))

@@ -27,6 +27,7 @@ from tidu_rules.primitives.special.quadrature import (
 
 # Beyond this shape `a log(x) - x - gammaln(a)` loses three digits, and two terms of Stirling's series lose none.
 _STIRLING_FROM = 1000.0
+_LARGEST_EXPONENT = 700  # `exp` overflows a little above this
 
 
 def _log_gamma_density(a: Any, x: Any, log_x: Any) -> Any:
@@ -69,12 +70,15 @@ def log_beta_density(a: Any, b: Any, log_x: Any, log_y: Any) -> Any:
 @in_double_precision
 def beta_density(a: Any, b: Any, x: Any) -> Any:
     logarithm = log_beta_density(a, b, np.log(np.where(x == 0, 1, x)), np.log1p(np.where(x == 1, 0, -x)))
-    overflows = ((x == 0) | (x == 1)) & (logarithm > 700)  # only for shapes so large that the power is flat
+    overflows = ((x == 0) | (x == 1)) & (logarithm > _LARGEST_EXPONENT)  # the power is 0 then, and 0 * inf is NaN
     return _power_at_zero(x, a) * _power_at_zero(1 - x, b) * np.exp(np.where(overflows, 0, logarithm))
 
 
 def _from_factor(name: str, value: Any, wrt: str, of_logarithm: Callable[[str], Any]) -> Any:
-    """What a factor that is one of the variables adds to the result. Within the logarithm its poles would cancel."""
+    """By Leibniz's rule, what the factor `value` adds to a relative derivative, if it is the variable `name`.
+
+    It is kept out of the logarithm, whose derivatives would have poles at 0 that cancel.
+    """
     return wrt.count(name) / value * relative_derivative(wrt.replace(name, "", 1), of_logarithm) if name in wrt else 0
 
 
@@ -139,7 +143,7 @@ def _logarithms_of_shares(odds: Any) -> tuple[Any, Any]:
 
 
 def _betainc_derivative(a: Any, b: Any, odds: Any, *, wrt: str) -> Any:
-    """As for gamma. An upper tail is the lower one of the mirror image, whose shapes are `near` and `far`."""
+    """Like `_gammainc_derivative`. An upper tail is the lower one with the shapes swapped, to `near` and `far`."""
     is_lower = odds * (b + 1) < a + 1
     near, far, odds = np.where(is_lower, a, b), np.where(is_lower, b, a), np.where(is_lower, odds, 1 / odds)
     tail = np.where(is_lower, 1, -1) * _lower_beta_tail(near, far, odds)

@@ -20,9 +20,9 @@ from tidu_rules.primitives.tails import scaled_bessel_slope
 
 _SAMPLE = sample((2,), (2,), low=0.3, kinds="f", order=1)
 _NEGLIGIBLE = 42.0  # a term this far below the greatest, in the exponent, changes no digit
-_EDGE = 10.0  # the integrand of `kv` may have a long plateau, but it falls off that within this length
+_EDGE = 10.0  # the integrand of `kv` may have a long plateau, but it dies away within this length of the end
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(40)
-_TERMS = np.arange(80.0)
+_TERMS, _TERMS_BEFORE_PEAK = np.arange(80.0), 34  # those of the series of `iv` that are summed
 
 
 def _kve_derivative(v: Any, x: Any, *, order: int) -> Any:
@@ -43,6 +43,7 @@ def _kve_derivative(v: Any, x: Any, *, order: int) -> Any:
 
 
 def _kve_mixed(v: Any, x: Any, *, order: int) -> Any:
+    """The slope of `kve_derivative` in `x`, by the recurrence in the order."""
     below, here, above = (kve_derivative(v + step, x, order=order) for step in (-1, 0, 1))
     return here - (below + above) / 2
 
@@ -53,12 +54,12 @@ kve_derivative: Elementwise = by_quadrature(
 
 
 def _ive_derivative(v: Any, x: Any, *, order: int) -> Any:
-    """For `v >= 0`. The terms of the power series form a bell, and every few of them serve if that is wide."""
+    """For `v >= 0`. The terms of the power series form a bell. If that is wide, every `stride`th term is enough."""
     value, x = special.ive(v, x), np.where(((x == 0) & (v > 0)) | (x == np.inf), 1, x)
     radius = np.hypot(v, x)
     peak = x / 2 * (x / (radius + v))
     stride = np.floor(x / np.sqrt(radius) / 8) + 1  # a quarter of the standard deviation
-    k = np.maximum(np.floor(peak - 34 * stride), 0) + stride * _TERMS
+    k = np.maximum(np.floor(peak - _TERMS_BEFORE_PEAK * stride), 0) + stride * _TERMS
     exponent = 2 * k * np.log(x / 2) - special.gammaln(k + 1) - special.gammaln(k + v + 1)
 
     def of_logarithm(wrt: str) -> Any:
@@ -69,6 +70,7 @@ def _ive_derivative(v: Any, x: Any, *, order: int) -> Any:
 
 
 def _ive_mixed(v: Any, x: Any, *, order: int) -> Any:
+    """The slope of `ive_derivative` in `x`, by the recurrence in the order."""
     here, lower = (
         ive_derivative(v, x, order=order),
         ive_derivative(v, x, order=order - 1) if order > 1 else special.ive(v, x),

@@ -25,11 +25,15 @@ def total(values: Any) -> Any:
 
 
 def mean(values: Any, weights: Any, one_more: Any = 0, its_weight: Any = 0) -> Any:
+    """The weighted mean along the nodes, and of `one_more` value that is at no node."""
     return (total(values * weights) + one_more * its_weight) / (total(weights) + its_weight)
 
 
 def relative_derivative(wrt: str, of_logarithm: Callable[[str], Any]) -> Any:
-    """A derivative of a function over the function, from derivatives of its logarithm. `wrt` has a letter for each."""
+    """A derivative of a function, divided by the function, from the derivatives of its logarithm.
+
+    `wrt` has a letter for each differentiation: "aab" is twice in `a` and once in `b`. `of_logarithm` takes the same.
+    """
     if not wrt:
         return 1
     terms = []
