@@ -16,8 +16,7 @@ from tidu_rules.errors import ShapeError, TraceError
 from tidu_rules.sizes import Dim, Shape, Size, element_count, substitute, untraced
 
 _INTERNED: weakref.WeakValueDictionary[tuple[Any, ...], ArrayType] = weakref.WeakValueDictionary()
-_LOCK = threading.RLock()
-os.register_at_fork(after_in_child=_LOCK._at_fork_reinit)  # type: ignore[attr-defined]
+_LOCKS: dict[int, threading.RLock] = {}  # one for each process, since a fork may leave a lock's holder behind
 
 
 class ArrayType:
@@ -51,7 +50,7 @@ class ArrayType:
         fields = {"shape": shape, "dtype": dtype, "ndim": len(shape), "size": element_count(shape)}
         for name, value in (fields | {"inexact": dtype.kind in "fc", "symbolic": symbolic}).items():
             object.__setattr__(new, name, value)
-        with _LOCK:
+        with _LOCKS.setdefault(os.getpid(), threading.RLock()):
             return _INTERNED.setdefault((shape, dtype), new)
 
     def __setattr__(self, name: str, value: object) -> None:

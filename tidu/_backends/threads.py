@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from tidu._backends.cpu import system
 from tidu_rules.errors import located
 
 MOST_THREADS = 1024
@@ -18,5 +19,4 @@ def thread_count() -> int:
             if not count.isdecimal() or int(count) < 1:
                 raise ValueError(located(f"{name} must be a positive integer, and it is {text!r}."))
             return min(int(count), MOST_THREADS)
-    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(available or 1, MOST_THREADS)
+    return min(system.usable_cpus(), MOST_THREADS)

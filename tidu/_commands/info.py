@@ -9,13 +9,13 @@ import platform
 from collections.abc import Iterator
 from pathlib import Path
 
-import platformdirs
 from rich.console import Console
 from rich.text import Text
 
 import tidu
 from tidu._backends.backend import Backend
 from tidu._backends.coverage import Coverage, Fidelity, Formula
+from tidu._backends.cpu import system
 from tidu._backends.threads import thread_count
 from tidu._compiler.explain import phrases
 from tidu._compiler.explain.report import Column, Report, Table
@@ -31,7 +31,8 @@ def run(arguments: argparse.Namespace) -> int:
     except ValueError as error:
         Console(stderr=True).print(Text(str(error)))
         return 1
-    versions = [f"{name} {importlib.metadata.version(name)}" for name in ("numpy", "scipy", "llvmlite")]
+    libraries = ["numpy", "scipy"] if system.why_no_native_code() else ["numpy", "scipy", "llvmlite"]
+    versions = [f"{name} {importlib.metadata.version(name)}" for name in libraries]
     backends = [(backend.value, backend.dispatch.value, backend.manifest.summary) for backend in Backend]
     cells = [(formula.value, *[_cell(backend.coverage(formula)) for backend in Backend]) for formula in Formula]
     legend = "exact: the reference's bits. a+bn: within that many ulp, for a sum of n terms. "
@@ -47,6 +48,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _machine(threads: int) -> Iterator[tuple[str, str]]:
+    if reason := system.why_no_native_code():
+        yield "native code", f"none, so jit runs on the reference: {reason}"
+        return
     from tidu._backends.cpu.llvm.target import host_target
 
     target = host_target()
@@ -55,7 +59,7 @@ def _machine(threads: int) -> Iterator[tuple[str, str]]:
     yield "vectors", f"{target.vector_registers} registers of {8 * target.vector_bytes} bits{fused}"
     names = [name for name in ("TIDU_NUM_THREADS", "OMP_NUM_THREADS") if os.environ.get(name, "").strip()]
     yield "threads", f"{threads}, from {names[0] if names else 'the CPUs that this process may use'}"
-    root = os.path.expanduser(os.environ.get("TIDU_CACHE_DIR") or platformdirs.user_cache_dir("tidu"))
+    root = system.cache_root()
     yield "cache", root
     yield "cached", phrases.size(_bytes_under(root))
 

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import hashlib
 import json
 import math
 import os
-import platform
 import sys
 from collections.abc import Collection, Mapping
 
+from tidu._backends.cpu import system
 from tidu._backends.threads import thread_count
 
 MOST_FILES = 2048
@@ -21,7 +20,7 @@ _MOST_BYTES = 4096
 def read(subject: str, names: Collection[str]) -> dict[str, float] | None:
     """The seconds that this machine took over each of `names`, if there is a sound record of just those."""
     try:
-        with open(_path(subject), "rb", opener=lambda path, flags: os.open(path, flags | os.O_NONBLOCK)) as file:
+        with open(_path(subject), "rb", opener=system.open_private) as file:
             timings = json.loads(file.read(_MOST_BYTES) or b"")
     except (OSError, ValueError, RecursionError):
         return None
@@ -47,20 +46,5 @@ def write(subject: str, timings: Mapping[str, float]) -> None:
 
 
 def _path(subject: str) -> str:
-    root = os.environ.get("TIDU_CACHE_DIR")
-    if not root:
-        import platformdirs
-
-        root = platformdirs.user_cache_dir("tidu")
-    key = repr((subject, thread_count(), _processor(), sys.modules["tidu"].__version__))
-    return os.path.join(
-        os.path.expanduser(root), "timings", f"timing_{hashlib.sha256(key.encode()).hexdigest()[:40]}.json"
-    )
-
-
-@functools.cache
-def _processor() -> str:
-    with contextlib.suppress(OSError), open("/proc/cpuinfo", errors="replace") as file:
-        first = file.read(8192).partition("\n\n")[0].splitlines()
-        return repr([line for line in first if line.startswith(("model", "cpu family", "CPU part", "CPU implementer"))])
-    return f"{platform.machine()} {platform.processor()}"
+    key = repr((subject, thread_count(), system.processor_model(), sys.modules["tidu"].__version__))
+    return os.path.join(system.cache_root(), "timings", f"timing_{hashlib.sha256(key.encode()).hexdigest()[:40]}.json")

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import gc
-import os
 import threading
 from collections.abc import Iterator
+
+from tidu._backends.cpu import system
 
 _MANY_OBJECTS = 200_000
 _PAUSED_BY: set[int] = set()  # the threads that will turn it on again
@@ -36,4 +37,4 @@ def _resume_in_child() -> None:
         gc.enable()
 
 
-os.register_at_fork(after_in_child=_resume_in_child)
+system.register_at_fork(after_in_child=_resume_in_child)

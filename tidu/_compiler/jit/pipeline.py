@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +12,7 @@ from tidu._backends.admission import host_of, keeps_bits
 from tidu._backends.backend import Backend
 from tidu._backends.compiled import Compiled
 from tidu._backends.coverage import Dispatch, Numerics
+from tidu._backends.cpu import system
 from tidu._backends.reference import Reference
 from tidu._compiler.elect import elect
 from tidu._compiler.jit.collector import without_garbage_collection
@@ -25,6 +28,7 @@ from tidu_rules.primitive import Primitive
 from tidu_rules.primitives.matrix_functions import frechet_derivative, matrix_function
 from tidu_rules.primitives.triangular import cholesky_adjoint
 from tidu_rules.scope import SCOPE
+from tidu_rules.source import user_source
 
 # Built-ins that have a lowering, but a better kernel of their own on the CPU.
 _NATIVE_ON_CPU = frozenset([cholesky_adjoint])
@@ -40,12 +44,21 @@ def make_plan(
     in_place: Mapping[int, int] | None = None,
 ) -> Plan:
     """`in_place` gives, for some outputs, an input that the plan may write them over."""
+    if host_of(backend) is Backend.CPU and (reason := system.why_no_native_code()):
+        _warn_once(f"jit runs on Backend.REFERENCE, at about NumPy's speed, since native code cannot be had: {reason}")
+        backend = Backend.REFERENCE
     token = SCOPE.set(None)  # the stages record graphs of their own, of which a running transform must see nothing
     try:
         with without_garbage_collection():
             return _planned(graph, numerics, backend, lower_bounds, in_place or {})
     finally:
         SCOPE.reset(token)
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    source = user_source()
+    warnings.warn_explicit(message, RuntimeWarning, *(source[:2] if source else ("", 0)))
 
 
 def _planned(

@@ -17,6 +17,7 @@ from collections.abc import Iterator
 import llvmlite
 import llvmlite.binding as llvm
 
+from tidu._backends.cpu import system
 from tidu._backends.cpu.llvm.object_code import ObjectFile
 from tidu._backends.cpu.llvm.target import Target
 
@@ -54,30 +55,21 @@ def _source_stamps(folder: str) -> Iterator[tuple[str, int, int]]:
 
 def open_folder() -> str | None:
     """The cache's folder, made if need be. None if it cannot be, or if anyone else could put code in it."""
-    root = os.environ.get("TIDU_CACHE_DIR")
-    if not root:
-        import platformdirs
-
-        root = platformdirs.user_cache_dir("tidu")
-    folder = os.path.join(os.path.expanduser(root), "machine-code")
+    folder = os.path.join(system.cache_root(), "machine-code")
     try:
         os.makedirs(folder, mode=0o700, exist_ok=True)
-        return folder if _is_private(os.stat(folder)) else None
+        return folder if system.is_private(folder, os.stat(folder)) else None
     except OSError:
         return None
-
-
-def _is_private(status: os.stat_result) -> bool:
-    return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
 def read(folder: str, symbol: str) -> ObjectFile | None:
     """The object file that defines `symbol`, if the cache has a sound one."""
     path = os.path.join(folder, symbol)
     try:
-        with open(path, "rb", opener=_open_private) as file:
+        with open(path, "rb", opener=system.open_private) as file:
             status = os.fstat(file.fileno())
-            if not (stat.S_ISREG(status.st_mode) and _is_private(status) and status.st_size <= MOST_BYTES):
+            if not (stat.S_ISREG(status.st_mode) and system.is_private(path, status) and status.st_size <= MOST_BYTES):
                 return None
             checksum, content = file.read(_CHECKSUM_BYTES), file.read()
     except OSError:
@@ -115,18 +107,14 @@ def write(folder: str, compiled: ObjectFile) -> None:
             os.unlink(temporary)
 
 
-def _open_private(path: str, flags: int) -> int:
-    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600)
-
-
 def _create(path: str, entry: bytes) -> None:
-    with open(path, "xb", opener=_open_private) as file:
+    with open(path, "xb", opener=system.open_private) as file:
         file.write(entry)
 
 
 def _make_room(folder: str, blocks: int) -> None:
     """Each time that a quarter of the limit has been written, trims the cache to half of it."""
-    with open(os.path.join(folder, _LEDGER), "ab", buffering=0, opener=_open_private) as ledger:
+    with open(os.path.join(folder, _LEDGER), "ab", buffering=0, opener=system.open_private) as ledger:
         if (os.fstat(ledger.fileno()).st_size + blocks) * _BLOCK_BYTES > MOST_BYTES // 4:
             _trim(folder, MOST_BYTES // 2)
             ledger.truncate(0)

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
-import ctypes
 import dataclasses
-import functools
-import os
-import sys
 import threading
 import weakref
 from collections.abc import Iterable, Sequence
 
 import llvmlite.binding as llvm
 
+from tidu._backends.cpu import system
 from tidu._backends.cpu.llvm import disk_cache
 from tidu._backends.cpu.llvm.interrupts import LLVM_LOCK, interrupts_deferred, release_abandoned_lock
 from tidu._backends.cpu.llvm.kernel import Kernel
@@ -37,7 +33,7 @@ _LOCK = threading.RLock()
 # A fork waits until no thread is inside LLVM, so that the child inherits no lock whose holder is gone. The hooks that
 # come before a fork run in the reverse of this order.
 for _lock in (LLVM_LOCK, _LOCK):
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+    system.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def load(kernels: Sequence[Kernel], target: Target) -> list[LoadedKernel]:
@@ -72,7 +68,6 @@ def _obtain(kernels: dict[str, Kernel], target: Target) -> dict[str, LoadedKerne
 @interrupts_deferred()
 def _link(compiled: ObjectFile, symbols: Iterable[str], target: Target) -> dict[str, LoadedKernel]:
     """An engine is the unit in which LLVM frees code, so each file has its own. It compiles nothing."""
-    _process()
     machine = new_machine(dataclasses.replace(target, cpu="", features=""))
     # llvmlite's memory manager keeps a file's code and constants together, as the small code model needs.
     engine = llvm.create_mcjit_compiler(empty := llvm.parse_assembly(""), machine, use_lmm=True)
@@ -83,17 +78,8 @@ def _link(compiled: ObjectFile, symbols: Iterable[str], target: Target) -> dict[
 
 
 def _is_known(symbol: str) -> bool:
-    if hasattr(_process(), symbol):
-        return True
+    """Whether the linker can find `symbol`. It is told where the system's are, since it might pick another's."""
     with interrupts_deferred():
+        if address := system.address_of(symbol):
+            llvm.add_symbol(symbol, address)
         return llvm.address_of_symbol(symbol) is not None
-
-
-@functools.cache
-def _process() -> ctypes.CDLL:
-    """The symbols of this process, with the libraries that LLVM calls for operations that the CPU lacks."""
-    if sys.platform == "linux":
-        for library in ("libm.so.6", "libgcc_s.so.1"):
-            with contextlib.suppress(OSError):
-                ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
-    return ctypes.CDLL(None)

@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 from tidu._backends.cpu.program import Let
 from tidu._backends.cpu.runtime.liveness import Lifetime, Liveness
+from tidu._backends.cpu.system import ALIGNMENT
 from tidu._backends.memory import Buffer
 from tidu._backends.offsets import Interval, assign_cells, assign_offsets
 from tidu_rules.costs import estimate
 from tidu_rules.sizes import Dim, Size, names_in, substitute
 
-ALIGNMENT = 64
 # Buffers whose addresses agree in their low bits compete for cache sets and stall loads, so round sizes get padding.
 ROUND_SIZE, STAGGER = 2048, 5 * ALIGNMENT
 

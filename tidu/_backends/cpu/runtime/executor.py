@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import sys
-import time
-
+from tidu._backends.cpu import system
 from tidu._backends.cpu.llvm.builder import I32, I64, VOID, Function, Type, Value
 from tidu._backends.cpu.llvm.kernel import Kernel
 from tidu._backends.cpu.llvm.target import Target
 from tidu._backends.cpu.runtime.instructions import HEAD_WORDS, OPERAND_WORDS, Op, Slot, Status
-from tidu._backends.cpu.runtime.native import Words, call, cases, leave, nanoseconds
+from tidu._backends.cpu.runtime.native import Words, call, cases, leave
 
 TRIPS_BETWEEN_POLLS = 16  # a power of two
 NANOSECONDS_BETWEEN_SIGNAL_CHECKS = 100_000_000  # a check needs the GIL, which another thread may be slow to give up
 
-_COARSE_CLOCK = 6 if sys.platform == "linux" else time.CLOCK_MONOTONIC
 _I128 = Type("i128")
 
 
@@ -83,7 +80,7 @@ def _write_poll(f: Function, target: Target) -> None:
         status = Words(frame[Slot.JOB_STATUS]).observe(0)
         with f.when(status.ne(0) | frame[Slot.THREAD].ne(0)):
             leave(f, status)
-    now = nanoseconds(f, _COARSE_CLOCK)
+    now = system.nanoseconds(f, coarse=True)
     with f.when(now < frame[Slot.NEXT_POLL]):
         f.leave(Status.DONE)
     frame[Slot.NEXT_POLL] = now + NANOSECONDS_BETWEEN_SIGNAL_CHECKS

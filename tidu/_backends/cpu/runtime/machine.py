@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from tidu._backends.cpu import system
 from tidu._backends.cpu.llvm import machine_code
 from tidu._backends.cpu.llvm.kernel import Kernel
 from tidu._backends.cpu.llvm.target import Target
@@ -18,7 +19,7 @@ from tidu._backends.cpu.runtime.instructions import Slot
 from tidu._backends.cpu.runtime.native import immortal
 
 _LINE = 16  # frames are whole cache lines apart
-_free = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("free", ctypes.CDLL(None)))
+_free = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(system.address_of(system.FREE) or 0)
 _HoldingGil = ctypes.PYFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)  # such a function raises what is left pending
 # The runtime's own code stays loaded, since workers, entries and results use it after their plan has gone.
 _RESIDENT: set[machine_code.LoadedKernel] = immortal(set())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import time
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
@@ -82,12 +81,6 @@ def cases(value: Value, choices: Iterable[Case]) -> Iterator[Case]:
         yield choice
         f.jump(done)
     f.label(done)
-
-
-def nanoseconds(f: Function, clock: int = time.CLOCK_MONOTONIC) -> Value:
-    moment = Words(f.stack(I64, 2))
-    call(f, "clock_gettime", clock, moment.address(), result=I32)
-    return moment[0] * 1_000_000_000 + moment[1]
 
 
 def immortal(value: Kept) -> Kept:

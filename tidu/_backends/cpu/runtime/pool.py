@@ -7,24 +7,22 @@ slow to wake delays nobody. The gate is one word: `job_number << 32 | workers_in
 
 from __future__ import annotations
 
-import ctypes
 import functools
-import os
 
 import numpy as np
 
+from tidu._backends.cpu import system
 from tidu._backends.cpu.llvm.builder import I32, I64, PTR, VOID, Function, Value
 from tidu._backends.cpu.llvm.kernel import Kernel
 from tidu._backends.cpu.llvm.target import Target
 from tidu._backends.cpu.runtime.executor import execute_from
 from tidu._backends.cpu.runtime.instructions import Slot
-from tidu._backends.cpu.runtime.native import Words, call, immortal, leave, nanoseconds
+from tidu._backends.cpu.runtime.native import Words, call, immortal, leave
 from tidu._backends.threads import MOST_THREADS
 
 SPIN_NANOSECONDS = 150_000  # how long an idle worker watches the gate before it sleeps
 SPINS_BETWEEN_CLOCK_READS = 64
 SPINS_BEFORE_YIELDING = 2048  # a caller that has waited this long may be keeping a worker off its core
-STACK_BYTES = 8 << 20
 
 _LINE = 16  # words between things that different threads write
 # A job. One share for each thread follows it, a line apart.
@@ -47,18 +45,13 @@ def pool_address() -> int:
     """The pool's state. Its threads start when a job first needs them, and again in a forked child."""
     words = immortal(np.zeros(_JOB + _LINE * (MOST_THREADS + 2), np.int64))
     pool = words[-words.ctypes.data // 8 % _LINE :]
-    libc = ctypes.CDLL(None)
-    mutex, condition, attributes = (ctypes.c_void_p(pool[at:].ctypes.data) for at in (_MUTEX, _CONDITION, _ATTRIBUTES))
 
     def reset() -> None:
         pool[:] = 0
-        libc.pthread_mutex_init(mutex, None)
-        libc.pthread_cond_init(condition, None)
-        libc.pthread_attr_init(attributes)
-        libc.pthread_attr_setstacksize(attributes, ctypes.c_size_t(STACK_BYTES))
+        system.initialise_threading(*(pool[at:].ctypes.data for at in (_MUTEX, _CONDITION, _ATTRIBUTES)))
 
     reset()
-    os.register_at_fork(after_in_child=reset)
+    system.register_at_fork(after_in_child=reset)
     return pool.ctypes.data
 
 
@@ -85,10 +78,10 @@ def _write_parallel(f: Function, target: Target) -> None:
         _start_workers(pool, threads)
         job.update("add", _GATE, 1 << 32 | 1)
         with f.when(pool.observe(_SLEEPING).ne(0), unlikely=True):
-            call(f, "pthread_mutex_lock", pool.address(_MUTEX), result=I32)
+            system.lock(f, pool.address(_MUTEX))
             pool.update("xchg", _SLEEPING, 0)
-            call(f, "pthread_mutex_unlock", pool.address(_MUTEX), result=I32)
-            call(f, "pthread_cond_broadcast", pool.address(_CONDITION), result=I32)
+            system.unlock(f, pool.address(_MUTEX))
+            system.wake_all(f, pool.address(_CONDITION))
     call(f, "work", job.pointer, 0, result=VOID)
     with f.when(threads.eq(1)):
         leave(f, job[_STATUS])
@@ -105,8 +98,7 @@ def _start_workers(pool: Words, threads: Value) -> None:
     with f.loop(pool[_STARTED] + 1, threads) as thread:
         share = _share(pool.after(_JOB), thread)
         share[_OWNER], share[_POOL], pool[_STARTED] = thread, pool.address(), thread
-        routine = Value(f, PTR, "@worker")
-        call(f, "pthread_create", f.stack(I64), pool.address(_ATTRIBUTES), routine, share.pointer, result=I32)
+        system.start_thread(f, pool.address(_ATTRIBUTES), Value(f, PTR, "@worker"), share.pointer)
 
 
 def _await_workers(job: Words, frame: Words, target: Target) -> None:
@@ -117,7 +109,7 @@ def _await_workers(job: Words, frame: Words, target: Target) -> None:
         _pause(f, target)
         spins.set(spins.get() + 1)
         with f.when(spins.get() > SPINS_BEFORE_YIELDING, unlikely=True):
-            call(f, "sched_yield", result=I32)
+            system.yield_cpu(f)
             job.replace(_STATUS, 0, call(f, frame[Slot.POLL], frame.pointer, result=I32))
 
 
@@ -166,7 +158,7 @@ def _write_worker(f: Function, target: Target) -> None:
             _pause(f, target)
             spins.set(spins.get() + 1)
             with f.when((spins.get() & SPINS_BETWEEN_CLOCK_READS - 1).eq(0)):
-                now = nanoseconds(f)
+                now = system.nanoseconds(f)
                 deadline.set(f.select(deadline.get().eq(0), now + SPIN_NANOSECONDS, deadline.get()))
                 with f.when(now > deadline.get()):
                     _sleep(pool, seen.get())
@@ -176,12 +168,12 @@ def _write_worker(f: Function, target: Target) -> None:
 def _sleep(pool: Words, seen: Value) -> None:
     """The worker raises its flag and then reads the gate; the caller does the reverse. So one sees the other."""
     f = pool.function
-    call(f, "pthread_mutex_lock", pool.address(_MUTEX), result=I32)
+    system.lock(f, pool.address(_MUTEX))
     with f.forever() as woken:
         pool.update("xchg", _SLEEPING, 1)
         f.break_if((pool.observe(_JOB + _GATE) >> 32).ne(seen), woken)
-        call(f, "pthread_cond_wait", pool.address(_CONDITION), pool.address(_MUTEX), result=I32)
-    call(f, "pthread_mutex_unlock", pool.address(_MUTEX), result=I32)
+        system.wait(f, pool.address(_CONDITION), pool.address(_MUTEX))
+    system.unlock(f, pool.address(_MUTEX))
 
 
 def _share(job: Words, thread: Value) -> Words:

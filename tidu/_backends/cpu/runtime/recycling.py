@@ -10,13 +10,14 @@ import functools
 
 import numpy as np
 
+from tidu._backends.cpu import system
 from tidu._backends.cpu.llvm.builder import I64, PTR, VOID, Function, Value
 from tidu._backends.cpu.llvm.kernel import Kernel
 from tidu._backends.cpu.llvm.target import Target
 from tidu._backends.cpu.runtime import c_api
 from tidu._backends.cpu.runtime.machine import load
 from tidu._backends.cpu.runtime.native import Words, call, immortal
-from tidu._backends.cpu.runtime.services import allocate, empty
+from tidu._backends.cpu.runtime.services import empty
 from tidu_rules.types import ArrayType
 
 LEAST_BYTES = 64 << 10  # the C library recycles smaller blocks well
@@ -84,23 +85,21 @@ def _write_malloc(f: Function) -> None:
             block[0] = block[1] = 0
             state[_KEPT_BYTES] -= nbytes
             f.leave(address)
-    fresh = Words(f.stack(I64, 2))
-    allocate(fresh, nbytes)
-    f.finish(fresh[0])
+    f.finish(system.allocate(f, nbytes))
 
 
 def _write_calloc(f: Function) -> None:
-    f.finish(call(f, "calloc", *f.parameters[1:]))
+    f.finish(system.allocate_zeros(f, *f.parameters[1:]))
 
 
 def _write_realloc(f: Function) -> None:
-    f.finish(call(f, "realloc", *f.parameters[1:]))
+    f.finish(system.reallocate(f, *f.parameters[1:]))
 
 
 def _write_free(f: Function) -> None:
     state, address, nbytes = Words(f.parameters[0]), f.parameters[1], f.parameters[2]
     with f.when((nbytes < LEAST_BYTES) | (nbytes > MOST_BYTES)):
-        call(f, "free", address, result=VOID)
+        call(f, system.FREE, address, result=VOID)
         f.leave(0)
     with f.loop(1 - MOST_BLOCKS, 1) as minus_age:
         is_oldest = minus_age.eq(1 - MOST_BLOCKS)

@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 import functools
-import mmap
 
+from tidu._backends.cpu import system
 from tidu._backends.cpu.llvm.builder import I32, I64, INTEGERS, VOID, Function, Value
 from tidu._backends.cpu.llvm.kernel import Kernel
 from tidu._backends.cpu.llvm.target import Target
-from tidu._backends.cpu.runtime.arena import ALIGNMENT
 from tidu._backends.cpu.runtime.executor import call_back
 from tidu._backends.cpu.runtime.instructions import Status
-from tidu._backends.cpu.runtime.native import Words, call, nanoseconds
-
-HUGE_PAGE_BYTES = 2 << 20
-LEAST_BYTES_FOR_HUGE_PAGES = 4 << 20
+from tidu._backends.cpu.runtime.native import Words, call
 
 
 def _write_copy(f: Function, target: Target) -> None:
@@ -52,18 +48,12 @@ def _write_release(f: Function, target: Target) -> None:
 
 def allocate(block: Words, nbytes: Value) -> None:
     """Gives the block `nbytes` of aligned memory, or leaves it empty if there is none."""
-    f = block.function
-    huge = nbytes >= LEAST_BYTES_FOR_HUGE_PAGES
-    alignment = f.select(huge, f.constant(I64, HUGE_PAGE_BYTES), ALIGNMENT)
-    failed = call(f, "posix_memalign", block.address(), alignment, nbytes, result=I32).ne(0)
-    block[0], block[1] = f.select(failed, 0, block[0]), f.select(failed, 0, nbytes)
-    if hasattr(mmap, "MADV_HUGEPAGE"):
-        with f.when(huge):
-            call(f, "madvise", block[0], block[1], mmap.MADV_HUGEPAGE, result=I32)
+    block[0] = address = system.allocate(block.function, nbytes)
+    block[1] = block.function.select(address.eq(0), 0, nbytes)
 
 
 def empty(block: Words) -> None:
-    call(block.function, "free", block[0], result=VOID)
+    call(block.function, system.FREE, block[0], result=VOID)
     block[0] = block[1] = 0
 
 
@@ -79,7 +69,7 @@ def _write_host(f: Function, target: Target) -> None:
 def _write_clock(f: Function, target: Target) -> None:
     """(counter, sign). Adding the time with the signs -1 and then 1 adds the time between."""
     arguments = Words(f.parameters[0])
-    Words(arguments[0]).update("add", 0, nanoseconds(f) * arguments[1])
+    Words(arguments[0]).update("add", 0, system.nanoseconds(f) * arguments[1])
     f.finish(Status.DONE)
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tidu._backends.cpu import system
 from tidu._backends.cpu.llvm.builder import I64, VOID, Function, Value
 from tidu._backends.cpu.program import Let, Step
 from tidu._backends.cpu.runtime.instructions import FRAME, REGISTERS, TAPE_CHUNK, TAPE_TOP, Slot, Status
@@ -46,7 +47,7 @@ def _write_next_chunk(f: Function) -> None:
         with f.when(Words(following)[_END] - following >= needed):
             f.leave(following)
         chunk[_NEXT] = Words(following)[_NEXT]
-        call(f, "free", following, result=VOID)
+        call(f, system.FREE, following, result=VOID)
     doubled = f.intrinsic("smax", 2 * (chunk[_END] - f.parameters[0]), _FIRST_BYTES)
     block = Words(f.stack(I64, 2))
     allocate(block, f.intrinsic("smax", needed, f.intrinsic("smin", doubled, _MOST_SPARE_BYTES)))

@@ -10,13 +10,16 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from tests.tidu._backends.cpu.runtime.processes import run_python
+from tests.tidu._backends.cpu.runtime.processes import forks, run_python
+from tidu._backends.cpu import system
 from tidu._backends.cpu.llvm import disk_cache, machine_code
 from tidu._backends.cpu.llvm.builder import F16, F64, I64
 from tidu._backends.cpu.llvm.kernel import Kernel
 from tidu._backends.cpu.llvm.object_code import ObjectFile, compile_modules
 from tidu._backends.cpu.llvm.target import Target, host_target
 from tidu._backends.cpu.runtime import entry_code, executor, pool
+
+has_modes = pytest.mark.skipif(system.WINDOWS, reason="needs the permissions of POSIX")
 
 
 @pytest.fixture
@@ -69,6 +72,11 @@ def test_large_batches_compile_on_several_threads_for_several_callers(folder, mo
 
 def test_a_hit_on_disk_writes_no_kernel(folder):
     assert [check([1, 2, 3]), check([3, 4, 1]), check([4, 2])] == [[1, 2, 3], [4], []]
+
+
+@has_modes
+def test_the_cache_is_closed_to_others(folder):
+    check([1, 2])
     assert not any(stat.S_IMODE(path.stat().st_mode) & 0o077 for path in (folder, *folder.iterdir()))
 
 
@@ -93,9 +101,10 @@ DAMAGE = {
     "emptied": lambda path: path.write_bytes(b""),
     "cut short": lambda path: path.write_bytes(path.read_bytes()[:-9]),
     "overwritten": lambda path: path.write_bytes(path.read_bytes().replace(b"ELF", b"ELG") + b"."),
-    "open to others": lambda path: path.chmod(0o666),
-    "a pipe": lambda path: (path.unlink(), os.mkfifo(path)),
 }
+if not system.WINDOWS:
+    DAMAGE["open to others"] = lambda path: path.chmod(0o666)
+    DAMAGE["a pipe"] = lambda path: (path.unlink(), os.mkfifo(path))
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
@@ -118,9 +127,10 @@ def test_an_entry_that_needs_an_unknown_symbol_is_not_used(folder):
     assert check([1]) == [1]
 
 
-def test_a_folder_that_others_can_write_is_not_used(folder):
+def test_a_folder_that_others_can_write_is_not_used(folder, monkeypatch):
     check([1])
     folder.chmod(0o777)
+    monkeypatch.setenv("USERPROFILE", str(folder.parent / "elsewhere"))  # which is what counts on Windows
     assert check([1]) == [1]
 
 
@@ -199,6 +209,7 @@ def test_calls_that_llvm_adds_of_its_own_accord_resolve(folder):
     assert (x == (3.0 ** np.array([1.5, 2.5, 0.3, 0.7])).astype(np.float16)).all()
 
 
+@forks
 def test_a_child_forked_while_another_thread_compiles_can_compile(folder):
     code = """
         import os, threading

@@ -7,6 +7,7 @@ import mmap
 
 import numpy as np
 
+from tidu._backends.cpu import system
 from tidu._backends.cpu.llvm import machine_code
 from tidu._backends.cpu.llvm.target import host_target
 from tidu._backends.cpu.routines.task import Request
@@ -32,6 +33,14 @@ def loaded(kernel, target):
     return machine_code.load([kernel], target)[0]
 
 
+def forbid(page):
+    if system.WINDOWS:
+        no_access, before = 1, ctypes.c_uint32()
+        assert ctypes.windll.kernel32.VirtualProtect(page, mmap.PAGESIZE, no_access, ctypes.byref(before))
+    else:
+        assert ctypes.CDLL(None).mprotect(page, mmap.PAGESIZE, 0) == 0
+
+
 class GuardedMemory:
     """Each buffer starts as poison, follows more poison, and ends at a page that cannot be touched."""
 
@@ -44,7 +53,7 @@ class GuardedMemory:
             end = (nbytes // mmap.PAGESIZE + 2) * mmap.PAGESIZE
             pages = np.frombuffer(mmap.mmap(-1, end + mmap.PAGESIZE), np.uint8)
             pages[:end] = POISON
-            assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(pages.ctypes.data + end), mmap.PAGESIZE, 0) == 0
+            forbid(ctypes.c_void_p(pages.ctypes.data + end))
             self.blocks[buffer] = pages[: end - nbytes], pages[end - nbytes : end]
         return self.blocks[buffer][1]
 

@@ -6,7 +6,10 @@ import subprocess
 import sys
 import textwrap
 
+import pytest
+
 ROOT = pathlib.Path(__file__).parents[5]
+forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
 
 def run_python(code, **environment):

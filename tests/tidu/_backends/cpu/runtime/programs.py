@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from tidu._backends.cpu import system
 from tidu._backends.cpu.llvm.builder import F64, I64
 from tidu._backends.cpu.llvm.kernel import Kernel
 from tidu._backends.cpu.llvm.target import host_target
 from tidu._backends.cpu.program import KernelCall, Let, Parallel, Program
 from tidu._backends.cpu.runtime.executable import Executable
-from tidu._backends.cpu.runtime.native import Words, call
+from tidu._backends.cpu.runtime.native import Words
 from tidu._backends.memory import Address, Buffer
 from tidu_rules.sizes import Size
 from tidu_rules.types import ArrayType
@@ -51,12 +52,12 @@ def meet(f, arguments):
     Words(arguments[0]).update("add", 0, 1)
     with f.forever() as done:
         f.break_if(Words(arguments[0]).observe(0) >= arguments[1], done)
-        call(f, "sched_yield")
+        system.yield_cpu(f)
 
 
 @kernel
 def store_thread(f, arguments):
-    Words(arguments[0])[0] = f.call("pthread_self", I64)
+    Words(arguments[0])[0] = f.call("PyThread_get_thread_ident", I64)
 
 
 def array(shape, dtype=np.float64):

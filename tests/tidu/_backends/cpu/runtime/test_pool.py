@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from tests.tidu._backends.cpu.runtime.processes import run_python
+from tests.tidu._backends.cpu.runtime.processes import forks, run_python
 from tests.tidu._backends.cpu.runtime.programs import accumulate, array, build, i, n, twice_in_parallel
 from tidu._backends.cpu.program import Copy, For, KernelCall, Parallel
 from tidu._backends.memory import Address
@@ -50,6 +50,7 @@ def test_workers_start_at_first_need_sleep_when_idle_and_wake_again():
     assert run_python(code) == ["3", "2", "3"]
 
 
+@forks
 def test_a_child_has_threads_of_its_own_after_fork_and_spawn():
     code = """
         import multiprocessing, os, threading
@@ -75,7 +76,7 @@ def test_a_child_has_threads_of_its_own_after_fork_and_spawn():
 
 def test_ctrl_c_stops_a_loop_that_never_ends():
     code = """
-        import os, signal, threading
+        import signal, threading, time
         from tidu._backends.templates import Leaf
         signal.signal(signal.SIGINT, signal.default_int_handler)
         flag, count = np.zeros(1, np.int64), Address(Buffer(8))
@@ -84,8 +85,8 @@ def test_ctrl_c_stops_a_loop_that_never_ends():
         on_the_worker = Parallel("i", 2, (KernelCall(meet, (count, 2)), Switch(i, ((), (forever,)))))
         def interrupt():
             while not flag[0]:
-                os.sched_yield()
-            os.kill(os.getpid(), signal.SIGINT)
+                time.sleep(0)
+            signal.raise_signal(signal.SIGINT)
         for step in forever, For("j", 0, 2**62, 1, forever.test), Parallel("i", 2, (forever,)), on_the_worker:
             executable = build([x], [], [KernelCall(store, (count, 0)), step], threads=2, nanoseconds=np.inf)
             for run in executable.run, executable.entry((Leaf(0),), None, print):

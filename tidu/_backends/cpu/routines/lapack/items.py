@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tidu._backends.cpu import system
 from tidu._backends.cpu.llvm.builder import I32, I64, PTR, VOID, Function, Value
 from tidu._backends.cpu.llvm.kernel import Kernel
 from tidu._backends.cpu.llvm.target import Target
@@ -98,7 +99,7 @@ def _write_sharing(kernel: Function) -> str:
     (change, most), state = f.parameters, Value(f, PTR, f"@{symbols.SHARING}")
     with f.forever() as locked:
         f.break_if(f.emit(I32, f"atomicrmw xchg {state}, i32 1 acquire").eq(0), locked)
-        f.call("sched_yield", I32)
+        system.yield_cpu(f)
     before = f.load(I32, state, 1)
     after = before + change
     f.store(after, state, 1)

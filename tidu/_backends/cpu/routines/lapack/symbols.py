@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import importlib.machinery
 import importlib.util
 import os
 from collections.abc import Iterable
 
 import llvmlite.binding as llvm
+
+from tidu._backends.cpu import system
 
 SHARING, GET_THREADS, SET_THREADS = "tidu_blas_sharing", "tidu_blas_get_threads", "tidu_blas_set_threads"
 
@@ -41,20 +42,17 @@ def _register(name: str) -> None:
 
 
 @functools.cache
-def _library() -> ctypes.CDLL | None:
-    """Opening SciPy's extension finds the BLAS that it is linked to, without the long import of `scipy.linalg`."""
+def _libraries() -> list[ctypes.CDLL]:
+    """Opening SciPy's files finds its BLAS without the long import of `scipy.linalg`."""
     scipy = importlib.util.find_spec("scipy")
-    folders = [os.path.join(folder, "linalg") for folder in (scipy and scipy.submodule_search_locations) or ()]
-    extension = importlib.machinery.PathFinder.find_spec("cython_lapack", folders)
     try:
-        return ctypes.CDLL(extension.origin) if extension else None
+        return [*map(ctypes.CDLL, system.blas_files(os.path.dirname(scipy.origin)))] if scipy and scipy.origin else []
     except OSError:
-        return None
+        return []
 
 
 def _exported(name: str) -> int | None:
-    function = getattr(_library(), name, None)
-    return None if function is None else ctypes.cast(function, ctypes.c_void_p).value
+    return system.address_of(name, _libraries())
 
 
 def cython_pointer(name: str) -> int:
@@ -81,7 +79,7 @@ def _register_thread_control() -> None:
     if control := thread_control():
         for name, address in zip((GET_THREADS, SET_THREADS, SHARING), (*control, ctypes.addressof(_sharing))):
             llvm.add_symbol(name, address)
-        os.register_at_fork(after_in_child=functools.partial(_forget_other_threads, control[1]))
+        system.register_at_fork(after_in_child=functools.partial(_forget_other_threads, control[1]))
 
 
 def _forget_other_threads(set_threads: int) -> None:
