@@ -41,7 +41,7 @@ def files_in(folder):
 
 
 def test_the_sdist_holds_what_the_make_targets_need(sdist):
-    folders = {"benchmarks", "computegraph", "docs", "notebooks", "rules", "tests", "tidu"}
+    folders = {"benchmarks", "computegraph", "docs", "notebooks", "rules", "scripts", "tests", "tidu"}
     files = {"LICENSE", "Makefile", "PKG-INFO", "README.md", "conftest.py", "pyproject.toml"}
     assert {path.name for path in sdist.iterdir()} - {".gitignore"} == folders | files
     assert [name for name in files_in(sdist) if name.endswith(".pyc")] == []

@@ -15,8 +15,9 @@ from scipy import LowLevelCallable
 from scipy.special import cython_special
 
 import tidu
+from tidu._backends.cpu import system
 
-LIBM = ctypes.CDLL(ctypes.util.find_library("m"))
+LIBM = ctypes.CDLL("ucrtbase" if system.WINDOWS else ctypes.util.find_library("m"))
 X = np.linspace(0.1, 2, 30)
 OfDouble = CFUNCTYPE(c_double, c_double)
 
@@ -78,7 +79,7 @@ def test_a_loop_with_a_native_call_is_one_kernel_and_sizes_may_be_symbolic():
         (CFUNCTYPE(c_double, c_double, c_int)(("ldexp", LIBM)), np.ldexp, (X, np.int32(-3))),
         (CFUNCTYPE(c_float, c_float)(("fabsf", LIBM)), np.abs, (-X.astype(np.float32),)),
         (
-            CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(("llabs", ctypes.CDLL(None))),
+            CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(("llabs", LIBM)),
             np.abs,
             (np.arange(-(2**40), 9, 2**38),),
         ),

@@ -9,11 +9,14 @@ import numpy as np
 import pytest
 import threadpoolctl
 
+import tidu
 from tests.tidu._backends.cpu.routines.guarded_memory import FOREIGN, HOST, GuardedMemory, dense, strided
+from tidu._backends.cpu import system
 from tidu._backends.cpu.llvm import machine_code
 from tidu._backends.cpu.program import KernelCall, Let, Parallel, Program
 from tidu._backends.cpu.routines.lapack import ROUTINES, symbols
 from tidu._backends.cpu.routines.task import Request
+from tidu._backends.cpu.runtime import c_api
 from tidu._backends.cpu.runtime.executable import Executable
 from tidu_rules.built_in import BUILT_INS
 from tidu_rules.primitives.products import blas_matmul
@@ -226,8 +229,62 @@ def test_the_pointers_of_scipys_cython_modules_can_be_called():
     assert x.tolist() == [2, 2, 2]
 
 
+@pytest.fixture
+def scipy_built_with(monkeypatch):
+    """Stands in for a SciPy that is no wheel, and whose integers are C's `integer`. NumPy's BLAS has 64-bit ones."""
+    found = [each["filepath"] for each in threadpoolctl.threadpool_info() if "openblas64_" in each["filepath"]]
+    if not found:
+        pytest.skip("needs the OpenBLAS of NumPy's wheels")
+    new_capsule = c_api.function("PyCapsule_New", ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
+    libraries = [ctypes.CDLL(found[0])]
+
+    def build(integer):
+        signature = f"{integer} ({integer} *)".encode()
+        monkeypatch.setattr(
+            symbols,
+            "_capsule",
+            lambda name: new_capsule(system.address_of(f"scipy_{name}_64_", libraries), signature, None),
+        )
+
+    monkeypatch.setattr(symbols, "_exported", lambda name: None)
+    monkeypatch.setattr(symbols, "thread_control", lambda: None)
+    monkeypatch.setattr(symbols, "_register_thread_control", lambda: None)
+    for cached in symbols.integer, symbols._register:
+        cached.cache_clear()
+    yield build
+    for cached in symbols.integer, symbols._register:
+        cached.cache_clear()
+
+
+def test_a_library_with_64_bit_integers_stays_inside_its_arrays(scipy_built_with):
+    scipy_built_with("int64_t")
+    a = drawn((2, 41, 41), float)
+    agrees("lu", a)
+    agrees("eigh", a, lower=True)
+    agrees("svd", a, full=False)
+    agrees("banded_solve", drawn((4, 41), float), drawn((41, 2), float), lower=1, upper=2)
+
+
+def test_a_library_with_unknown_integers_is_not_called(scipy_built_with):
+    scipy_built_with("blas_integer")
+    assert "unknown width" in offered("lu", [ArrayType((41, 41), float)], {})[2]
+
+
+def test_the_signatures_of_scipys_wheels_have_32_bit_integers(monkeypatch):
+    monkeypatch.setattr(symbols, "_exported", lambda name: None)
+    assert symbols.integer.__wrapped__().bits == 32
+
+
+def test_a_symbolic_size_beyond_32_bits_is_refused_when_it_comes():
+    product = tidu.jit(lambda a, b: a @ b, backend=tidu.Backend.BLAS, shapes=["m n", "n k"])
+    assert product(np.ones((1, 2)), np.ones((2, 1))) == 2
+    assert product(np.ones((0, 2**31 - 1)), np.ones((2**31 - 1, 0))).shape == (0, 0)
+    with pytest.raises(tidu.ShapeError, match="32-bit integers"):
+        product(np.ones((0, 2**31)), np.ones((2**31, 0)))
+
+
 def test_finding_lapack_imports_nothing_of_scipy():
-    code = f"import sys, {symbols.__name__} as s; s.register(['dpotrf']); print('scipy' in sys.modules)"
+    code = f"import sys, {symbols.__name__} as s; s.register(['dpotrf']); s.integer(); print('scipy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "False\n"
 
 

@@ -15,7 +15,7 @@ def banded_solve(request: Request) -> list[Task] | str:
     (bands, b), (x,), lower, upper = request.inputs, request.outputs, request.params["lower"], request.params["upper"]
     (n, columns), height = b.shape[-2:], 2 * lower + upper + 1  # pivoting fills `lower` more bands
     given = [bands.address, workspace(height * n, b.dtype), n, lower, upper]
-    spaces = [workspace(n * columns, b.dtype), workspace(n, "int32")]
+    spaces = [workspace(n * columns, b.dtype), workspace(n, "int64")]
     flops = request.typical(n * (WORK_A_ROW + 2 * height * (lower + columns)))
     write, call = (_tridiagonal, "gtsv") if lower == upper == 1 else (_general, "gbsv")
     tasks = library_task(

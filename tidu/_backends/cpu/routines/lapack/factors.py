@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from tidu._backends.cpu.llvm.builder import I1, I32, I64, Value
-from tidu._backends.cpu.routines.lapack import small
+from tidu._backends.cpu.routines.lapack import small, symbols
 from tidu._backends.cpu.routines.lapack.fortran import Block, Fortran
 from tidu._backends.cpu.routines.lapack.items import PANEL, library_task, workspace
 from tidu._backends.cpu.routines.task import Request, Task
@@ -20,18 +20,19 @@ def lu(request: Request) -> list[Task] | str:
     volume = request.typical(rows * columns * side)
     if small.suits(request, volume):
         return library_task(request, _small_lu, [], arguments, volume)
-    return library_task(request, _lu, ["getrf"], [*arguments, workspace(rows * columns, a.dtype)], volume)
+    spaces = [workspace(rows * columns, a.dtype), workspace(side, np.int64)]
+    return library_task(request, _lu, ["getrf"], [*arguments, *spaces], volume)
 
 
 def _lu(blas: Fortran, entry: Value, *arguments: Value) -> None:
-    f, (a, packed, pivots, rows, columns, side, copy) = blas.f, arguments
+    f, (a, packed, pivots, rows, columns, side, copy, swaps) = blas.f, arguments
     start, work = entry * rows * columns, Block(copy, f.intrinsic("smax", rows, 1))
     pivots = f.offset(pivots, I32, entry * side)
     blas.copy_in(work, a, start, rows, columns)
-    blas.succeeds("getrf", rows, columns, *work, pivots)
+    blas.succeeds("getrf", rows, columns, *work, swaps)
     blas.copy_out(packed, start, work, rows, columns)
     with f.loop(0, side) as row:
-        f.store(f.load(I32, pivots, row) - 1, pivots, row)
+        f.store(f.convert("trunc", f.load(symbols.integer(), swaps, row) - 1, I32), pivots, row)
 
 
 def _small_lu(blas: Fortran, entry: Value, *arguments: Value) -> None:

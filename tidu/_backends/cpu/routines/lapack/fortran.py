@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tidu._backends.cpu.llvm.builder import F32, F64, I1, I8, I32, I64, PTR, VOID, Function, Value
+from tidu._backends.cpu.llvm.builder import F32, F64, I1, I8, I64, PTR, VOID, Function, Value
 from tidu._backends.cpu.routines.lapack.symbols import symbol
 
 PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
@@ -30,7 +30,8 @@ class Block(NamedTuple):
 class Fortran:
     """The library, for one function and one dtype. The program's arrays may be `stored` in another precision.
 
-    Integers and characters are passed in 64-bit words, which come low byte first on every target.
+    Integers and characters are passed in 64-bit words, which come low byte first on every target. So they serve a
+    library whose integers have either width, as does a workspace of such words.
     """
 
     def __init__(self, f: Function, dtype: np.dtype[Any], stored: np.dtype[Any] | None = None) -> None:
@@ -45,9 +46,9 @@ class Fortran:
 
     def succeeds(self, name: str, *arguments: Value | int | float | str) -> Value:
         """Calls a LAPACK function, whose last argument is its status."""
-        status = self.f.stack(I32)
-        self.call(name, *arguments, status)
-        return self.f.load(I32, status).eq(0)
+        status = self.f.variable(I64, 0)
+        self.call(name, *arguments, status.slot)
+        return status.get().eq(0)
 
     def _reference(self, argument: Value | int | float | str) -> Value:
         if isinstance(argument, Value) and argument.type is PTR:

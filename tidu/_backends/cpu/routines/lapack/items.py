@@ -16,14 +16,17 @@ from tidu._backends.cpu.program import Word
 from tidu._backends.cpu.routines.lapack import symbols
 from tidu._backends.cpu.routines.lapack.fortran import PREFIXES, Fortran, full_name
 from tidu._backends.cpu.routines.task import BEGIN, END, Request, Task
+from tidu._backends.cpu.runtime.native import Words
 from tidu._backends.memory import Address, Buffer
 from tidu_rules.costs import LAPACK_FLOPS_A_NANOSECOND, NANOSECONDS_A_LAPACK_CALL
-from tidu_rules.sizes import Dim
+from tidu_rules.errors import ShapeError
+from tidu_rules.sizes import Dim, Size
 
 # BLAS's threads spin for tens of milliseconds after a call, so only work that lasts longer than that may use them.
 LEAST_NANOSECONDS_FOR_BLAS_THREADS = 4e7
 PANEL = 64  # no narrower than the blocks that LAPACK wants workspace for
 LARGEST_INTEGER = 2**31 - 1
+TOO_LARGE = "a size is beyond the 32-bit integers of BLAS"
 
 
 def entries_of(request: Request) -> Any:
@@ -59,8 +62,13 @@ def library_task(
     dtype = stored if dtype is None else dtype
     if dtype.char not in PREFIXES:
         return f"BLAS has no functions for {dtype}"
-    if any(request.typical(word) > LARGEST_INTEGER for word in arguments if not isinstance(word, Address)):
-        return "a size is beyond the 32-bit integers of BLAS"
+    sizes = [word for word in arguments if not isinstance(word, Address)]
+    integer = symbols.integer() if calls else I64
+    if integer is VOID:
+        return "the integers of SciPy's BLAS have an unknown width"
+    if integer is I32 and any(request.typical(size) > LARGEST_INTEGER for size in sizes):
+        return TOO_LARGE
+    checks = _size_check([size for size in sizes if isinstance(size, Size)]) if integer is I32 else []
     if calls:
         symbols.register([full_name(call, dtype) for call in calls])
     count = request.typical(items)
@@ -83,12 +91,27 @@ def library_task(
             f.call(sharing, VOID, f.constant(I32, -1), most)
         f.finish(failed.get())
 
-    kernel = Kernel(
-        f"lapack {write.__module__}.{write.__name__} {len(arguments)} {stored} as {dtype} controlled={controlled}",
-        write_kernel,
-    )
+    name = f"{write.__module__}.{write.__name__}"
+    kernel = Kernel(f"lapack {name} {len(arguments)} {stored} as {dtype} {integer} {controlled=}", write_kernel)
     error = None if failure is None else (np.linalg.LinAlgError, failure)
-    return [Task(kernel, (BEGIN, END, threads, *arguments), items, nanoseconds, error)]
+    return [*checks, Task(kernel, (BEGIN, END, threads, *arguments), items, nanoseconds, error)]
+
+
+def _size_check(sizes: Sequence[Size]) -> list[Task]:
+    """Raises at run time if one of these symbolic sizes does not fit in 32 bits."""
+    message = f"{TOO_LARGE}. Leave out shapes=, so that tidu can choose another way."
+    return [Task(_FITS, (len(sizes), *sizes), failure=(ShapeError, message))] if sizes else []
+
+
+def _write_fits(f: Function, target: Target) -> None:
+    """(count, the sizes...)"""
+    arguments = Words(f.parameters[0])
+    with f.loop(0, arguments[0]) as index, f.when(arguments[index + 1] > LARGEST_INTEGER, unlikely=True):
+        f.leave(1)
+    f.finish(0)
+
+
+_FITS = Kernel("lapack fits", _write_fits)
 
 
 def _write_sharing(kernel: Function) -> str:

@@ -51,7 +51,7 @@ def eigh(request: Request) -> list[Task] | str:
     spaces: list[Word] = [workspace(n * n, dtype), workspace(n, float), workspace(room, dtype), room]
     if dtype.kind == "c":
         spaces += [workspace(room, float), room]
-    spaces += [workspace(integers, np.int32), integers]
+    spaces += [workspace(integers, np.int64), integers]
     options = ["V" if v else "N", "L" if request.params["lower"] else "U"]
     arguments = [a.address, w.address, request.outputs[-1].address, n, *map(ord, options), *spaces]
     failure = "Eigenvalues did not converge"
@@ -84,7 +84,7 @@ def svd(request: Request) -> list[Task] | str:
         spaces.append(workspace(5 * squares + 7 * side + (2 * rows * columns if has_vectors else 0), float))
     job = "N" if not has_vectors else "A" if request.params["full"] else "S"
     arguments = [*(x.address for x in (a, u, s, vh)), rows, columns, side, left, right, ord(job), *spaces]
-    arguments.append(workspace(8 * side, np.int32))
+    arguments.append(workspace(8 * side, np.int64))
     flops = _flops(request, SVD_WORK)
     return library_task(request, _svd, ["gesdd"], arguments, flops, failure=NO_CONVERGENCE, dtype=dtype)
 

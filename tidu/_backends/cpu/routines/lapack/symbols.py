@@ -11,6 +11,8 @@ from collections.abc import Iterable
 import llvmlite.binding as llvm
 
 from tidu._backends.cpu import system
+from tidu._backends.cpu.llvm.builder import I32, I64, VOID, Type
+from tidu._backends.cpu.runtime import c_api
 
 SHARING, GET_THREADS, SET_THREADS = "tidu_blas_sharing", "tidu_blas_get_threads", "tidu_blas_set_threads"
 
@@ -20,6 +22,8 @@ _THREAD_CONTROLS = (
     ("openblas_get_num_threads", "openblas_set_num_threads"),
     ("MKL_Get_Max_Threads", "MKL_Set_Num_Threads"),
 )
+
+_INTEGERS = {b"int": I32, b"int64_t": I64, b"npy_int64": I64}
 
 # A lock, the number of kernels inside BLAS, and the number of threads that it had before the first of them.
 _sharing = (ctypes.c_int32 * 3)()
@@ -55,16 +59,28 @@ def _exported(name: str) -> int | None:
     return system.address_of(name, _libraries())
 
 
+@functools.cache
+def integer() -> Type:
+    """The type of the library's integers. `VOID` if SciPy calls it by a name that is not known here."""
+    if _exported("scipy_idamax_"):  # a build with 64-bit integers puts a suffix on its names
+        return I32
+    return _INTEGERS.get(_signature(_capsule("idamax")).partition(b" (")[0], VOID)
+
+
 def cython_pointer(name: str) -> int:
     """The way that serves any build of SciPy, and not just the wheels with their own OpenBLAS."""
+    pointer = c_api.function("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    return pointer(_capsule(name), _signature(_capsule(name)))
+
+
+def _capsule(name: str) -> object:
     from scipy.linalg import cython_blas, cython_lapack
 
-    capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-    capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-        ("PyCapsule_GetPointer", ctypes.pythonapi)
-    )
-    capsule = dict(cython_blas.__pyx_capi__, **cython_lapack.__pyx_capi__)[name]
-    return capsule_pointer(capsule, capsule_name(capsule))
+    return dict(cython_blas.__pyx_capi__, **cython_lapack.__pyx_capi__)[name]
+
+
+def _signature(capsule: object) -> bytes:
+    return c_api.function("PyCapsule_GetName", ctypes.c_char_p, ctypes.py_object)(capsule)
 
 
 @functools.cache
