@@ -4,14 +4,31 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 FUZZ_FIRST ?= 1000
 FUZZ_COUNT ?= 20000
+PLATFORMS = windows arm newest
 
-.PHONY: demo test lint notebooks fuzz fuzz-loops reference bench models
+.PHONY: demo test lint notebooks fuzz fuzz-loops reference bench models $(PLATFORMS:%=test-%)
 
 demo: $(VENV)/notebooks.installed
 	MPLBACKEND=Agg $(BIN)/python notebooks/digits.py
 
 test: $(VENV)/dev.installed
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+# What each platform tests: emulation is slow, so Arm gets the least. docs/platforms.md says what they need.
+CPU = tests/tidu/_backends/cpu
+TESTS_arm = $(addprefix $(CPU)/,elements/test_exact_operations.py elements/test_approximations.py runtime \
+  routines/test_fourier.py routines/test_sorting.py routines/test_lapack.py routines/test_matmul.py) \
+  tests/tidu/_backends/test_fuzzing.py tests/tidu/_compiler/jit/test_jit.py
+TESTS_windows = $(CPU) tests/tidu/_backends/test_fuzzing.py tests/tidu/_compiler tests/tidu/_commands \
+  tests/tidu/_tracing/follow tests/programs/test_programs.py
+TESTS_newest = $(TESTS_windows) tests/tidu/_backends/stablehlo tests/tidu/_tracing/surface tests/tidu/testing/test_check.py
+
+$(PLATFORMS:%=test-%): test-%: build/%/python
+	$< -m pytest -q -n 2 --dist loadfile $(TESTS_$*)
+
+$(PLATFORMS:%=build/%/python): build/%/python: scripts/set_up_%.sh pyproject.toml
+	rm -rf $(@D)
+	$< "$(abspath $(@D))" . joblib mpmath pytest pytest-xdist
 
 lint: $(VENV)/dev.installed
 	$(BIN)/ruff check

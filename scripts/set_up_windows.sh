@@ -14,10 +14,12 @@ rm "$folder/conda/DLLs/_wmi.pyd"  # Wine 8 aborts in it, and `platform` does wit
 ln -sf wineserver64 "$folder/wine/usr/lib/wine/wineserver"  # Debian's script names a path outside the folder
 
 # Python's own C library serves in place of Wine's, which lacks some functions. The other three would want a screen.
+# Under Wine it fails to start if its output is a file, and so it gets a pipe.
 cat > "$folder/python" <<END
-#!/bin/sh
+#!/bin/bash
+set -o pipefail
 export WINEDLLOVERRIDES="ucrtbase=n,b;mscoree,mshtml,winemenubuilder.exe=" WINEDEBUG=-all
 export WINEPREFIX="$folder/prefix" WINEPATH="$folder/conda/Library/bin" PYTHONPATH="$PWD;$PWD/rules"
-exec "$folder/wine/usr/lib/wine/wine64" "$folder/conda/python.exe" "\$@"
+"$folder/wine/usr/lib/wine/wine64" "$folder/conda/python.exe" "\$@" </dev/null 2>&1 | cat
 END
 chmod +x "$folder/python"

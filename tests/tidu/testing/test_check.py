@@ -29,7 +29,7 @@ from tests.tidu.testing.rules import (
 )
 from tidu.testing import CheckFailure, Inconclusive, arrays, check, check_grads
 
-cosine = tidu.Primitive("cosine", np.cos, lambda x: x)
+cosine = tidu.Primitive("cosine", lambda x: np.cos(x), lambda x: x)
 
 
 @cosine.def_jvp

@@ -77,7 +77,7 @@ def test_a_loop_with_a_native_call_is_one_kernel_and_sizes_may_be_symbolic():
         (CFUNCTYPE(c_double, c_double, c_double)(("atan2", LIBM)), np.arctan2, (X.reshape(5, 6), X[:6])),
         (CFUNCTYPE(c_double, c_double, c_double)(("pow", LIBM)), np.power, (X, np.arange(30))),
         (CFUNCTYPE(c_double, c_double, c_int)(("ldexp", LIBM)), np.ldexp, (X, np.int32(-3))),
-        (CFUNCTYPE(c_float, c_float)(("fabsf", LIBM)), np.abs, (-X.astype(np.float32),)),
+        (CFUNCTYPE(c_float, c_float)(("floorf", LIBM)), np.floor, (-X.astype(np.float32),)),
         (
             CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(("llabs", LIBM)),
             np.abs,

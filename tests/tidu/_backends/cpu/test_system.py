@@ -33,7 +33,9 @@ main(["info"])
 """
 LACKS = {
     "llvmlite": "import sys; sys.modules['llvmlite'] = None",
-    "executable memory": "from llvmlite.binding.ffi import lib; lib._fntab['LLVMPY_TryAllocateExecutableMemory'] = lambda: 13",
+    "executable memory": """
+from llvmlite.binding.ffi import lib
+lib._fntab["LLVMPY_TryAllocateExecutableMemory"] = lambda: 13  # EACCES""",
 }
 
 

@@ -16,6 +16,7 @@ from collections.abc import Iterator
 
 import llvmlite
 import llvmlite.binding as llvm
+import numpy as np
 
 from tidu._backends.cpu import system
 from tidu._backends.cpu.llvm.object_code import ObjectFile
@@ -38,7 +39,7 @@ def symbol_for(key: str, target: Target) -> str:
 @functools.cache
 def _context(target: Target) -> hashlib._Hash:
     packages = [sys.modules[name] for name in ("tidu", "tidu_rules")]
-    versions = llvm.llvm_version_info, llvmlite.__version__, getattr(packages[0], "__version__", None)
+    versions = llvm.llvm_version_info, llvmlite.__version__, np.__version__, getattr(packages[0], "__version__", None)
     sources = sorted(stamp for package in packages for folder in package.__path__ for stamp in _source_stamps(folder))
     return hashlib.sha256(repr((target, versions, sources)).encode())
 

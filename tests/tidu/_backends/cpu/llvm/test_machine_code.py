@@ -13,7 +13,7 @@ import pytest
 from tests.tidu._backends.cpu.runtime.processes import forks, run_python
 from tidu._backends.cpu import system
 from tidu._backends.cpu.llvm import disk_cache, machine_code
-from tidu._backends.cpu.llvm.builder import F16, F64, I64
+from tidu._backends.cpu.llvm.builder import F16, F32, F64, I64
 from tidu._backends.cpu.llvm.kernel import Kernel
 from tidu._backends.cpu.llvm.object_code import ObjectFile, compile_modules
 from tidu._backends.cpu.llvm.target import Target, host_target
@@ -163,7 +163,9 @@ def test_racing_writers_leave_whole_entries(folder):
         return [disk_cache.write(path, file) or disk_cache.read(path, "kernel_b") for _ in range(30)]
 
     with ThreadPoolExecutor(4) as writers:
-        assert {seen for history in writers.map(race, files) for seen in history} <= set(files)
+        seen = {each for history in writers.map(race, files) for each in history}
+    assert seen - {None} if system.WINDOWS else None not in seen  # Windows opens no file while it is being replaced
+    assert seen <= {*files, None}
 
 
 def test_the_cache_is_bounded_and_spares_other_files(folder, monkeypatch):
@@ -190,6 +192,7 @@ def test_faulty_kernels_are_errors(folder):
             machine_code.load([Kernel(f"test.{write.__name__}", write)], host_target())
 
 
+@pytest.mark.skipif(system.WINDOWS, reason="llvmlite writes only ELF there")
 def test_the_runtime_compiles_for_arm():
     target = Target("arm64-apple-darwin", "apple-m1", "", 16, 32, True)
     kernels = {"a": executor.EXECUTE, "b": pool.PARALLEL, "c": entry_code.LOCATE_ENTRY}
@@ -199,14 +202,16 @@ def test_the_runtime_compiles_for_arm():
 
 
 def test_calls_that_llvm_adds_of_its_own_accord_resolve(folder):
+    narrow, dtype = (F16, np.float16) if system.LINUX else (F32, np.float32)  # only libgcc rounds to half precision
+
     def write(f, target):
         x = f.intrinsic("pow", f.load(F64.times(4), f.parameters[0]), f.constant(F64.times(4), [1.5, 2.5, 0.3, 0.7]))
-        f.store(f.convert("fpext", f.convert("fptrunc", x, F16), F64), f.parameters[0])
+        f.store(f.convert("fpext", f.convert("fptrunc", x, narrow), F64), f.parameters[0])
         f.finish(0)
 
     (code,), x = machine_code.load([Kernel("test.library calls", write)], host_target()), np.full(4, 3.0)
     ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)(code.address)(x.ctypes.data)
-    assert (x == (3.0 ** np.array([1.5, 2.5, 0.3, 0.7])).astype(np.float16)).all()
+    assert (x == (3.0 ** np.array([1.5, 2.5, 0.3, 0.7])).astype(dtype)).all()
 
 
 @forks

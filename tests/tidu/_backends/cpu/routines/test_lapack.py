@@ -44,7 +44,7 @@ def offered(name, types, params, typical=None):
     return inputs, outputs, ROUTINES[BUILT_INS[name]](Request(inputs, outputs, params, HOST, 2, typical or {}))
 
 
-def agrees(name, *values, named=None, **params):
+def computed(name, *values, named=None, **params):
     """`named` gives names to some of the sizes."""
     sizes = {name: size for size, name in (named or {}).items()}
     types = [ArrayType([Size.named(named[n]) if n in (named or {}) else n for n in x.shape], x.dtype) for x in values]
@@ -53,12 +53,17 @@ def agrees(name, *values, named=None, **params):
     for array, value in zip(inputs, values):
         memory.view(array)[...] = value
     memory.run(tasks, HOST)
-    tolerance = 2000 * np.finfo(values[0].dtype).eps
-    for array, expected in zip(outputs, BUILT_INS[name].bind(**params).evaluate(values), strict=True):
-        atol = tolerance * np.abs(expected).max(initial=0)
-        np.testing.assert_allclose(memory.view(array), expected, rtol=0, atol=atol, strict=True)
     for array, value in zip(inputs, values):
         np.testing.assert_array_equal(memory.view(array), value)
+    return [memory.view(array) for array in outputs]
+
+
+def agrees(name, *values, named=None, **params):
+    tolerance = 2000 * np.finfo(values[0].dtype).eps
+    results = computed(name, *values, named=named, **params)
+    for result, expected in zip(results, BUILT_INS[name].bind(**params).evaluate(values), strict=True):
+        atol = tolerance * np.abs(expected).max(initial=0)
+        np.testing.assert_allclose(result, expected, rtol=0, atol=atol, strict=True)
 
 
 def on_threads(name, *values, **params):
@@ -140,8 +145,10 @@ def test_pivots_give_the_order_of_the_reference(undo):
 
 def test_sizes_may_be_known_only_at_run_time():
     a, named = dominant((3, 7, 7), float), {3: "batch", 7: "n"}
-    for name, params in [("cholesky", {}), ("lu", {}), ("eig", {}), ("eigh", {"lower": True}), ("qr", {"full": False})]:
+    for name, params in [("cholesky", {}), ("lu", {}), ("eigh", {"lower": True}), ("qr", {"full": False})]:
         agrees(name, a, named=named, **params)
+    for result, with_fixed_sizes in zip(computed("eig", a, named=named), computed("eig", a), strict=True):
+        np.testing.assert_array_equal(result, with_fixed_sizes)  # NumPy's LAPACK may pick other signs for this matrix
     agrees("svd", a, named=named, full=False)
     agrees("cholesky_adjoint", a, a, named=named)
     agrees("triangular_solve", a, a, named=named, lower=True, adjoint=False, unit_diagonal=False)
