@@ -28,7 +28,7 @@ $(PLATFORMS:%=test-%): test-%: build/%/python
 
 $(PLATFORMS:%=build/%/python): build/%/python: scripts/set_up_%.sh pyproject.toml
 	rm -rf $(@D)
-	$< "$(abspath $(@D))" . joblib mpmath pytest pytest-xdist
+	$< "$(abspath $(@D))" . joblib mpmath pandas pytest pytest-xdist
 
 lint: $(VENV)/dev.installed
 	$(BIN)/ruff check

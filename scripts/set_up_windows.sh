@@ -19,7 +19,7 @@ cat > "$folder/python" <<END
 #!/bin/bash
 set -o pipefail
 export WINEDLLOVERRIDES="ucrtbase=n,b;mscoree,mshtml,winemenubuilder.exe=" WINEDEBUG=-all
-export WINEPREFIX="$folder/prefix" WINEPATH="$folder/conda/Library/bin" PYTHONPATH="$PWD;$PWD/rules"
+export WINEPREFIX="$folder/prefix" WINEPATH="$folder/conda/Library/bin" PYTHONPATH="Z:$PWD;Z:$PWD/rules"
 "$folder/wine/usr/lib/wine/wine64" "$folder/conda/python.exe" "\$@" </dev/null 2>&1 | cat
 END
 chmod +x "$folder/python"

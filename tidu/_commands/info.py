@@ -48,6 +48,15 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _machine(threads: int) -> Iterator[tuple[str, str]]:
+    yield from _processor()
+    names = [name for name in ("TIDU_NUM_THREADS", "OMP_NUM_THREADS") if os.environ.get(name, "").strip()]
+    yield "threads", f"{threads}, from {names[0] if names else 'the CPUs that this process may use'}"
+    root = system.cache_root()
+    yield "cache", root
+    yield "cached", phrases.size(_bytes_under(root))
+
+
+def _processor() -> Iterator[tuple[str, str]]:
     if reason := system.why_no_native_code():
         yield "native code", f"none, so jit runs on the reference: {reason}"
         return
@@ -57,11 +66,6 @@ def _machine(threads: int) -> Iterator[tuple[str, str]]:
     yield "CPU", f"{target.cpu} ({target.triple})"
     fused = ", with fused multiply-add" if target.fused_multiply_add else ""
     yield "vectors", f"{target.vector_registers} registers of {8 * target.vector_bytes} bits{fused}"
-    names = [name for name in ("TIDU_NUM_THREADS", "OMP_NUM_THREADS") if os.environ.get(name, "").strip()]
-    yield "threads", f"{threads}, from {names[0] if names else 'the CPUs that this process may use'}"
-    root = system.cache_root()
-    yield "cache", root
-    yield "cached", phrases.size(_bytes_under(root))
 
 
 def _bytes_under(root: str) -> int:

@@ -129,7 +129,7 @@ def test_parameters_and_exact_numerics_are_left_to_the_impl():
         (LIBM["sin"], "argtypes"),
         (OfDouble(), "null"),
         (CFUNCTYPE(None, c_double)(("sin", LIBM)), "None"),
-        (CFUNCTYPE(c_double, c_double, ctypes.POINTER(c_int))(("frexp", LIBM)), "LP_c_int"),
+        (CFUNCTYPE(c_double, c_double, ctypes.POINTER(c_int))(("frexp", LIBM)), f"LP_{c_int.__name__}"),
         (ctypes.PYFUNCTYPE(c_double, c_double)(("sin", LIBM)), "GIL"),
         (LowLevelCallable.from_cython(cython_special, "wofz"), "complex"),
     ],

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import tidu
+from tests.tidu._backends.cpu.runtime.processes import forks
 
 BIG = np.linspace(0, 1, 200_000)
 
@@ -39,6 +40,7 @@ def test_many_threads_trace_and_call_at_once():
     assert shared.cache_info().compiles == 1
 
 
+@forks
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_runs_and_compiles():
     f = tidu.jit(energy)
@@ -54,6 +56,7 @@ def test_a_forked_child_runs_and_compiles():
     assert process.exitcode == 0
 
 
+@forks
 def test_a_child_forked_while_another_thread_traces_collects_garbage():
     assert run_script("""
         import gc, os, threading, tidu
@@ -73,11 +76,11 @@ def test_a_child_forked_while_another_thread_traces_collects_garbage():
 
 def test_ctrl_c_stops_a_loop_that_never_ends():
     assert run_script("""
-        import os, signal, threading, tidu
+        import signal, threading, tidu
         f = tidu.jit(lambda x: tidu.while_loop(lambda y: y > 0, lambda y: y * 1.0 + 1, x))
         f(-1.0)
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
-        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        threading.Timer(0.2, signal.raise_signal, (signal.SIGINT,)).start()
         try:
             f(1.0)
         except KeyboardInterrupt:
