@@ -8,9 +8,9 @@ shift
 scripts/unpack_debian.sh "$folder/qemu" amd64 qemu-user-static
 scripts/unpack_debian.sh "$folder/root" arm64 python3 libstdc++6
 version=$(readlink "$folder/root/usr/bin/python3" | sed s/python//)
-python3 -m pip install --quiet --target "$folder/root/usr/lib/python3/dist-packages" --only-binary=:all: \
-  --python-version "$version" --platform manylinux_2_28_aarch64 --platform manylinux_2_27_aarch64 \
-  --platform manylinux2014_aarch64 "$@"
+python3 -m pip install --quiet --no-warn-conflicts --target "$folder/root/usr/lib/python3/dist-packages" \
+  --only-binary=:all: --python-version "$version" \
+  --platform manylinux_2_28_aarch64 --platform manylinux_2_27_aarch64 --platform manylinux2014_aarch64 "$@"
 
 # With -0, `sys.executable` is this script, so a child process is emulated too.
 cat > "$folder/python" <<END

@@ -19,6 +19,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import tidu
 import tidu.numpy as tnp
+from tests.tidu._backends.cpu.routines.guarded_memory import forbid
 from tests.tidu._backends.rounding import tolerances
 
 LENGTHS = [1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12, 16, 17, 31, 33, 64, 100]
@@ -56,7 +57,7 @@ def guarded(array, at_end):
     end = (array.nbytes // page + 2) * page
     pages = np.frombuffer(mmap.mmap(-1, end + page), np.uint8)
     for guard in (0, end):
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(pages.ctypes.data + guard), page, 0) == 0
+        forbid(ctypes.c_void_p(pages.ctypes.data + guard))
     copy = np.ndarray(array.shape, array.dtype, pages, end - array.nbytes if at_end else page)
     copy[...] = array
     return copy

@@ -78,7 +78,8 @@ def is_private(path: str, status: os.stat_result) -> bool:
 
 
 @functools.cache
-def _libraries() -> list[ctypes.CDLL]:
+def c_libraries() -> list[ctypes.CDLL]:
+    """Loads the libraries that kernels call: the system's, and Python's."""
     if WINDOWS:  # a process has several C libraries, each with its own heap, and Python's is this one
         return [ctypes.CDLL("ucrtbase"), ctypes.CDLL("kernel32"), ctypes.pythonapi]
     if LINUX:  # LLVM calls these for operations that the CPU lacks
@@ -88,9 +89,7 @@ def _libraries() -> list[ctypes.CDLL]:
     return [ctypes.CDLL(None)]
 
 
-def address_of(name: str, libraries: list[ctypes.CDLL] | None = None) -> int | None:
-    """The address of a function in one of `libraries`, which by default are the system's and Python's."""
-    libraries = _libraries() if libraries is None else libraries
+def address_of(name: str, libraries: list[ctypes.CDLL]) -> int | None:
     functions = (getattr(library, name) for library in libraries if hasattr(library, name))
     return next((ctypes.cast(function, ctypes.c_void_p).value for function in functions), None)
 
@@ -112,7 +111,7 @@ _ONLY_RESERVE_THE_STACK, _NO_TIMEOUT = 0x10000, 0xFFFF_FFFF  # Windows's STACK_S
 def initialise_threading(mutex: int, condition: int, attributes: int) -> None:
     """Each is the address of 128 bytes of zeros, which is all that Windows needs."""
     if not WINDOWS:
-        (libc,), pointer = _libraries(), ctypes.c_void_p
+        (libc,), pointer = c_libraries(), ctypes.c_void_p
         libc.pthread_mutex_init(pointer(mutex), None)
         libc.pthread_cond_init(pointer(condition), None)
         libc.pthread_attr_init(pointer(attributes))

@@ -68,6 +68,7 @@ def _obtain(kernels: dict[str, Kernel], target: Target) -> dict[str, LoadedKerne
 @interrupts_deferred()
 def _link(compiled: ObjectFile, symbols: Iterable[str], target: Target) -> dict[str, LoadedKernel]:
     """An engine is the unit in which LLVM frees code, so each file has its own. It compiles nothing."""
+    system.c_libraries()
     machine = new_machine(dataclasses.replace(target, cpu="", features=""))
     # llvmlite's memory manager keeps a file's code and constants together, as the small code model needs.
     engine = llvm.create_mcjit_compiler(empty := llvm.parse_assembly(""), machine, use_lmm=True)
@@ -80,6 +81,6 @@ def _link(compiled: ObjectFile, symbols: Iterable[str], target: Target) -> dict[
 def _is_known(symbol: str) -> bool:
     """Whether the linker can find `symbol`. It is told where the system's are, since it might pick another's."""
     with interrupts_deferred():
-        if address := system.address_of(symbol):
+        if address := system.address_of(symbol, system.c_libraries()):
             llvm.add_symbol(symbol, address)
         return llvm.address_of_symbol(symbol) is not None

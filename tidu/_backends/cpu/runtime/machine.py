@@ -19,7 +19,7 @@ from tidu._backends.cpu.runtime.instructions import Slot
 from tidu._backends.cpu.runtime.native import immortal
 
 _LINE = 16  # frames are whole cache lines apart
-_free = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(system.address_of(system.FREE) or 0)
+_free = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(system.address_of(system.FREE, system.c_libraries()) or 0)
 _HoldingGil = ctypes.PYFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)  # such a function raises what is left pending
 # The runtime's own code stays loaded, since workers, entries and results use it after their plan has gone.
 _RESIDENT: set[machine_code.LoadedKernel] = immortal(set())
