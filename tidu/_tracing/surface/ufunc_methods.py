@@ -124,8 +124,10 @@ def accumulate(ufunc: np.ufunc, array: Any, axis: int = 0, dtype: Any = None, ou
 
 @implements("ufunc.outer", aliases=True)
 def outer(ufunc: np.ufunc, a: Any, b: Any, **options: Any) -> Any:
-    a, b = (TracedArray(operands.as_value(x)) for x in (a, b))
-    return ufunc(a.reshape(a.shape + (1,) * b.ndim), b, **options)
+    x, y = (TracedArray(operands.as_value(each)) for each in (a, b))
+    if not (x.ndim and y.ndim) and np.add.outer(np.float32(0), 0.0).dtype == np.float32:
+        return ufunc(x if x.ndim else a, y if y.ndim else b, **options)  # from NumPy 2.6 on, a Python number stays weak
+    return ufunc(x.reshape(x.shape + (1,) * y.ndim), y, **options)
 
 
 @implements("ufunc.at", aliases=True)

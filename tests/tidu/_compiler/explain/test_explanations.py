@@ -125,7 +125,7 @@ def test_a_function_that_computes_nothing_still_prints():
 
 def test_a_users_names_and_source_stay_text(tmp_path):
     name, line = "[bold]<script>:smile:", 'return odd(x)  # [/red] <img src="x"> &amp; \\'
-    path = tmp_path / "[b]<i>.py"
+    path = tmp_path / ("[b]&lt;.py" if sys.platform == "win32" else "[b]<i>.py")
     path.write_text(f"def f(x):\n    {line}\n")
     f = runpy.run_path(str(path), {"odd": tidu.Primitive(name, impl=np.cbrt, infer=lambda x: x)})["f"]
     plan = tidu.jit(f).plan(np.ones(2))

@@ -19,7 +19,7 @@ import tidu.numpy as tnp
 from tests.tidu._tracing.follow.comparing import DIALECTS, POINTS, assert_differentiates, outcome
 from tidu._tracing.follow.substitutes import SUBSTITUTES, key_of
 
-LIBM = ctypes.CDLL(ctypes.util.find_library("m"))
+LIBM = ctypes.CDLL(ctypes.util.find_library("m") or "ucrtbase")
 LIBM.cos.argtypes, LIBM.cos.restype = [ctypes.c_double], ctypes.c_double
 X = POINTS[0]
 

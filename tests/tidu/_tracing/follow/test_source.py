@@ -199,7 +199,10 @@ def test_pdb_steps_through_the_users_file(transform):
         transform(lambda x: debugged(x, debugger))(1.0)
     finally:
         sys.settrace(tracing)
-    assert f"{__file__}({debugged.__code__.co_firstlineno + 4})debugged()\n-> return z" in shown.getvalue()
+    assert (
+        f"{debugger.canonic(__file__)}({debugged.__code__.co_firstlineno + 4})debugged()\n-> return z"
+        in shown.getvalue()
+    )
     assert "('z is', dtype('float64'), ())" in shown.getvalue()
 
 

@@ -1,3 +1,4 @@
+import re
 import warnings
 
 import numpy as np
@@ -59,9 +60,12 @@ def in_tidu(line, transform, arrays=ARRAYS):
 
 @pytest.mark.parametrize("line", EVERY_CALL)
 def test_a_call_gives_the_values_shapes_and_dtypes_of_numpy(line):
-    expected = in_numpy(line)
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
+    with warnings.catch_warnings(record=True, action="always") as numpys_own:
+        expected = in_numpy(line)
+    with warnings.catch_warnings(action="error"):
+        for warning in numpys_own:
+            if warning.category in (DeprecationWarning, FutureWarning):
+                warnings.filterwarnings("ignore", re.escape(str(warning.message)), warning.category)
         assert_same(in_tidu(line, lambda function: function), expected)
         assert_same(in_tidu(line, eager), expected)
         assert_same(in_tidu(line, staged), expected)

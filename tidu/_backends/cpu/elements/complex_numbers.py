@@ -7,6 +7,8 @@ import sys
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
+
 from tidu._backends.cpu.elements import angles, exponentials, logarithms, trigonometry
 from tidu._backends.cpu.elements.context import Context, Emitter
 from tidu._backends.cpu.elements.element import Complex
@@ -43,7 +45,10 @@ def _reciprocal(c: Context, z: Complex) -> Complex:
     is_wide, larger, smaller = _by_size(c, z)
     ratio = smaller / larger
     denominator = larger + smaller * ratio
-    return Complex(c.f.select(is_wide, 1.0, ratio) / denominator, -c.f.select(is_wide, ratio, 1.0) / denominator)
+    real, imag = c.f.select(is_wide, 1.0, ratio) / denominator, -c.f.select(is_wide, ratio, 1.0) / denominator
+    with np.errstate(all="ignore"):
+        at_zero = np.reciprocal(0j).real  # infinite in NumPy 2.6, and NaN in earlier releases
+    return Complex(c.f.select(is_wide & larger.eq(0.0), at_zero, real), imag)
 
 
 def _absolute(c: Context, z: Complex) -> Value:

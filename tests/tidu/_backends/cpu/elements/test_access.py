@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from tests.tidu._backends.cpu.elements.harness import DTYPES, HOST, assert_same_bits, call, random_values
+from tests.tidu._backends.cpu.routines.guarded_memory import forbid
 from tidu._backends.cpu import elements
 from tidu._backends.cpu.llvm.builder import I32, I64, PTR
 from tidu._backends.cpu.llvm.kernel import Kernel
@@ -29,7 +30,7 @@ def page():
     """A page between two that cannot be touched."""
     pages = np.frombuffer(mmap.mmap(-1, 3 * mmap.PAGESIZE), np.uint8)
     for guard in (0, 2 * mmap.PAGESIZE):
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(pages.ctypes.data + guard), mmap.PAGESIZE, 0) == 0
+        forbid(ctypes.c_void_p(pages.ctypes.data + guard))
     return pages[mmap.PAGESIZE : 2 * mmap.PAGESIZE]
 
 

@@ -12,6 +12,7 @@ from tests.tidu._backends.cpu.elements.harness import (
     samples,
 )
 from tests.tidu._backends.differential import BUILT_INS
+from tidu._backends.cpu import system
 from tidu._backends.cpu.elements import ULPS, is_exact, supports
 
 UFUNCS = sorted(
@@ -87,6 +88,9 @@ def test_casts_give_what_astype_gives(dtype):
     operations = [("cast", result, lanes) for result in DTYPES for lanes in (1, 7)]
     for (_, result, _), actual in zip(operations, run(operations, [x])):
         defined = ... if is_exact(BUILT_INS["cast"], [dtype], result) else (x.real > -1) & (x.real < 2**32)
+        if dtype.kind in "fc" and result.kind in "iu" and not (system.LINUX and HOST.triple.startswith("x86")):
+            # Out of range, what NumPy gives depends on its compiler, and on Arm on the length of the array.
+            defined = (x.real >= np.iinfo(result).min) & (x.real < np.float64(np.iinfo(result).max + 1))
         assert_same_bits(actual[defined], x.astype(result)[defined], result, [x[defined]])
 
 
@@ -129,7 +133,7 @@ def test_every_inexact_ufunc_has_a_stated_envelope():
     [
         ("add", "ee", "e"),
         ("cast", "d", "e"),
-        ("exp", "g", "g"),
+        pytest.param("exp", "g", "g", marks=pytest.mark.skipif(np.dtype("g") == FLOAT64, reason="it is a double")),
         ("exp", "l", "d"),
         ("add", "df", "d"),
         ("add", "d", "d"),
