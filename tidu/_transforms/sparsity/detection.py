@@ -24,6 +24,7 @@ from tidu._transforms.control.while_loop import while_loop
 from tidu._transforms.control.with_size import only_counts_steps, with_size
 from tidu._transforms.sparsity.dependence import Dependence
 from tidu._transforms.sparsity.entries import Entries, Shape, dense, joined, rule_for
+from tidu._transforms.sparsity.independent_trips import without_loop
 from tidu_rules.derived_rules import as_list
 from tidu_rules.operation import ArrayGraph, ArrayNode, Operation, graph_with_sizes, named_sizes
 from tidu_rules.primitives.checks import Failure
@@ -35,6 +36,7 @@ from tidu_rules.types import ArrayType
 # Work is counted in edges of the dependence graph, each of which takes a fraction of a microsecond in all.
 _MOST_WORK = 1 << 24  # for following one loop trip by trip
 _NODE_WORK = 64  # for visiting one node
+_MANY_TRIPS = 32
 
 
 def pattern_of(product: ArrayGraph, most_entries: int) -> sparse.csr_array | None:
@@ -96,6 +98,8 @@ def _run(graph: Dependence, body: ArrayGraph, operands: Sequence[Entries]) -> li
 
 def _applied(graph: Dependence, body: ArrayGraph, node: ArrayNode, operands: list[Entries]) -> Sequence[Entries]:
     operation = node.operation
+    if _has_many_trips(operation) and (flat := without_loop(operation, [body.types[id] for id in node.inputs])):
+        return _run(graph, flat, operands)
     if follow := _CONTROL.get(operation.primitive):
         results = follow(graph, operands, **operation.params)
     else:
@@ -112,6 +116,14 @@ def _applied(graph: Dependence, body: ArrayGraph, node: ArrayNode, operands: lis
     else:
         results = [dense(graph, operands, shape) for shape in shapes]
     return [x if type.inexact else Entries(x.shape) for x, type in zip(results, node.types)]
+
+
+def _has_many_trips(operation: Operation) -> bool:
+    """Whether it is a scan that takes longer to follow trip by trip than to rewrite."""
+    if operation.primitive is not scan or operation.staged:
+        return False
+    inner = [node.operation.params["length"] for node in nodes_within(operation) if node.operation.primitive is scan]
+    return operation.params["length"] * max([n for n in inner if isinstance(n, int)], default=1) >= _MANY_TRIPS
 
 
 def _by_built_in(graph: Dependence, node: ArrayNode, operands: list[Entries]) -> list[Entries] | None:
