@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from tidu._compiler.simplify.rewriter import Rewriter, Rules
 from tidu_rules.costs import estimate
 from tidu_rules.operation import ArrayNode, Operation
-from tidu_rules.primitives import arithmetic, gathers, logic, shapes, slices
+from tidu_rules.primitives import arithmetic, gathers, logic, shapes, slices, sources
 from tidu_rules.primitives.slices import Index, Span
 
 _LEAST_SIZE = 10  # a smaller array is unrolled into scalars, where its zeros vanish
@@ -95,14 +97,27 @@ def _scatter_part(r: Rewriter, operation: Operation, inputs: tuple[int, ...]) ->
         or r.types[terms].shape != r.types[indices[0]].shape
     ):
         return None
-    if placed := r.made_by(terms, slices.embed):
-        indices = [r.emit(slices.slice_, id, index=placed.operation.params["index"]) for id in indices]
-    elif (placed := r.made_by(terms, shapes.permute)) and r.made_by(placed.inputs[0], slices.embed):
-        axes = shapes.inverse_permutation(placed.operation.params["axes"])
+    if part := _only_part(r, terms):
+        index, terms = part
+        indices = [r.emit(slices.slice_, id, index=index) for id in indices]
+    elif (turned := r.made_by(terms, shapes.permute)) and r.made_by(turned.inputs[0], slices.embed):
+        (terms,), axes = turned.inputs, shapes.inverse_permutation(turned.operation.params["axes"])
         indices = [r.emit(shapes.permute, id, axes=axes) for id in indices]
     else:
         return None
-    return r.emit_all(operation, (total, *placed.inputs, *indices))[0]
+    return r.emit_all(operation, (total, terms, *indices))[0]
+
+
+def _only_part(r: Rewriter, id: int) -> tuple[Index, int] | None:
+    """Of a value that is zeros but for one part: its place and its entries. A known cotangent is already a constant."""
+    if placed := r.made_by(id, slices.embed):
+        return placed.operation.params["index"], placed.inputs[0]
+    if not (node := r.made_by(id, sources.constant)) or estimate(node.type.size) < _LEAST_SIZE:
+        return None
+    whole = node.operation.params["literal"].value
+    index = tuple(Span(int(places.min()), int(np.ptp(places)) + 1) for places in np.nonzero(whole) if places.size)
+    part = whole[slices.numpy_index(index)]
+    return (index, r.constant(part)) if 2 * part.size <= whole.size else None
 
 
 RULES: Rules = {

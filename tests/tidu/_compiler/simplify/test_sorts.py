@@ -44,6 +44,13 @@ def test_a_sort_does_what_its_readers_need(f, for_value, for_gradient):
         assert sorts_in(tidu.jit(g)) == [name]
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_the_gradient_of_the_mean_of_an_end_sorts_only_that_end(axis):
+    gradient = tidu.grad(lambda x: np.sort(x, axis)[(slice(None),) * axis + (slice(-5, None),)].mean())
+    np.testing.assert_allclose(tidu.jit(gradient)(X), gradient(X))
+    assert sorts_in(tidu.jit(gradient)) == ["argsort_end"]
+
+
 def test_symbolic_sizes_and_long_chains_of_lookups():
     for f, shapes, name in [(np.sort, ["n m"], "sort"), (chased, None, "argsort")]:
         compiled = tidu.jit(f, shapes=shapes)
