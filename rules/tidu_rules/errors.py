@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any, Self
 
 from tidu_rules.scope import SCOPE
@@ -12,6 +13,11 @@ def located(message: str, source: Source | None = None) -> str:
     """`message` above the user's line, for errors whose class NumPy dictates (`IndexError`, `LinAlgError`)."""
     source = source or user_source()
     return message if source is None else f"{message}\n  {source.quote()}"
+
+
+def warn(message: str, source: Source | None) -> None:
+    """Issues a `RuntimeWarning` at the user's line."""
+    warnings.warn_explicit(message, RuntimeWarning, *(source[:2] if source else ("", 0)))
 
 
 class Error(Exception):

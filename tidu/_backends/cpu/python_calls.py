@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import warnings
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -16,6 +15,7 @@ from tidu._backends.cpu.program import HostCall, Step
 from tidu._backends.cpu.runtime.c_api import OBJECTS_ARE_KNOWN
 from tidu._backends.memory import Array, Buffer
 from tidu._backends.reference import run_node
+from tidu_rules.errors import warn
 from tidu_rules.operation import ArrayGraph, ArrayNode, named_sizes
 from tidu_rules.outside_code import with_params
 
@@ -68,7 +68,7 @@ def _warning_when_hot(node: ArrayNode, function: Callable[..., Any]) -> Callable
 
     def counted(*arguments: Any) -> Any:
         if next(calls) == _HOT_CALLS:
-            warnings.warn_explicit(message, RuntimeWarning, *(node.source[:2] if node.source else ("", 0)))
+            warn(message, node.source)
         return function(*arguments)
 
     return counted

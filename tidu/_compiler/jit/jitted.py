@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import os
 import threading
-import warnings
 import weakref
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
@@ -31,7 +30,7 @@ from tidu._tracing.record.boundary import Transformed, require_callable
 from tidu._tracing.record.replay import replay
 from tidu._transforms.around_jit import Keeps
 from tidu._transforms.disable_jit import DISABLED
-from tidu_rules.errors import Error, ShapeError, TraceError
+from tidu_rules.errors import Error, ShapeError, TraceError, warn
 from tidu_rules.scope import SCOPE
 from tidu_rules.source import user_source
 from tidu_rules.tracebacks import drop_library_frames
@@ -250,9 +249,7 @@ class Jitted(Transformed, Generic[Arguments, Result]):
         names = [parameter.name for parameter in parameters_of(self._function) or ()]
         reason = f"{self._rebound}, which it reads from outside, keeps changing. Pass that as an argument."
         reason = reason if self._rebound else what_changes(list(self._traced), names)
-        message = f"{self!r} has compiled {self._compiles} times, because {reason}"
-        source = user_source()
-        warnings.warn_explicit(message, RuntimeWarning, *(source[:2] if source else ("", 0)))
+        warn(f"{self!r} has compiled {self._compiles} times, because {reason}", user_source())
 
 
 def _kept(value: Value) -> Value:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import importlib
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,6 +22,7 @@ from tidu._compiler.lower.lower import lower
 from tidu._compiler.lower.matrix_exponential import matrix_exponential
 from tidu._compiler.recognise import recognise
 from tidu._compiler.simplify import prepare_for_fusion, simplify, trim_sorts
+from tidu_rules.errors import warn
 from tidu_rules.operation import ArrayGraph
 from tidu_rules.primitive import Primitive
 from tidu_rules.primitives.matrix_functions import frechet_derivative, matrix_function
@@ -57,8 +57,7 @@ def make_plan(
 
 @functools.cache
 def _warn_once(message: str) -> None:
-    source = user_source()
-    warnings.warn_explicit(message, RuntimeWarning, *(source[:2] if source else ("", 0)))
+    warn(message, user_source())
 
 
 def _planned(
