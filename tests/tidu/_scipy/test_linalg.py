@@ -107,6 +107,7 @@ def test_a_call_that_needs_a_rank_agrees_with_scipy(call):
         lambda x: (linalg.logm(square(x)), linalg.solve_discrete_are(x[0], x[1], x[2], x[3])),
         lambda x: (linalg.eig(square(x)), linalg.sqrtm(-square(x))),
         lambda x: linalg.lstsq(tall(x)[:, [0, 0, 1]], x[:4], cond=1e-4)[:3],
+        lambda x: linalg.expm_frechet(np.outer(x[:3], x[3:]), 1j * B),
     ]
 )
 def test_single_precision_gives_scipys_types(call):

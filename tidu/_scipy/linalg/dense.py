@@ -81,8 +81,8 @@ def fractional_matrix_power(A: Any, t: Any) -> Any:
 @serves(scipy.linalg.expm_frechet, hints=["method"])
 def expm_frechet(A: Any, E: Any, compute_expm: bool) -> Any:
     A, E = (matrices("expm_frechet", x, square=True) for x in (A, E))
-    A, E = np.broadcast_arrays(*(x.astype(np.result_type(A.dtype, E.dtype, float)) for x in (A, E)))
-    derivative = frechet_derivative(A, E, name="expm")
+    A, E = np.broadcast_arrays(*(x.astype(np.result_type(x.dtype, float)) for x in (A, E)))
+    derivative = frechet_derivative(*(x.astype(np.result_type(A.dtype, E.dtype)) for x in (A, E)), name="expm")
     return (linalg.expm(A), derivative) if compute_expm else derivative
 
 

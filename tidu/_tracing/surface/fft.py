@@ -97,7 +97,8 @@ def rfftn(a: Any, s: Any = None, axes: Any = None, norm: str | None = None) -> A
 def irfftn(a: Any, s: Any = None, axes: Any = None, norm: str | None = None) -> Any:
     *others, (axis, size) = plan_of(a := asarray(a), s, axes, ends_real=True)
     half = resized(_as_complex(_complex_transform(a, others[::-1], True, norm)), _half_size(size), axis)
-    return np.swapaxes(fourier.irfft(np.swapaxes(half, axis, -1), size=size, norm=checked_norm(norm)), axis, -1)
+    signal = np.swapaxes(fourier.irfft(np.swapaxes(half, axis, -1), size=size, norm=checked_norm(norm)), axis, -1)
+    return signal.astype(a.dtype) if a.dtype == np.float16 and not others else signal  # no complex type is so narrow
 
 
 def _serve_in_fewer_axes(transform: Any, along_one: Any, along_two: Any) -> None:

@@ -41,6 +41,12 @@ def test_bad_input_is_refused_at_the_users_line(function, error):
         staged(function)(np.ones(4))
 
 
+@pytest.mark.parametrize("function", [fft.irfft, fft.hfft, fft.irfft2, fft.rfft])
+def test_half_precision_gives_numpys_types(function):
+    x = np.arange(6, dtype=np.float16).reshape(2, 3)
+    np.testing.assert_allclose(staged(function)(x), function(x), rtol=1e-3, strict=True)
+
+
 def test_only_a_complex_transform_may_have_any_symbolic_length():
     np.testing.assert_allclose(staged(fft.fft, shapes=["n"])(np.ones(3)), [3, 0, 0], atol=1e-15)
     with pytest.raises(tidu.ShapeError, match="Make that size static"):
