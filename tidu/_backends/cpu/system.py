@@ -76,6 +76,8 @@ def is_private(path: str, status: os.stat_result) -> bool:
 
 # Symbols
 
+PASSES_COMPLEX_IN_REGISTERS = not WINDOWS
+
 
 @functools.cache
 def c_libraries() -> list[ctypes.CDLL]:

@@ -18,14 +18,14 @@ NUDGE = 1e-8  # relative to the parameters
 # In the first few halvings curvature may hide a jump, so the second difference may fall. After those it has to stay
 # level, as that of a jump does. That of a kink halves each time, which ends the search before it counts as a jump.
 _TRIAL_HALVINGS, _HALVINGS_OF_A_JUMP, _MOST_HALVINGS = 3, 12, 50
-_STEP_FUNCTIONS = {np.floor, np.ceil, np.rint, np.trunc, np.sign, np.copysign, np.heaviside, np.arctan2}
-_STEP_FUNCTIONS |= {np.remainder, np.fmod, np.floor_divide}
+_DISCONTINUOUS = {np.floor, np.ceil, np.rint, np.trunc, np.sign, np.copysign, np.heaviside, np.arctan2}
+_DISCONTINUOUS |= {np.remainder, np.fmod, np.floor_divide}
 
 
 def may_jump(graph: ArrayGraph) -> bool:
     """Whether it compares or rounds anything, or runs code that cannot be read."""
     nodes = [inner for node in graph.nodes for inner in (node, *nodes_within(node.operation)) if inner.inputs]
-    steps = (getattr(node.operation.primitive, "ufunc", None) in _STEP_FUNCTIONS for node in nodes)
+    steps = (getattr(node.operation.primitive, "ufunc", None) in _DISCONTINUOUS for node in nodes)
     is_smooth = (node.operation.primitive._built_in and all(type.inexact for type in node.types) for node in nodes)
     return any(steps) or not all(is_smooth)
 

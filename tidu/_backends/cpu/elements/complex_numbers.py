@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
+from tidu._backends.cpu import system
 from tidu._backends.cpu.elements import angles, exponentials, logarithms, trigonometry
 from tidu._backends.cpu.elements.context import Context, Emitter
 from tidu._backends.cpu.elements.element import Complex
@@ -196,7 +196,7 @@ COMPLEX: dict[Elementwise, Emitter] = {
     logic.isinf: _is_infinite,
     logic.isfinite: lambda c, z: (c.absolute(z.real) < math.inf) & (c.absolute(z.imag) < math.inf),
 }
-if sys.platform != "win32":  # which passes complex numbers through memory
+if system.PASSES_COMPLEX_IN_REGISTERS:  # as the C functions that these call for hard lanes must
     COMPLEX |= {
         transcendental.exp: partial(_in_lanes, "cexp", _exp, 1),
         transcendental.sin: partial(_in_lanes, "csin", _sin, 0),
