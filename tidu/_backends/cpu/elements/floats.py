@@ -7,6 +7,8 @@ import operator
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
+
 from tidu._backends.cpu.elements.context import Context, Emitter
 from tidu._backends.cpu.elements.libraries import call_libm, call_libm_where
 from tidu._backends.cpu.llvm.builder import I32, INTEGERS, Value
@@ -71,7 +73,8 @@ def _binary_exponent(c: Context, x: Value) -> Value:
     is_tiny, bias = magnitude < 2.0 ** (1 - c.exponent_bias), c.exponent_bias - 1
     field = c.to_bits(f.select(is_tiny, magnitude * 2.0**c.bits, magnitude)) >> c.fraction_bits
     exponent = f.convert("trunc", f.select(is_tiny, field - c.bits, field) - bias, I32)
-    return f.select((magnitude > 0.0) & (magnitude < math.inf), exponent, 0)
+    unspecified = int(np.frexp(math.inf)[1])  # C leaves open the exponent of what is not finite
+    return f.select(magnitude < math.inf, f.select(magnitude > 0.0, exponent, 0), unspecified)
 
 
 def _ldexp(c: Context, x: Value, n: Value) -> Value:
