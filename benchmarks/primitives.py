@@ -4,6 +4,7 @@ import ctypes
 import ctypes.util
 import functools
 import math
+import warnings
 
 import numpy as np
 import scipy.special
@@ -26,6 +27,7 @@ def seconds_per_trip(op):
 
 
 def in_a_loop():
+    warnings.filterwarnings("ignore", "a compiled loop has gone back to Python")  # which is what is timed
     libm = ctypes.CDLL(ctypes.util.find_library("m"))
     for name in ("fabs", "erf"):
         op = tidu.Primitive(name, getattr(math, name), same)
