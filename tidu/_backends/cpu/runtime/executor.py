@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tidu._backends.cpu import system
-from tidu._backends.cpu.llvm.builder import I32, I64, VOID, Function, Type, Value
+from tidu._backends.cpu.llvm.builder import I32, I64, INTEGERS, VOID, Function, Value
 from tidu._backends.cpu.llvm.kernel import Kernel
 from tidu._backends.cpu.llvm.target import Target
 from tidu._backends.cpu.runtime.instructions import HEAD_WORDS, OPERAND_WORDS, Op, Slot, Status
@@ -12,7 +12,7 @@ from tidu._backends.cpu.runtime.native import Words, call, cases, leave
 TRIPS_BETWEEN_POLLS = 16  # a power of two
 NANOSECONDS_BETWEEN_SIGNAL_CHECKS = 100_000_000  # a check needs the GIL, which another thread may be slow to give up
 
-_I128 = Type("i128")
+_I128 = INTEGERS[128]
 
 
 def _write_execute(f: Function, target: Target) -> None:
