@@ -78,16 +78,13 @@ def _link_export(name: str, kinds: str) -> str | None:
     """The symbol for a function of `cython_special`, if that has one."""
     from scipy.special import cython_special
 
-    capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-    capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-        ("PyCapsule_GetPointer", ctypes.pythonapi)
-    )
     parameters = "".join("double, " if kind == "f" else "Py_ssize_t, " for kind in kinds)
     signature, symbol = f"double ({parameters}int __pyx_skip_dispatch)".encode(), f"tidu_scipy_{name}_{kinds}"
     for exported, capsule in cython_special.__pyx_capi__.items():
         # A function of several types is exported once for each, under a numbered prefix.
-        if exported.removeprefix("__pyx_fuse_").lstrip("0123456789_") == name and capsule_name(capsule) == signature:
-            llvm.add_symbol(symbol, capsule_pointer(capsule, signature))
+        is_named = exported.removeprefix("__pyx_fuse_").lstrip("0123456789_") == name
+        if is_named and c_api.capsule_name(capsule) == signature:
+            llvm.add_symbol(symbol, c_api.capsule_pointer(capsule))
             return symbol
     return None
 

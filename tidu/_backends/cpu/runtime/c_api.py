@@ -29,8 +29,7 @@ _DEFAULT_SORT = 33  # likewise, in a dtype's `PyArray_ArrFuncs`
 def address_of(name: str) -> int:
     if name not in _NUMPY:
         return ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0
-    capsule = importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API
-    table = function("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(capsule, None)
+    table = capsule_pointer(importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API)
     return ctypes.c_int64.from_address(table + 8 * _NUMPY[name]).value
 
 
@@ -38,6 +37,16 @@ def sort_function(dtype: Any) -> int:
     """The address of `int sort(void *start, npy_intp count, void *unused)`, or 0. For numbers it needs no GIL."""
     functions = function("PyDataType_GetArrFuncs", ctypes.c_void_p, ctypes.py_object)(dtype)
     return ctypes.c_int64.from_address(functions + 8 * _DEFAULT_SORT).value
+
+
+def capsule_name(capsule: object) -> bytes:
+    """For a function that Cython exports, this is its C signature."""
+    return function("PyCapsule_GetName", ctypes.c_char_p, ctypes.py_object)(capsule)
+
+
+def capsule_pointer(capsule: object) -> int:
+    pointer = function("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    return pointer(capsule, capsule_name(capsule))
 
 
 def function(name: str, result: Any, *parameters: Any) -> Any:

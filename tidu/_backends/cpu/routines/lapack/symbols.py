@@ -64,23 +64,18 @@ def integer() -> Type:
     """The type of the library's integers. `VOID` if SciPy calls it by a name that is not known here."""
     if _exported("scipy_idamax_"):  # a build with 64-bit integers puts a suffix on its names
         return I32
-    return _INTEGERS.get(_signature(_capsule("idamax")).partition(b" (")[0], VOID)
+    return _INTEGERS.get(c_api.capsule_name(_capsule("idamax")).partition(b" (")[0], VOID)
 
 
 def cython_pointer(name: str) -> int:
     """The way that serves any build of SciPy, and not just the wheels with their own OpenBLAS."""
-    pointer = c_api.function("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    return pointer(_capsule(name), _signature(_capsule(name)))
+    return c_api.capsule_pointer(_capsule(name))
 
 
 def _capsule(name: str) -> object:
     from scipy.linalg import cython_blas, cython_lapack
 
     return dict(cython_blas.__pyx_capi__, **cython_lapack.__pyx_capi__)[name]
-
-
-def _signature(capsule: object) -> bytes:
-    return c_api.function("PyCapsule_GetName", ctypes.c_char_p, ctypes.py_object)(capsule)
 
 
 @functools.cache
