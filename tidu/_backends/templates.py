@@ -1,4 +1,4 @@
-"""The shape of a call, as `Executable.entry` matches it: nested tuples, lists, dicts and `None`, around leaves."""
+"""The shape of a call, as `Executable.entry` matches it: tuples (named too), lists, dicts and `None`, around leaves."""
 
 from __future__ import annotations
 

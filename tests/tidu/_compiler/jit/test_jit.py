@@ -207,3 +207,19 @@ def test_an_allocation_that_cannot_be_met_is_a_memory_error():
     for f in (table, lambda x: np.cumsum(table(x))[-1]):
         with pytest.raises(MemoryError):
             tidu.jit(f)(x)
+
+
+def test_named_tuples_take_the_native_way_in_and_keep_their_classes(monkeypatch):
+    Point, Other = collections.namedtuple("Point", "x y"), collections.namedtuple("Other", "y x")
+
+    class Swapped(Point):
+        def __new__(cls, x, y):
+            return super().__new__(cls, y, x)
+
+    moved, point = tidu.jit(lambda p: Point(p.x - p.y, Other(p.x, None))), Point(np.ones(1), 3.0)
+    swapped = tidu.jit(lambda x: Swapped(x, -x))
+    assert len({repr(swapped(1.0)) for _ in range(3)}) == 1
+    for _ in range(3):
+        assert moved(point).x == -2 and moved(Other(*point)).x == 2
+    monkeypatch.setattr(type(moved), "_dispatch", None)
+    assert repr(moved(point)) == repr(Point(np.array([-2.0]), Other(np.ones(1), None)))

@@ -25,7 +25,6 @@ from tidu_rules.types import ArrayType
 _FASTCALL_WITH_KEYWORDS = 0x82
 _ROOM_WORDS = 4  # enough for the widest scalar
 _PYTHON_NUMBERS = {Kind.FLOAT: float, Kind.INT: int, Kind.COMPLEX: complex, Kind.BOOL: bool}
-_SEQUENCES = {tuple: "PyTuple", list: "PyList"}
 
 
 class _MethodDefinition(ctypes.Structure):
@@ -92,7 +91,7 @@ class _Script:
     ) -> None:
         if action in (Action.MATCH_INTEGER, Action.POINT_AT_ROOM):
             self.rooms.append(len(self.actions) + 3)
-        self.actions += (action, object, id(type), a, b, len(items), id(WEAK_TYPES.get(type, type)), *items)
+        self.actions += (action, object, self._hold(type), a, b, len(items), id(WEAK_TYPES.get(type, type)), *items)
 
     def finish(self, fallback: Callable[..., Any], recycler: Recycler | None) -> np.ndarray:
         first_room = -(-self.object_count // _ROOM_WORDS) * _ROOM_WORDS
@@ -123,7 +122,7 @@ class _Script:
             if isinstance(template, dict):
                 self.add(Action.MATCH_DICT, object, dict, id(str), id(int), self._pairs(template, children))
             else:
-                getter = c_api.address_of(f"{_SEQUENCES[type(template)]}_GetItem")
+                getter = c_api.address_of(f"{_prefix(template)}_GetItem")
                 self.add(Action.MATCH_SEQUENCE, object, type(template), getter, items=children)
             for child, place in zip(_children(template), children):
                 self.match(child, place)
@@ -159,7 +158,9 @@ class _Script:
         if isinstance(template, Leaf) and template.kind is not Kind.SCALAR and template.index in made:
             return made[template.index]
         object = self._new_object()
-        if template is None or isinstance(template, Static):
+        if isinstance(template, tuple) and type(template) is not tuple:
+            self.add(Action.CONSTRUCT, object, type(template), self._build(tuple(template), made))
+        elif template is None or isinstance(template, Static):
             self.add(Action.CALL, object, a=c_api.address_of("Py_NewRef"), b=self._hold(template and template.value))
         elif isinstance(template, Leaf):
             buffer, array_type = self.program.results[template.index]
@@ -172,7 +173,7 @@ class _Script:
                 self.add(Action.CALL, object, a=c_api.address_of("PyDict_New"))
                 self.add(Action.FILL_DICT, object, items=self._pairs(template, children))
             else:
-                prefix = _SEQUENCES[type(template)]
+                prefix = _prefix(template)
                 self.add(Action.CALL, object, a=c_api.address_of(f"{prefix}_New"), b=len(children))
                 self.add(Action.FILL_SEQUENCE, object, a=c_api.address_of(f"{prefix}_SetItem"), items=children)
         return object
@@ -191,6 +192,11 @@ class _Script:
     def _hold(self, value: object) -> int:
         self.held.append(value)
         return id(value)
+
+
+def _prefix(sequence: Template) -> str:
+    """Of CPython's functions for it."""
+    return "PyList" if isinstance(sequence, list) else "PyTuple"
 
 
 def _children(template: Template) -> Sequence[Template]:

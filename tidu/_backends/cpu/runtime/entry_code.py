@@ -54,6 +54,7 @@ class Action(enum.IntEnum):
     FILL_DICT = 13  # items: each key, and its value
     RETURN = 14
     NEW_NUMBER = 15  # a blank NumPy scalar of the subclass `type`; b: the slot for the address of its value
+    CONSTRUCT = 16  # an instance of `type`; a: the tuple of its arguments, among the objects
 
 
 ACTION_WORDS = 7
@@ -230,6 +231,9 @@ class _Step:
 
     def call(self) -> None:
         self._made(call(self.f, self.a, self.b))
+
+    def construct(self) -> None:
+        self._made(call(self.f, "PyObject_CallObject", self.type, self.objects[self.a]))
 
     def new_scalar(self) -> None:
         self._made(call(self.f, self.script[Header.NEW_SCALAR], self.frame[self.b], self.a, 0))
