@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from tidu._backends.cpu.elements import coefficients
 from tidu._backends.cpu.elements.context import MODERATE, Context
 from tidu._backends.cpu.elements.exponentials import LOG_2, exp_of_nonpositive
-from tidu._backends.cpu.elements.libraries import call_libm_where
+from tidu._backends.cpu.elements.libraries import call_libm_where, call_scipy_where
 from tidu._backends.cpu.llvm.builder import Value
 
 # log10(2) in two parts, the first short. With one part, log10 would miss the integer at some powers of ten.
@@ -51,6 +51,31 @@ def xlogy(c: Context, x: Value, y: Value) -> Value:
 
 def xlog1py(c: Context, x: Value, y: Value) -> Value:
     return c.f.select(x.eq(0.0) & y.eq(y), 0.0, x * log1p(c, y))
+
+
+def entr(c: Context, x: Value) -> Value:
+    return c.f.select(x < 0.0, -math.inf, c.f.select(x.eq(0.0), 0.0, -x * log(c, x)))
+
+
+def rel_entr(c: Context, x: Value, y: Value) -> Value:
+    """Zeros in `x` are common. A ratio that is not a normal number is rare, and is left to SciPy."""
+    logarithm = _log_of_ratio(c, x, y, x - y)
+    is_usual = (y > 0.0) & (x.eq(0.0) | ((x / y > 2.0 ** (1 - c.exponent_bias)) & (x / y < math.inf)))
+    return call_scipy_where("rel_entr", c, ~is_usual, c.f.select(x.eq(0.0), 0.0, x * logarithm), x, y)
+
+
+def logit(c: Context, p: Value) -> Value:
+    return _log_of_ratio(c, p, 1.0 - p, (p + p) - 1.0)
+
+
+def _log_of_ratio(c: Context, x: Value, y: Value, difference: Value) -> Value:
+    """Near 1 the ratio's rounding would be most of its logarithm, and there the `difference` is exact."""
+    ratio = x / y
+    return c.f.select((ratio > 0.5) & (ratio < 2.0), log1p(c, difference / y), log(c, ratio))
+
+
+def log_expit(c: Context, x: Value) -> Value:
+    return -logaddexp(c, c.like(x, 0.0), -x)
 
 
 def logaddexp(c: Context, a: Value, b: Value) -> Value:

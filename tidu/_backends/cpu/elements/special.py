@@ -15,6 +15,10 @@ from tidu._backends.cpu.llvm.builder import F64, I64, Value
 _IN_EITHER_PRECISION: dict[str, Emitter] = {"xlogy": logarithms.xlogy, "xlog1py": logarithms.xlog1py}
 
 _IN_DOUBLE_PRECISION: dict[str, Emitter] = {
+    "logit": logarithms.logit,
+    "log_expit": logarithms.log_expit,
+    "entr": logarithms.entr,
+    "rel_entr": logarithms.rel_entr,
     "gammaln": gamma.gammaln,
     "psi": gamma.digamma,
     "_zeta": gamma.hurwitz_zeta,

@@ -30,6 +30,9 @@ BEFORE_OVERFLOW = np.hstack([LINE[:-20], rng.uniform(-700, 700, 20)])
 TRUTHS = {
     "gammaln": (mpmath.loggamma, POSITIVE),
     "psi": (mpmath.digamma, POSITIVE),
+    "logit": (lambda p: mpmath.log(p / (1 - p)), FRACTION),
+    "log_expit": (lambda x: -mpmath.log1p(mpmath.exp(-x)), BEFORE_OVERFLOW),
+    "entr": (lambda x: -x * mpmath.log(x), POSITIVE),
     "erfc": (mpmath.erfc, LINE),
     "erfcx": (lambda x: mpmath.erfc(x) * mpmath.exp(x * x), LINE),
     "ndtr": (mpmath.ncdf, LINE),
@@ -93,6 +96,13 @@ def test_the_derivatives_of_digamma_keep_the_envelope(order):
 @pytest.mark.parametrize("name", TRUTHS)
 def test_special_functions_agree_with_scipy_on_every_kind_of_argument(name, dtype):
     assert_near_scipy(name, np.hstack([*samples([dtype]), np.array([-709, 705, 1e-18, 1e-30], dtype)]))
+
+
+@needs_extended_precision
+def test_relative_entropy_keeps_the_envelope_and_scipys_edges():
+    assert_near_truth("rel_entr", lambda y: 2 * mpmath.log(2 / y), np.full_like(POSITIVE, 2), POSITIVE)
+    for dtype in FLOATS:
+        assert_near_scipy("rel_entr", *samples([dtype] * 2))
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
