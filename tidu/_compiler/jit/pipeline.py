@@ -17,15 +17,17 @@ from tidu._compiler.elect import elect
 from tidu._compiler.jit.collector import without_garbage_collection
 from tidu._compiler.jit.plan import Plan
 from tidu._compiler.lower.environment import Environment
+from tidu._compiler.lower.fourier import FOURIER_LOWERINGS
 from tidu._compiler.lower.inline import inline
 from tidu._compiler.lower.lower import lower
 from tidu._compiler.lower.matrix_exponential import matrix_exponential
 from tidu._compiler.recognise import recognise
-from tidu._compiler.simplify import prepare_for_fusion, simplify, trim_sorts
+from tidu._compiler.simplify import prepare_for_fusion, share_factorisations, simplify, trim_sorts
 from tidu_rules.errors import warn
 from tidu_rules.operation import ArrayGraph
 from tidu_rules.primitive import Primitive
 from tidu_rules.primitives.matrix_functions import frechet_derivative, matrix_function
+from tidu_rules.primitives.transcendental import tanh_slope
 from tidu_rules.primitives.triangular import cholesky_adjoint
 from tidu_rules.scope import SCOPE
 from tidu_rules.source import user_source
@@ -33,7 +35,11 @@ from tidu_rules.source import user_source
 # Built-ins that have a lowering, but a better kernel of their own on the CPU.
 _NATIVE_ON_CPU = frozenset([cholesky_adjoint])
 # Built-ins that would go back to Python, but for a lowering that only the CPU uses.
-_LOWERED_ON_CPU: Mapping[Primitive, Any] = dict.fromkeys([matrix_function, frechet_derivative], matrix_exponential)
+_LOWERED_ON_CPU: Mapping[Primitive, Any] = {
+    **dict.fromkeys([matrix_function, frechet_derivative], matrix_exponential),
+    **FOURIER_LOWERINGS,
+    tanh_slope: lambda x: tanh_slope.impl(x) if x.dtype.kind == "c" else NotImplemented,
+}
 
 
 def make_plan(
@@ -73,7 +79,7 @@ def _planned(
     environment = Environment(declared, dict(lower_bounds), host is Backend.CPU, lowerings)
     lowered = lower(graph, environment)
     core = simplify(inline(lowered), exact)
-    core = trim_sorts(core) if is_native else core
+    core = trim_sorts(share_factorisations(core)) if is_native else core
     candidates = recognise(core)
     election = elect(core, candidates, backend, numerics, lambda trial: _compile(trial, numerics, host, {}).run)
     options = {"in_place": in_place} if host is Backend.CPU else {}

@@ -19,12 +19,11 @@ import numpy as np
 from tidu._backends.cpu.llvm.builder import F32, F64, I64, PTR, Function, Value
 from tidu._backends.cpu.llvm.kernel import Kernel
 from tidu._backends.cpu.llvm.target import Target
+from tidu._backends.cpu.radices import RADICES, has_kernel, radices_of, roots_of_unity
 from tidu._backends.cpu.routines.task import BEGIN, END, Request, Task
 from tidu._backends.memory import Address, Array, Buffer
 from tidu_rules.costs import NANOSECONDS_A_BUTTERFLY
 from tidu_rules.sizes import Shape
-
-RADICES = (8, 4, 2, 3, 5, 7, 11, 13, 17, 19, 23)  # the code for a prime grows with its square
 
 
 class _Transform(NamedTuple):
@@ -79,7 +78,7 @@ def _along(
     items, length, width = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
     if not (isinstance(length, int) and isinstance(width, int) and length * width):
         return "its length, or that of a later axis, is symbolic or zero"
-    if math.prod(_radices(length)) != length:
+    if not has_kernel(length):
         return f"its length has a prime factor above {RADICES[-1]}"
     dtype = np.result_type(source.dtype, result.dtype)
     transform = _Transform(signal, length, width, inverse, request.params["norm"], dtype)
@@ -94,37 +93,20 @@ def _along(
     return [Task(kernel, arguments, items, nanoseconds, constants=(roots,))]
 
 
-def _radices(length: int) -> list[int]:
-    radices = []
-    for radix in RADICES:
-        while length % radix == 0:
-            radices.append(radix)
-            length //= radix
-    return radices or [1]
-
-
 def _passes(points: int) -> Iterator[tuple[int, int]]:
     """The radix of each, and its number of groups."""
-    for radix in _radices(points):
+    for radix in radices_of(points):
         points //= radix
         yield radix, points
-
-
-def _roots(numerators: Any, denominator: int, inverse: bool) -> Any:
-    """Roots of unity. Whole quarter turns are taken out first, which makes them exact and the others accurate."""
-    quarters = np.rint(4 * numerators / denominator).astype(int)
-    angles = (4 * numerators - quarters * denominator) / denominator * (np.pi / 2)
-    roots = np.exp(1j * angles) * np.array([1, 1j, -1, -1j])[quarters % 4]
-    return roots if inverse else np.conj(roots)
 
 
 @functools.lru_cache(maxsize=16)
 def _table(transform: _Transform) -> tuple[Buffer, np.ndarray]:
     """The roots for each pass, as `[radix - 1, groups]`. Those that unpack a real signal come first."""
     points, inverse = transform.points, transform.inverse
-    parts = [_roots(4 * np.arange(points) + 2 * points, 8 * points, inverse)] if transform.is_packed else []
+    parts = [roots_of_unity(4 * np.arange(points) + 2 * points, 8 * points, inverse)] if transform.is_packed else []
     for radix, groups in _passes(points):
-        parts.append(_roots(np.outer(np.arange(1, radix), np.arange(groups)).ravel(), radix * groups, inverse))
+        parts.append(roots_of_unity(np.outer(np.arange(1, radix), np.arange(groups)).ravel(), radix * groups, inverse))
     table = np.concatenate(parts).astype(transform.dtype)
     return Buffer(table.nbytes), table
 
@@ -233,7 +215,7 @@ class _Stages:
 def _butterfly(xs: Sequence[Value], inverse: bool) -> list[Value]:
     """The transform of a few values, whose number is a prime or a power of two."""
     n, f = len(xs), xs[0].function
-    roots = _roots(np.arange(n), n, inverse).tolist()
+    roots = roots_of_unity(np.arange(n), n, inverse).tolist()
     if n % 2 == 0:
         evens, odds = _butterfly(xs[::2], inverse), list(map(_rotated, _butterfly(xs[1::2], inverse), roots))
         return [a + b for a, b in zip(evens, odds)] + [a - b for a, b in zip(evens, odds)]

@@ -47,13 +47,13 @@ def test_the_parts_that_a_real_signal_lacks_are_zero_and_are_not_read(n):
     np.testing.assert_allclose(tidu.jit(lambda s: np.fft.irfft(s, n))(spectrum), np.fft.irfft(spectrum, n))
 
 
-@pytest.mark.parametrize(("n", "backend"), [(96, tidu.Backend.CPU), (58, tidu.Backend.REFERENCE)])
-def test_a_large_prime_factor_is_left_to_numpy_and_the_batch_may_be_symbolic(n, backend):
+@pytest.mark.parametrize("n", [96, 58])
+def test_the_batch_may_be_symbolic(n):
     compiled = tidu.jit(lambda x: np.fft.fft(np.fft.fft(x)), shapes=[f"rows {n}"])
     for rows in (1, 700):
         x = numbers((rows, n), "c16")
         np.testing.assert_allclose(compiled(x), np.fft.fft(np.fft.fft(x)), atol=1e-11)
-    assert {kernel.backend for kernel in compiled.plan(x).kernels} == {backend}
+    assert {kernel.backend for kernel in compiled.plan(x).kernels} == {tidu.Backend.CPU}
 
 
 def test_they_compile_for_other_machines():
