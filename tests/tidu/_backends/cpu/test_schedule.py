@@ -128,3 +128,12 @@ def test_a_long_unrolled_chain_calls_its_functions(x):
     for f in (chain, tidu.grad(lambda x: np.sum(chain(x)))):
         expected = tidu.jit(f, backend=tidu.Backend.REFERENCE)(x)
         np.testing.assert_allclose(tidu.jit(f)(x), expected, rtol=1000 * np.finfo(x.dtype).eps, atol=1e-37)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_rows_that_end_inside_a_second_register_are_reduced_whole(dtype):
+    def reduced(tables):
+        return [(x.sum(0), x.max(0), x.sum(1), x * 2) for x in tables]
+
+    tables = [RNG.integers(-99, 99, (9, width)).astype(dtype) for width in (3, 7, 13, 27, 59)]
+    np.testing.assert_equal(tidu.jit(reduced)(tables), reduced(tables))

@@ -10,6 +10,7 @@ from tidu._backends.cpu.llvm.kernel import Kernel
 from tidu._backends.cpu.llvm.target import Target
 from tidu._backends.cpu.nests.body import Integer, Point, interleaved_groups, plus
 from tidu._backends.cpu.nests.reductions import BLOCK_TERMS, Reduction
+from tidu._backends.cpu.nests.shaping import native_lanes
 from tidu._backends.loops.expressions import cost_of
 from tidu._backends.loops.listing import Listing, Parameter
 from tidu._backends.loops.nest import Write
@@ -76,7 +77,13 @@ class _Writer:
         is_short = len(chunks) <= _MOST_UNROLLED_VECTORS and (
             len(chunks) <= 2 or cost * len(chunks) <= _MOST_UNROLLED_INSTRUCTIONS
         )
-        return chunks if is_short else []
+        if not (is_short and chunks):
+            return []
+        # LLVM carries a total of odd width from trip to trip lane by lane, unless it fits one register.
+        (start, width), whole = chunks[-1], native_lanes(self.listing.lines, self.top.target)
+        if whole < width < self.lanes and any(store.kind is Write.REDUCE for store in self.listing.stores):
+            chunks[-1:] = (start, whole), (start + whole, width - whole)
+        return chunks
 
     def write(self) -> None:
         for start, stop in zip(self.starts, self.stops):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tidu._backends.cpu.llvm.target import Target
 from tidu._backends.loops.expressions import Expr, cost_of, in_order
-from tidu._backends.loops.listing import Loop, coalesced_loops
+from tidu._backends.loops.listing import Line, Loop, coalesced_loops
 from tidu._backends.loops.nest import Nest, Write
 from tidu_rules import costs
 from tidu_rules.costs import estimate
@@ -19,7 +19,7 @@ _MOST_SHUFFLED_STRIDE = 4  # with a longer one, lanes are accessed one by one
 _SHORT_BODY = 48
 
 
-def native_lanes(expressions: Sequence[Expr], target: Target) -> int:
+def native_lanes(expressions: Sequence[Expr | Line], target: Target) -> int:
     """How many of the nest's widest data fit a register. Positions and masks do not count."""
     sizes = [e.dtype.itemsize // (2 if e.dtype.kind == "c" else 1) for e in expressions if e.dtype.kind in "fc"]
     return max(target.vector_bytes // max(sizes or [max(4, *[e.dtype.itemsize for e in expressions])]), 1)
