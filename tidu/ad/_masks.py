@@ -12,6 +12,7 @@ from tidu_rules.primitives.logic import logical_or
 from tidu_rules.values import Value
 
 _OR = logical_or.bind()
+_FEW_ENTRIES = 10_000  # a longer product wakes OpenBLAS's threads, and waits for them on a busy machine
 
 
 class Mask:
@@ -43,7 +44,10 @@ def either(a: Mask, b: Mask) -> Mask:
 
 def has_nan(array: Any) -> bool:
     """Without a NaN, a mask would change nothing."""
-    total = np.vdot(array, array) if array.ndim else array
+    if array.size > _FEW_ENTRIES:
+        total = np.maximum.reduce(array, None)
+    else:
+        total = np.vdot(array, array) if array.ndim else array
     return bool(total != total)
 
 
