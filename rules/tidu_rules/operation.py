@@ -48,6 +48,10 @@ class Operation:
                 self.derived.keep(types, results)
         return results
 
+    def kernel_for(self, dtype: np.dtype[Any]) -> Callable[..., Any]:
+        """`kernel`, or a quicker one with the same bits if the result has this dtype."""
+        return (dtype.char in "fd" and self.primitive._operator) or self.kernel
+
     def evaluate(self, inputs: Sequence[Any]) -> Sequence[Any]:
         results = self.kernel(*inputs)
         return results if isinstance(results, tuple) else (results,)

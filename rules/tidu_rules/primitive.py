@@ -58,6 +58,7 @@ class Primitive:
     _built_in = False
     _facts = Facts()
     _hides_graphs = False
+    _operator: Callable[..., Any] | None = None  # Python's, if it does what `impl` does to float32 and float64
 
     def __init__(
         self,

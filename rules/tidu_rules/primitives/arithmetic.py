@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tidu_rules.built_in import Elementwise, composite, sample
+from tidu_rules.built_in import Elementwise, Sample, composite, sample
 from tidu_rules.derived_rules import sum_of_terms
 from tidu_rules.values import Linear
 
@@ -15,18 +15,22 @@ ONE, TWO = sample((5,)), sample((2, 3), (3,))
 ONE_REAL, TWO_REAL = sample((5,), kinds="f"), sample((2, 3), (3,), kinds="f")
 
 
-def _as_operator(ufunc: np.ufunc, fast: Any) -> Any:
+def _with_operator(ufunc: np.ufunc, fast: Any, inputs: Sample, **options: Any) -> Elementwise:
     """On float scalars Python's operator gives the ufunc's bits in a tenth of the time."""
     scalars = (np.float64, np.float32)
-    return lambda a, b: fast(a, b) if type(a) in scalars else ufunc(a, b)
+    primitive = Elementwise(
+        ufunc, inputs, impl=lambda a, b: fast(a, b) if type(a) in scalars else ufunc(a, b), **options
+    )
+    primitive._operator = fast
+    return primitive
 
 
-add = Elementwise(np.add, TWO, impl=_as_operator(np.add, operator.add), cost=1, harmless=True)
+add = _with_operator(np.add, operator.add, TWO, cost=1, harmless=True)
 add.linear_in((0, 1))
 add.def_jvp(sum_of_terms(lambda da, a, b: da, lambda db, a, b: db))
 add.def_transpose(lambda builder, cotangents, inputs: [cotangents[0], cotangents[0]])
 
-subtract = Elementwise(np.subtract, TWO, impl=_as_operator(np.subtract, operator.sub), cost=1, harmless=True)
+subtract = _with_operator(np.subtract, operator.sub, TWO, cost=1, harmless=True)
 subtract.linear_in((0, 1))
 subtract.def_jvp(sum_of_terms(lambda da, a, b: da, lambda db, a, b: -db))
 subtract.def_transpose(lambda builder, cotangents, inputs: [cotangents[0], -cotangents[0]])
@@ -35,9 +39,7 @@ negative = Elementwise(np.negative, ONE, cost=1, harmless=True)
 negative.linear_in((0,))
 negative.def_transpose(lambda builder, cotangents, inputs: [-cotangents[0]])
 
-multiply = Elementwise(
-    np.multiply, TWO, impl=_as_operator(np.multiply, operator.mul), scales=True, cost=1, harmless=True
-)
+multiply = _with_operator(np.multiply, operator.mul, TWO, scales=True, cost=1, harmless=True)
 multiply.linear_in((0,), (1,))
 
 
@@ -47,9 +49,7 @@ def _(builder: Any, cotangents: Any, inputs: Any) -> list[Any]:
     return [ct * np.conj(b.primal), None] if isinstance(a, Linear) else [None, ct * np.conj(a.primal)]
 
 
-divide = Elementwise(
-    np.divide, sample((2, 3), (3,), low=0.5), impl=_as_operator(np.divide, operator.truediv), scales=True, cost=3
-)
+divide = _with_operator(np.divide, operator.truediv, sample((2, 3), (3,), low=0.5), scales=True, cost=3)
 divide.linear_in((0,))
 divide.def_jvp(sum_of_terms(lambda da, a, b: da / b, lambda db, a, b: db * -(a / b / b)))
 divide.def_transpose(lambda builder, cotangents, inputs: [cotangents[0] / np.conj(inputs[1].primal), None])

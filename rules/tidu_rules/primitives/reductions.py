@@ -39,6 +39,7 @@ reduce_sum = Movement(
     lambda x, *, axes: np.add.reduce(x, axes, x.dtype),
     reduced_type,
     [sample((2, 3, 2), axes=(0, 2))],
+    prepare=lambda axes: lambda x: np.add.reduce(x, axes, x.dtype),
     structure=Structure.REDUCTION,
     combine=add,
 )

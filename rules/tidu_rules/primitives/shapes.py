@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,10 @@ from tidu_rules.types import ArrayType
 from tidu_rules.values import Linear
 
 
-def _broadcast(x: Any, *, shape: Shape) -> Any:
-    if x.ndim == 0:  # the common case, which np.broadcast_to takes several times longer over
-        return np.ndarray(shape, x.dtype, x, strides=(0,) * len(shape))
-    return np.broadcast_to(x, shape)  # type: ignore[arg-type]
+def _broadcaster(*, shape: Any) -> Callable[[Any], Any]:
+    strides = (0,) * len(shape)
+    # A scalar is the common case, which np.broadcast_to takes several times longer over.
+    return lambda x: np.broadcast_to(x, shape) if x.ndim else np.ndarray(shape, x.dtype, x, 0, strides)
 
 
 def _broadcast_type(x: ArrayType, *, shape: Shape) -> ArrayType:
@@ -30,7 +31,12 @@ def _broadcast_type(x: ArrayType, *, shape: Shape) -> ArrayType:
 
 
 broadcast = Movement(
-    "broadcast", _broadcast, _broadcast_type, [sample((3, 1), shape=(2, 3, 2))], structure=Structure.VIEW
+    "broadcast",
+    np.broadcast_to,
+    _broadcast_type,
+    [sample((3, 1), shape=(2, 3, 2))],
+    prepare=_broadcaster,
+    structure=Structure.VIEW,
 )
 broadcast.def_transpose(lambda builder, cotangents, inputs, *, shape: [sum_to(cotangents[0], inputs[0].type.shape)])
 
@@ -52,6 +58,7 @@ reshape = Movement(
     lambda x, *, shape: x.reshape(shape),
     _reshape_type,
     [sample((2, 3), shape=(3, 1, 2))],
+    prepare=lambda shape: lambda x: x.reshape(shape),
     structure=Structure.VIEW,
 )
 reshape.def_transpose(
@@ -69,6 +76,7 @@ permute = Movement(
     lambda x, *, axes: x.transpose(axes),
     lambda x, *, axes: x.with_shape(x.shape[axis] for axis in axes),
     [sample((2, 3, 2), axes=(1, 2, 0))],
+    prepare=lambda axes: lambda x: x.transpose(axes),
     structure=Structure.VIEW,
 )
 permute.def_transpose(

@@ -9,7 +9,7 @@ from typing import Any
 import computegraph
 from tidu_rules.builder import apply
 from tidu_rules.operation import ArrayGraph, ArrayNode
-from tidu_rules.primitives.sources import iota
+from tidu_rules.primitives.sources import constant, iota
 from tidu_rules.roles import ADJOINT
 from tidu_rules.scope import SCOPE
 from tidu_rules.values import Value
@@ -54,9 +54,13 @@ def as_python(graph: ArrayGraph) -> Callable[..., Sequence[Any]]:
     lines = [f"def run({names(range(compiled.input_count))}):"]
     for number, (node, reads, writes, _) in enumerate(compiled.instructions):
         operation = node.operation
+        if operation.primitive is constant:
+            namespace[f"k{number}"] = operation.kernel()
+            lines.append(f"    v{writes[0]} = k{number}")
+            continue
         # A built-in with one result returns it bare.
         bare = operation.primitive._built_in and not operation.primitive._returns_tuple
-        namespace[f"k{number}"] = operation.kernel if bare else operation.evaluate
+        namespace[f"k{number}"] = operation.kernel_for(node.type.dtype) if bare else operation.evaluate
         call = f"k{number}({names(reads)})" if bare else f"k{number}([{names(reads)}])"
         lines.append(f"    v{writes[0]} = {call}" if bare else f"    [{names(writes)}] = {call}")
     lines.append(f"    return ({names(compiled.outputs)})")
