@@ -15,6 +15,7 @@ from tidu._paths import difference
 from tidu_rules.errors import ShapeError
 
 PUBLIC, INTERNAL = "tidu", "tidu.transforms"  # optree's namespaces
+LEAF = optree.treespec_leaf()
 IsLeaf = Callable[[Any], bool] | None
 # Those still to be registered: SciPy is slow to import, so that waits until the program has done it.
 _SPARSE_CLASSES = [f"{format}_{kind}" for format in ("csr", "csc", "coo", "dia", "bsr") for kind in ("array", "matrix")]

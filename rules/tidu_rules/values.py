@@ -85,14 +85,13 @@ _BOOKKEEPING = {
 
 def memory_of(array: np.ndarray) -> np.ndarray:
     """The array that owns the memory of `array`, as far as NumPy knows."""
-    while isinstance(base := getattr(array.base, "base", None) if _is_wrapper(array.base) else array.base, np.ndarray):
+    while (base := array.base) is not None:
+        if not isinstance(base, np.ndarray):
+            base = getattr(base, "base", None)  # `as_strided` puts an object of its own between a view and its base
+            if not isinstance(base, np.ndarray):
+                break
         array = base
     return array
-
-
-def _is_wrapper(base: object) -> bool:
-    """`as_strided` puts an object of its own between a view and its base."""
-    return base is not None and not isinstance(base, np.ndarray)
 
 
 def current(data: Any) -> Any:
@@ -113,25 +112,30 @@ def is_special_subclass(kind: type) -> bool:
 
 def capture(data: Any) -> Value:
     """A copy of plain data for tidu to keep, so that later writes to the original change nothing."""
-    if isinstance(shadow := current(data), Handle):
+    scope = SCOPE.get()
+    if scope is not None and scope.shadows and isinstance(shadow := current(data), Handle):
         return shadow._read()
     if type(data) is not np.ndarray:
+        if isinstance(data, Handle):
+            return data._read()
         if is_special_subclass(type(data)):
             raise TraceError(f"tidu would ignore what makes a {type(data).__name__} special. Pass a plain array.")
         data = np.asarray(data)
     dtype = data.dtype if data.dtype in _PLAIN_DTYPES else ArrayType((), data.dtype).dtype
     if data.ndim == 0:
         return data[()]
-    scope = SCOPE.get()
-    if data.nbytes < _SHARED_FROM_BYTES or scope is None:
-        return data.astype(dtype, order="C")
+    if scope is None or data.nbytes < _SHARED_FROM_BYTES:
+        return data.copy() if dtype is data.dtype else data.astype(dtype, order="C")
     if 0 in data.strides:
         distinct = data[tuple(slice(None if stride else 1) for stride in data.strides)]
         return np.broadcast_to(distinct.astype(dtype, order="C"), data.shape)
-    place = (data.ctypes.data, data.shape, data.strides, data.dtype)
+    # An address is slow to get, and only needed to tell the parts of one array apart.
+    base = data if data.base is None else data.base
+    is_whole = type(base) is np.ndarray and base.size == data.size
+    place = (id(base) if is_whole else data.ctypes.data, data.shape, data.strides, data.dtype)
     copy = scope.captures[place]() if place in scope.captures else None
     if copy is None or not _same_bits(copy, data):
-        copy = data.astype(dtype, order="C")
+        copy = data.copy() if dtype is data.dtype else data.astype(dtype, order="C")
         scope.captures[place] = weakref.ref(copy)
     return copy
 

@@ -48,24 +48,30 @@ class UnknownMask(TraceError):
 
 
 _BASIC: BoundedCache[Any, Access] = BoundedCache(1 << 15)
+_BOUNDS = frozenset([int, type(None)])
 
 
 def access(shape: Shape, index: Any) -> Access:
+    return basic_access(shape, index) or _plan(shape, index if type(index) is tuple else (index,))
+
+
+def basic_access(shape: Shape, index: Any) -> Access | None:
+    """That of an index without arrays, whose numbers are Python's own integers. `None` for any other."""
     entries = index if type(index) is tuple else (index,)
-    key: list[Any] = [shape]
+    key: tuple[Any, ...] = (shape,)
     for entry in entries:
-        kind = type(entry)
-        if kind is int or entry is None or entry is Ellipsis:
-            key.append(entry)
-        elif kind is slice and {type(entry.start), type(entry.stop), type(entry.step)} <= {int, type(None)}:
-            key.append((entry.start, entry.stop, entry.step))
-        else:
-            return _plan(shape, entries)
-    found = _BASIC.get(tuple(key))
+        if type(entry) is slice:
+            start, stop, step = entry = entry.start, entry.stop, entry.step
+            if type(start) not in _BOUNDS or type(stop) not in _BOUNDS or type(step) not in _BOUNDS:
+                return None
+        elif type(entry) not in _BOUNDS and entry is not Ellipsis:
+            return None
+        key += (entry,)
+    found = _BASIC.get(key)
     if found is None:
         found = _plan(shape, entries)
         if all(type(n) is int for n in shape):  # a symbolic size must state its lower bound in each trace
-            _BASIC.keep(tuple(key), found)
+            _BASIC.keep(key, found)
     return found
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import opcode
 import sys
 from types import FrameType
@@ -50,10 +49,12 @@ class Subscripts(Storage):
         if scope and (quick := scope.builder.shortcut(index, self)) is not None:
             return quick
         try:
-            if (type(index) not in (int, slice) or self._view) and (found := windows.window_of(self, index)):
+            is_window = self._view is not None and type(self._view.selection) is windows.Window
+            access = None if is_window else indexing.basic_access(self._value.shape, index)
+            if access is None and (found := windows.window_of(self, index)):
                 window, is_view = found
                 return self._through(window, index) if is_view else type(self)(window.get(self._owner._read()))
-            selections, _, is_view = indexing.access(self._value.shape, index)
+            selections, _, is_view = access or indexing.access(self._value.shape, index)
         except indexing.UnknownBound as error:
             part = self[_with_named_sizes(self, index, error)]
             part._picked_by = (self, index) if part._view else (None, None)
@@ -71,7 +72,9 @@ class Subscripts(Storage):
             part = self._value[plain]  # which spares a copy of the whole
             return self._borrowing(part) if is_view and part.ndim else type(self)(part)
         if is_view:
-            part = functools.reduce(type(self)._select, selections, self)
+            part = self
+            for selection in selections:
+                part = part._select(selection)
             if (
                 self._owner._version
                 and type(part._value) is not np.ndarray

@@ -17,6 +17,7 @@ from tidu._tracing.follow.reach import NUMBERS, is_dynamic, with_shadows
 from tidu._tracing.follow.shadows import shadow_of
 from tidu._tracing.follow.side_effects import changing, must_be_traced, reading
 from tidu_rules.caches import BoundedCache
+from tidu_rules.scope import SCOPE
 from tidu_rules.source import is_tidus
 from tidu_rules.values import current, known_value
 
@@ -26,6 +27,7 @@ _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "
 BINARY = (*_ARITHMETIC, *_BITWISE)
 
 SIMPLE = NUMBERS | {TracedArray}
+_NUMERIC = SIMPLE | {np.ndarray}
 # Their `+` and `*` are tried only after the other operand's, and raise rather than decline.
 _SEQUENCES = (list, tuple, str, bytes, bytearray, deque)
 _IN_PYTHON: BoundedCache[type, bool] = BoundedCache(4096)
@@ -45,6 +47,8 @@ def can_be_followed(function: Any) -> bool:
 
 def operands(a: Any, b: Any) -> tuple[Any, Any]:
     if type(a) in SIMPLE and type(b) in SIMPLE:
+        return a, b
+    if type(a) in _NUMERIC and type(b) in _NUMERIC and not ((scope := SCOPE.get()) and scope.shadows):
         return a, b
     a, b = current(a), current(b)
     if type(a) is list or type(b) is list:

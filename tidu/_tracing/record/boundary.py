@@ -70,7 +70,7 @@ def kind_of_slice(leaf: Any, axis: int) -> Kind:
 
 def value_of(leaf: Any, role: str) -> Value:
     """The value of a leaf of `role`, such as "the result of f". Plain data is copied."""
-    if isinstance(leaf, Size):
+    if type(leaf) is not TracedArray and isinstance(leaf, Size):
         leaf = leaf.as_number()
     elif is_foreign(leaf):
         leaf = _entries(leaf, role)
@@ -107,6 +107,8 @@ def _entries(leaf: Any, role: str) -> Any:
 
 def flatten_values(data: Any, role: str) -> tuple[list[Value], Any]:
     """The values of the leaves of `data`, and its structure."""
+    if type(data) is TracedArray:
+        return [value_of(data, role)], tree.LEAF
     leaves, structure = tree.flatten(data)
     return each_leaf(lambda leaf: value_of(leaf, role), lambda: leaf_names(structure), leaves), structure
 
@@ -115,8 +117,9 @@ def as_argument(value: Value, kind: Kind = ARRAY, locked: str | None = ARGUMENT)
     """`value` as the array that a user's function is called with, which is read-only unless it is not `locked`."""
     array = TracedArray(value)
     array._locked = locked
-    if kind is not ARRAY:
-        array._weak, array._zero_d, array._python_bool = kind.weak, kind.zero_d, kind.python_bool
+    if kind is ARRAY:
+        return array
+    array._weak, array._zero_d, array._python_bool = kind.weak, kind.zero_d, kind.python_bool
     return labelled(array, kind.labels)
 
 
@@ -134,7 +137,9 @@ def as_result(value: Value, kind: Kind = ARRAY) -> Any:
         return WEAK_TYPES[kind.weak](value)
     if kind.labels:
         return kind.labels.container(np.array(value))
-    return np.array(value, order="C") if value.ndim else np.asarray(value)[()]
+    if isinstance(value, np.generic):
+        return value
+    return np.array(value, order="C") if value.ndim else value[()]
 
 
 def unflatten_results(structure: Any, values: Sequence[Value], kinds: Sequence[Kind] = ()) -> Any:

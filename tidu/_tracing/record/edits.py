@@ -9,7 +9,7 @@ from __future__ import annotations
 import dataclasses
 import operator
 from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,9 +32,12 @@ class Watch:
     """Of a tree of arguments, from before the function runs."""
 
     def __init__(self, arguments: Any) -> None:
-        self._before = [(container, _entries(container)) for container in _containers(arguments)]
-        nodes = [node for node, _ in self._before if type(node) in tree.FLATTEN_FUNCTIONS]
-        self._nodes = [(node, *_watched(node)) for node in nodes]
+        self._before: list[tuple[Any, Any]] = []  # a list, which is the commonest, is only copied
+        self._nodes = []
+        for container in _containers(arguments):
+            self._before.append((container, container.copy() if type(container) is list else _entries(container)))
+            if type(container) in tree.FLATTEN_FUNCTIONS:
+                self._nodes.append((container, *_watched(container)))
 
     def edits(self) -> tuple[list[Edit], list[Any]]:
         """What has changed, and the new values in order."""
@@ -47,7 +50,9 @@ class Watch:
                 )
         edits, values = [], []
         for position, (container, old) in enumerate(self._before):
-            new = _entries(container)
+            if type(container) is list and len(container) == len(old) and all(map(operator.is_, container, old)):
+                continue
+            old, new = _entries(old), _entries(container)
             if list(new) != list(old) or not all(map(operator.is_, new.values(), old.values())):
                 homes = {id(value): key for key, value in old.items()}
                 edits.append(Edit(position, tuple(new), {k: homes[id(x)] for k, x in new.items() if id(x) in homes}))
@@ -57,7 +62,7 @@ class Watch:
 
 def carry_out(arguments: Any, edits: list[Edit], values: list[Any]) -> None:
     """Makes the same changes to the tree `arguments`."""
-    containers, new = list(_containers(arguments)), iter(values)
+    containers, new = _containers(arguments), iter(values)
     for position, keys, kept in edits:
         container, old = containers[position], _entries(containers[position])
         entries = {key: old[kept[key]] if key in kept else next(new) for key in keys}
@@ -76,19 +81,21 @@ def key_order(arguments: Any) -> Hashable:
     return tuple(exact_key(tuple(each)) for each in _containers(arguments) if isinstance(each, dict))
 
 
-def _containers(data: Any) -> Iterator[Any]:
-    pending = [data]
+def _containers(data: Any) -> list[Any]:
+    found, pending = [], [data]
     for item in pending:
-        if type(item) is np.ndarray or type(item) is TracedArray:
+        kind = type(item)
+        if kind is TracedArray or kind is np.ndarray:
             continue
-        if isinstance(item, tuple | deque):
+        if isinstance(item, (tuple, deque)):
             pending += item
-        elif type(item) in tree.FLATTEN_FUNCTIONS:
-            yield item
-            pending += tree.FLATTEN_FUNCTIONS[type(item)](item)[0]
-        elif isinstance(item, list | dict) or (dataclasses.is_dataclass(item) and not tree.structure(item).is_leaf()):
-            yield item
-            pending += _entries(item).values()
+        elif kind in tree.FLATTEN_FUNCTIONS:
+            found.append(item)
+            pending += tree.FLATTEN_FUNCTIONS[kind](item)[0]
+        elif isinstance(item, (list, dict)) or (dataclasses.is_dataclass(item) and not tree.structure(item).is_leaf()):
+            found.append(item)
+            pending += item if type(item) is list else _entries(item).values()
+    return found
 
 
 def _watched(node: Any) -> tuple[list[Any], Any]:
