@@ -38,16 +38,10 @@ def with_respect_to(
         raise TraceError(f"{name} has argnums={argnums}, which names an argument twice.")
 
     def partial(*chosen: Any) -> Any:
-        merged = [_read_only(x) for x in arguments]
+        merged = list(map(write_protected, arguments))
         for position, argument in zip(positions, chosen):
             merged[position] = argument
-        try:
-            return run_followed(function, merged, {key: _read_only(value) for key, value in keywords.items()})
-        except ValueError as error:
-            if type(error) is ValueError and str(error).endswith("is read-only"):
-                message = "the arguments of a transformed function are read-only. Write to x.copy()."
-                raise TraceError(message, raising_source(error)) from error
-            raise
+        return run_write_protected(function, merged, {key: write_protected(value) for key, value in keywords.items()})
 
     partial.origin = function, positions  # type: ignore[attr-defined]
     return partial, tuple(arguments[position] for position in positions)
@@ -72,16 +66,27 @@ def primal_names(function: Callable[..., Any], structure: Any) -> list[str]:
     return [name for i, part in zip(positions, structure.children()) for name in leaf_names(part, roots[i])]
 
 
-def _read_only(argument: Any) -> Any:
-    if type(argument) is TracedArray and not argument._locked and (argument.ndim or argument._zero_d):
+def write_protected(argument: Any) -> Any:
+    kind = type(argument)
+    if kind is np.ndarray and argument.flags.writeable:
+        SCOPE.get().protected.add(id(memory_of(argument)))  # type: ignore[union-attr]
+        argument = argument.view()
+        argument.setflags(False)
+    elif kind is TracedArray and not argument._locked and (argument.ndim or argument._zero_d):
         argument = argument[...]
         argument._locked = ARGUMENT
-    if type(argument) is not np.ndarray or not argument.flags.writeable:
-        return argument
-    SCOPE.get().protected.add(id(memory_of(argument)))  # type: ignore[union-attr]
-    view = argument.view()
-    view.flags.writeable = False
-    return view
+    return argument
+
+
+def run_write_protected(function: Callable[..., Any], arguments: list[Any], keywords: Any = None) -> Any:
+    """`run_followed`, with an error of tidu's for a write to a plain argument."""
+    try:
+        return run_followed(function, arguments, keywords)
+    except ValueError as error:
+        if type(error) is ValueError and str(error).endswith("is read-only"):
+            message = "the arguments of a transformed function are read-only. Write to x.copy()."
+            raise TraceError(message, raising_source(error)) from error
+        raise
 
 
 def differentiated_call(

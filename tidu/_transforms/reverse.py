@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 import numpy as np
 
 from tidu import _trees as tree
-from tidu._tracing.array.operands import or_zeros
+from tidu._tracing.array.operands import or_zeros, zeros
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.follow.runs import run_followed
 from tidu._tracing.record.boundary import (
@@ -20,8 +20,17 @@ from tidu._tracing.record.boundary import (
     unflatten_results,
     value_of,
 )
+from tidu._tracing.record.edits import Watch, carry_out
 from tidu._tracing.record.replay import replay
-from tidu._transforms.arguments import differentiated_call, primal_names, with_respect_to, with_respect_to_all
+from tidu._transforms.arguments import (
+    differentiated_call,
+    primal_names,
+    release_aux,
+    run_write_protected,
+    with_respect_to,
+    with_respect_to_all,
+    write_protected,
+)
 from tidu._transforms.around_jit import transformed_whole
 from tidu._transforms.tangents import differentiable_values, matching_values
 from tidu.ad._derivative import Derivative
@@ -39,6 +48,7 @@ from tidu_rules.values import Value, type_of
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+_FLOATS = frozenset(map(np.dtype, "fd"))
 
 
 class Taped(NamedTuple):
@@ -102,31 +112,59 @@ def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> 
     return (taped.result, taped.push_forward, taped.aux) if has_aux else (taped.result, taped.push_forward)
 
 
+def _run_on_arrays(name: str, function: Any, position: int, arguments: tuple[Any, ...]) -> tuple[Any, ...] | None:
+    """The fields of `Taped` for the commonest call: the outermost, by one argument that holds only arrays of floats.
+
+    On a small function `with_respect_to` and `run_on_tape`, which serve any call, would take a tenth of the time.
+    """
+    leaves, structure = tree.flatten(arguments[position])
+    for leaf in leaves:
+        if type(leaf) is not np.ndarray or not leaf.ndim or leaf.dtype not in _FLOATS:
+            return None
+    with OutermostTape(name) as tape:
+        types, arrays = [], []
+        for leaf in leaves:
+            value = tape.add_input(leaf.copy())
+            types.append(value.type)
+            arrays.append(as_argument(value))
+        merged = list(map(write_protected, arguments))
+        merged[position] = structure.unflatten(arrays)
+        watch = Watch(merged[position])
+        result = run_write_protected(function, merged)
+        edits, new = watch.edits()
+        if edits:
+            carry_out(arguments[position], edits, release_aux(new, tape))
+        outputs, output_structure = flatten_values(result, f"the result of a function under {name}")
+        return tape, types, structure, tape.finish(outputs), output_structure, None
+
+
 def _value_and_gradient(name: str, function: Any, argnums: Any, has_aux: bool, arguments: Any, keywords: Any) -> Any:
-    taped = run_on_tape(name, *with_respect_to(name, function, argnums, arguments, keywords), has_aux)
-    if not taped.output_structure.is_leaf() or taped.outputs[0].ndim:
-        given = tree.unflatten(taped.output_structure, list(map(type_of, taped.outputs)))
+    is_common = type(argnums) is int and 0 <= argnums < len(arguments) and not (has_aux or keywords or SCOPE.get())
+    quick = _run_on_arrays(name, function, argnums, arguments) if is_common else None
+    tape, types, structure, outputs, output_structure, aux = quick or run_on_tape(
+        name, *with_respect_to(name, function, argnums, arguments, keywords), has_aux
+    )
+    if not (output_structure is tree.LEAF or output_structure.is_leaf()) or outputs[0].ndim:
+        given = tree.unflatten(output_structure, list(map(type_of, outputs)))
         raise ShapeError(
             f"{name} needs a function that returns one scalar, and this one returns {given}. Sum the result, use "
             "tidu.jacrev for all its derivatives, or pass has_aux=True for a pair."
         )
-    (loss,) = taped.outputs
+    (loss,) = outputs
     if loss.dtype.kind != "f":
         remedy = "Take its .real or its abs()." if loss.dtype.kind == "c" else "An integer has no derivative."
         raise TraceError(
             f"{name} needs a function that returns a real number, and this one returns {loss.dtype}. {remedy}"
         )
-    gradients = or_zeros(taped.tape.pull_back([loss.dtype.type(1)], consume=True), taped.input_types)
     # An array that the backward pass made is the user's to keep, once.
-    leaves, given_away = [], set()
-    for gradient in gradients:
-        is_fresh = (
-            type(gradient) is np.ndarray and gradient.ndim and gradient.base is None and id(gradient) not in given_away
-        )
-        leaves.append(gradient if is_fresh else as_result(gradient))
-        given_away.add(id(gradient))
-    result = tree.unflatten(taped.input_structure, leaves)
-    return as_result(loss), taped.aux, result if isinstance(argnums, tuple | list | range) else result[0]
+    leaves: list[Any] = []
+    given_away = set()
+    for x in tape.pull_back([loss.dtype.type(1)], True):
+        is_fresh = type(x) is np.ndarray and x.ndim and x.base is None and id(x) not in given_away
+        leaves.append(x if is_fresh else as_result(zeros(types[len(leaves)]) if x is None else x))
+        given_away.add(id(x))
+    result = structure.unflatten(leaves)
+    return as_result(loss), aux, result if quick or isinstance(argnums, tuple | list | range) else result[0]
 
 
 def value_and_grad(
