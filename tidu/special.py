@@ -16,6 +16,7 @@ from typing import Any as _Any
 import numpy as _np
 
 from tidu._tracing.array.operands import holds_traced as _holds_traced
+from tidu._tracing.array.shortcuts import allow_shortcut as _allow_shortcut
 from tidu._tracing.array.traced_array import asarray as _asarray
 from tidu._tracing.surface import exponential_sums as _exponential_sums
 from tidu_rules.builder import apply as _apply
@@ -130,3 +131,6 @@ def factorial(n: _Any, exact: _Any = False, extend: _Any = "zero") -> _Any:
         return _scipy().factorial(n, exact, extend)
     n = _asarray(n).astype(_np.promote_types(_asarray(n).dtype, float))
     return _ufuncs().gamma(n + 1) if extend == "complex" else _np.where(n < 0, 0, _ufuncs().gamma(n + 1))
+
+
+_allow_shortcut(expit, logsumexp, softmax)

@@ -52,7 +52,7 @@ class PrimitiveBuilder:
         raise NotImplementedError
 
     def shortcut(self, what: Any, a: Any, b: Any = None) -> Any:
-        """The ufunc `what` on handles and numbers, or `a[what]`, if there is a way quicker than `apply`."""
+        """The function `what` on arrays and numbers, or `a[what]`, if there is a way quicker than `apply`."""
         return None
 
     def as_array(self, value: Value) -> Any:

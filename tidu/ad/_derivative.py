@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property, partial
 from itertools import compress
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
 from computegraph import GraphBuilder
@@ -21,9 +22,11 @@ from tidu.ad._flows import Flows, joined
 from tidu.ad._linearize import linearize
 from tidu.ad._rule_builder import RuleBuilder
 from tidu.ad._support import leaves_zeros
-from tidu.ad._transposition import MASKED, ZERO, as_backward_pass, transposed
+from tidu.ad._transposition import MASKED, WHOLE, ZERO, as_backward_pass, transposed
 from tidu_rules.operation import ArrayGraph, Operation
 from tidu_rules.partitions import presence, present, spread
+from tidu_rules.primitives.slices import slice_
+from tidu_rules.selections import Selection
 from tidu_rules.subgraphs import GraphPrimitive, subgraph, used_inputs, with_inputs
 from tidu_rules.types import ArrayType
 from tidu_rules.values import PrimitiveValue, Value
@@ -85,7 +88,8 @@ class Derivative:
     """`forward(*saved, *tangents)` maps the tangents of the active inputs to those of the `active_outputs`.
 
     `primal(*operands, *captured)` gives the outputs, of `types`, and then further residuals. It is `None` if the
-    operation itself will do. `saved` lists positions among the operands, those results and `captured`.
+    operation itself will do. `saved` lists positions among the operands, those results and `captured`, and `save`
+    picks them.
     """
 
     primal: Fragment | None = None
@@ -103,11 +107,15 @@ class Derivative:
         self.types, self._make_backward, self._tangents = types, make_backward or make, len(graph.inputs) - known
         self.active_outputs = tuple(compress(range(len(has_tangent)), has_tangent))
         self.saved = _read_among(graph, known)
+        self.save = _picker(self.saved)
         self._graph = subgraph(graph, [*[graph.inputs[i] for i in self.saved], *graph.inputs[known:]], graph.outputs)
         self.forward = make(self._graph)
         self.has_linear_effect = any(node.operation.effectful and Flows.is_linear(node) for node in self._graph.nodes)
         self.is_simple = len(self.active_outputs) == 1 and not self.has_linear_effect
         self.pullbacks: dict[tuple[int, ...], Pullback] = {}
+        self.index = _slice_index(self._graph)
+        # Once it has been derived: a built-in's pullback of one whole cotangent, if it gives a whole one to each input.
+        self.bare_pullback: Fragment | None = None
 
     @classmethod
     def of_graph(
@@ -179,7 +187,10 @@ class Derivative:
     def pullback(self, states: tuple[int, ...]) -> Pullback:
         """The transpose, given for each active output whether its cotangent is `ZERO`, `WHOLE` or `MASKED`."""
         if states not in self.pullbacks:
-            self.pullbacks[states] = self._pullback(states)
+            pullback = self.pullbacks[states] = self._pullback(states)
+            is_bare = len(pullback.targets) == self._tangents and not (pullback.captured or any(pullback.mask_rules))
+            if states == (WHOLE,) and self.is_simple and is_bare and type(pullback.fragment) is ReusedFragment:
+                self.bare_pullback = pullback.fragment
         return self.pullbacks[states]
 
     def _pullback(self, states: tuple[int, ...]) -> Pullback:
@@ -207,6 +218,21 @@ def _read_among(graph: ArrayGraph, count: int) -> tuple[int, ...]:
     """The positions of those of the first inputs that are read. An empty one costs nothing, and may tell a size."""
     flags = zip(range(count), used_inputs(graph), graph.input_types)
     return tuple(position for position, is_used, type in flags if is_used or (type.symbolic and 0 in type.shape))
+
+
+def _picker(positions: Sequence[int]) -> Callable[[tuple[Any, ...]], tuple[Any, ...]]:
+    """Like `itemgetter`, but it gives a tuple however many positions there are."""
+    if len(positions) > 1:
+        return itemgetter(*positions)
+    return itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))
+
+
+def _slice_index(graph: ArrayGraph) -> Any:
+    """NumPy's index, if all that `graph` does is take a slice of its one input."""
+    node = graph.nodes[0] if len(graph.nodes) == 1 else None
+    if node and (node.operation.primitive, node.inputs, node.outputs) == (slice_, graph.inputs, graph.outputs):
+        return Selection(node.operation).plain_index()
+    return None
 
 
 def is_reusable(operation: Operation) -> bool:

@@ -43,7 +43,7 @@ class Differentiator(Tracer):
         self.first_input: tuple[Value, Any] | None = None  # its value and its link
         self.has_unknown_slopes = False
 
-    def link(self, derivative: Derivative, saved: list[Value], links: list[Any]) -> Sequence[Any]:
+    def link(self, derivative: Derivative, saved: tuple[Value, ...], links: list[Any]) -> Sequence[Any]:
         """The links of an operation's active outputs, from those of its active inputs."""
         raise NotImplementedError
 
@@ -67,7 +67,7 @@ class Differentiator(Tracer):
         derivative = _DERIVATIVES.get(tuple(key))
         if derivative is not None and derivative.primal is None:
             results = operation.evaluate(values) if self.plain else apply(operation, values)
-            return self._linked(derivative, [*values, *results], results, links)
+            return self._linked(derivative, (*values, *results), results, links)
 
         if is_effect_without_rule(operation):
             self.has_unknown_slopes, link = True, UnknownSlope(operation.name, current_source())
@@ -78,16 +78,16 @@ class Differentiator(Tracer):
             results, function = linearization(values, active, **operation.params)
             subject, inputs = f"the derivative of {operation.name}", list(compress(types, active))
             derivative = Derivative.of_function(subject, function, inputs, list(map(type_of, results)))
-            return self._linked(derivative, list(map(self.primal, derivative.captured)), results, links)
+            return self._linked(derivative, tuple(map(self.primal, derivative.captured)), results, links)
         derivative = derivative or Derivative.of_operation(operation, types, active)
         if is_reusable(operation):
             _DERIVATIVES.keep(tuple(key), derivative)
         captured = list(map(self.primal, derivative.captured))
         results = derivative.primal.traced(*values, *captured) if derivative.primal else apply(operation, values)
-        return self._linked(derivative, [*values, *results, *captured], results[: len(derivative.types)], links)
+        return self._linked(derivative, (*values, *results, *captured), results[: len(derivative.types)], links)
 
     def _linked(
-        self, derivative: Derivative, known: Sequence[Value], results: Sequence[Value], links: list[Any]
+        self, derivative: Derivative, known: tuple[Value, ...], results: Sequence[Value], links: list[Any]
     ) -> list[Value]:
         """`results`, made active. `known` has the values that the derivative's `saved` picks from."""
         outputs = list(results)
@@ -95,7 +95,7 @@ class Differentiator(Tracer):
             if self.has_unknown_slopes and (unknown := unknown_among(links, derivative.has_linear_effect)):
                 new_links: Sequence[Any] = [unknown] * len(derivative.active_outputs)
             else:
-                new_links = self.link(derivative, [known[position] for position in derivative.saved], links)
+                new_links = self.link(derivative, derivative.save(known), links)
             for position, link in zip(derivative.active_outputs, new_links):
                 type = derivative.types[position]
                 y = outputs[position]

@@ -47,7 +47,7 @@ class ForwardMode(Differentiator):
             return super().call(callee, operands)
         return list(map(self.pair, *halves(spread(found[0].traced(*values, *present(tangents)), found[1]))))
 
-    def link(self, derivative: Derivative, saved: list[Value], links: list[Value]) -> Sequence[Value]:
+    def link(self, derivative: Derivative, saved: tuple[Value, ...], links: list[Value]) -> Sequence[Value]:
         if derivative.has_linear_effect:
             links = [anchored(link, self) for link in links]
         with np.errstate(all="ignore"):
@@ -70,7 +70,7 @@ class SupportedForwardMode(ForwardMode):
         super().__init__(name)
         self.supports = SupportTracer(name)
 
-    def link(self, derivative: Derivative, saved: list[Value], links: list[Value]) -> Sequence[Value]:
+    def link(self, derivative: Derivative, saved: tuple[Value, ...], links: list[Value]) -> Sequence[Value]:
         if not (derivative.leaves_zeros or any(map(self.supports.owns, links))):
             return super().link(derivative, saved, links)
         if derivative.has_linear_effect:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -28,6 +29,10 @@ from tidu_rules.values import PrimitiveValue, Value, type_of
 
 _ADD = add.bind()
 _ONE_WHOLE, _ONE_MASKED = (WHOLE,), (MASKED,)
+_ADDED = (None,)  # stands for a result that is in its total already
+# The first slot of a derivative's outputs, the values that it saved, the slots of its inputs, and the user's line.
+Entry: TypeAlias = tuple[int, Sequence[Value], Sequence[int], Source | None]
+_Left: TypeAlias = tuple[Derivative, int, Sequence[Value], Sequence[int], Source | None]  # one, with its derivative
 
 
 class Tape(Differentiator):
@@ -35,41 +40,52 @@ class Tape(Differentiator):
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self._entries: list[tuple[Derivative, Sequence[Value], list[int], int, Source | None]] = []
+        self._entries: list[Entry] = []
+        # By the first slot of their entries. The garbage collector stops visiting a tuple of numbers and arrays, but
+        # not one that also holds a derivative, and on a long tape those visits would take a fifth of the time.
+        self._derivatives: dict[int, Derivative] = {}
         self._inputs: list[int] = []
         self._outputs: list[int | None] = []
         self._slots = 0
 
     def add_input(self, value: Value) -> ActiveValue:
-        self.first_input = self.first_input or (value, self._slots)
-        self._inputs.append(self._slots)
-        self._slots += 1
-        return ActiveValue(self, type_of(value), value, self._inputs[-1])
+        slot = self._slots
+        self._slots = slot + 1
+        self._inputs.append(slot)
+        self.first_input = self.first_input or (value, slot)
+        return ActiveValue(self, type_of(value), value, slot)
 
     def finish(self, outputs: Sequence[Value]) -> list[Value]:
         """Marks the outputs, and returns their values."""
-        self._outputs = [value.link if self.owns(value) else None for value in outputs]
+        self._outputs, values = [], []
+        for x in outputs:
+            slot, value = (x.link, x.value) if self.owns(x) else (None, x)
+            self._outputs.append(slot)
+            values.append(value)
         if self.has_unknown_slopes:
             self._drop_unknown_slopes()
-        return [self.primal(value) for value in outputs]
+        return values
 
     def _drop_unknown_slopes(self) -> None:
         """A shortcut makes its entry without looking at the links."""
         unknown: dict[Any, UnknownSlope] = {}
         entries, self._entries = self._entries, []
         for entry in entries:
-            derivative, _, links, first, _ = entry
+            first, _, links, _ = entry
+            derivative = self._derivatives[first]
             if slope := unknown_among([unknown.get(link, link) for link in links], derivative.has_linear_effect):
                 unknown |= dict.fromkeys(range(first, first + len(derivative.active_outputs)), slope)
             else:
                 self._entries.append(entry)
         require_known(unknown.get(slot, slot) for slot in self._outputs)
 
-    def link(self, derivative: Derivative, saved: list[Value], links: list[int]) -> range:
-        slots = range(self._slots, self._slots + len(derivative.active_outputs))
-        self._slots = slots.stop
-        self._entries.append((derivative, saved, links, slots.start, None if self.plain else current_source()))
-        return slots
+    def link(self, derivative: Derivative, saved: tuple[Value, ...], links: list[int]) -> range:
+        # No call stands between reading the count and raising it, so the GIL keeps other threads from these slots.
+        count, first = len(derivative.active_outputs), self._slots
+        self._slots = first + count
+        self._derivatives[first] = derivative
+        self._entries.append((first, saved, tuple(links), None if self.plain else current_source()))
+        return range(first, first + count)
 
     def call(self, callee: CompiledFragment, operands: Sequence[Value]) -> Sequence[Value]:
         active = tuple(map(self.owns, operands))
@@ -78,32 +94,61 @@ class Tape(Differentiator):
             return super().call(callee, operands)
         values, links = list(map(self.primal, operands)), [x.link for x in operands if self.owns(x)]
         results = derivative.primal.traced(*values)
-        return self._linked(derivative, [*values, *results], results[: len(derivative.types)], links)
+        return self._linked(derivative, (*values, *results), results[: len(derivative.types)], links)
 
     def push_forward(self, tangents: Sequence[Any]) -> list[Value | None]:
         """The tangents of the outputs, given one for every input."""
         values = dict(zip(self._inputs, tangents, strict=True))
         with _Walk("linearize") as walk:
-            for derivative, saved, inputs, first, source in self._entries:
-                walk.scope.source = source or walk.ambient
+            for first, saved, inputs, source in self._entries:
+                walk.scope.source, derivative = source or walk.ambient, self._derivatives[first]
                 values.update(enumerate(derivative.forward.traced(*saved, *[values[slot] for slot in inputs]), first))
         return [None if slot is None else values[slot] for slot in self._outputs]
 
+    @np.errstate(all="ignore")
     def pull_back(self, cotangents: Sequence[Value | None], consume: bool = False) -> list[Value | None]:
         """The cotangents of the inputs. With `consume`, what the tape holds is freed as the pass goes."""
-        states: Any
-        in_use: Any
         plain = self.plain and SCOPE.get() is None
         add = operator.add if plain else lambda a, b: apply(_ADD, (a, b))[0]
         totals: list[Any] = [None] * self._slots
         masks: list[Any] = [None] * self._slots
-        entries = self._entries if consume else self._entries.copy()
         for slot, cotangent in zip(self._outputs, cotangents, strict=True):
             if slot is not None and cotangent is not None:
                 totals[slot] = cotangent if totals[slot] is None else add(totals[slot], cotangent)
-        with _Walk("the backward pass") as walk, np.errstate(all="ignore"):
-            while entries:
-                derivative, saved, inputs, first, source = entries.pop()
+        entries = self._sweep(totals, masks, plain, consume)
+        if first := next(entries, None):
+            self._walk_back(chain([first], entries), totals, masks, plain, add)
+        return list(map(totals.__getitem__, self._inputs))
+
+    def _sweep(self, totals: list[Any], masks: list[Any], plain: bool, consume: bool) -> Iterator[_Left]:
+        """Goes back over the tape. It pulls plain, whole cotangents through built-ins itself, and yields the rest."""
+        derivatives = self._derivatives if consume else self._derivatives.copy()
+        entries = self._entries if consume else self._entries.copy()
+        while entries:
+            slot, saved, inputs, source = entries.pop()
+            derivative = derivatives.pop(slot)
+            if derivative.bare_pullback is None or masks[slot] is not None or not plain:
+                yield derivative, slot, saved, inputs, source
+            elif totals[slot] is not None:
+                results, position = derivative.bare_pullback.plain(*saved, totals[slot]), 0
+                totals[slot] = None
+                for slot in inputs:  # without `zip`, which costs as much as a small kernel
+                    if totals[slot] is None:
+                        totals[slot] = results[position]
+                    else:
+                        totals[slot], masks[slot] = totals[slot] + results[position], None
+                    position += 1  # noqa: SIM113
+
+    def _walk_back(self, entries: Iterable[_Left], totals: list[Any], masks: list[Any], plain: bool, add: Any) -> None:
+        """The entries that need more than `_sweep` does: masks, a user's rule, or a transform further out."""
+        states: Any
+        in_use: Any
+        given = set(self._inputs)  # no entry lies behind these, so nothing reads their masks
+        # The slots whose totals this pass has made, and nothing else holds. The cotangent of a slice is added to these
+        # in place, so that it costs what the slice does and not what the whole array does.
+        owned: set[int] = set()
+        with _Walk("the backward pass") as walk:
+            for derivative, first, saved, inputs, source in entries:
                 if derivative.is_simple:
                     if totals[first] is None:
                         continue
@@ -120,6 +165,9 @@ class Tape(Differentiator):
                 fragment, captured, targets, reads_masks, mask_rules, with_masks = pullback
                 if with_masks and walk.scope.staging:
                     results, mask_rules = _with_masks(derivative, states, [*saved, *incoming], in_use)
+                elif derivative.index and inputs[0] in owned:
+                    totals[inputs[0]][derivative.index] += incoming[0]
+                    results = _ADDED
                 elif reads_masks:
                     results = self._masked(derivative, states, saved, incoming, in_use, plain)
                 else:
@@ -128,13 +176,15 @@ class Tape(Differentiator):
                 for target, result, rule in zip(targets, results, mask_rules):
                     slot = inputs[target]
                     total = totals[slot]
-                    totals[slot] = result if total is None else add(total, result)
-                    if rule is None:
+                    if results is not _ADDED:
+                        totals[slot] = result if total is None else add(total, result)
+                    if rule is None or slot in given:
                         masks[slot] = None
                     elif total is None or masks[slot] is not None:
                         mask = in_use[0] if rule.is_first_mask else Mask(rule, [saved[i] for i in rule.reads], in_use)
                         masks[slot] = mask if total is None else either(masks[slot], mask)
-        return [totals[slot] for slot in self._inputs]
+                if plain and derivative.index:
+                    owned.add(inputs[0])
 
     def _take(self, derivative: Derivative, first: int, totals: list[Any], masks: list[Any]) -> tuple[Any, Any, Any]:
         """Removes the cotangents of an entry's outputs. Gives their states, the nonzero ones, and their masks."""

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tidu._tracing.array import dispatch, operands
+from tidu._tracing.array.shortcuts import share_shortcut
 from tidu._tracing.array.traced_array import TracedArray, Uncounted
 from tidu._tracing.follow import numpy_objects
 from tidu._tracing.follow.calls import followed
@@ -75,6 +76,7 @@ def _function(original: Any, module: str) -> Any:
 
     # Pickle finds it by this path, and doctest does not take NumPy's examples for those of `module`.
     function.__module__, function.__qualname__ = "tidu", f"{module.removeprefix('tidu.')}.{original.__name__}"
+    share_shortcut(function, original)
     return function
 
 
@@ -127,6 +129,7 @@ class _Ufunc:
 
     def __init__(self, ufunc: np.ufunc) -> None:
         self._ufunc, self.__doc__ = ufunc, ufunc.__doc__
+        share_shortcut(self, ufunc)
 
     __class__ = np.ufunc  # type: ignore[assignment]
 

@@ -121,7 +121,9 @@ class Storage(Handle):
 
     def _select(self, selection: Selection, locked: str | None = None) -> Self:
         """A view of this array. One that NumPy makes read-only gives the reason as `locked`."""
-        part = type(self)(selection.get(self._read()))
+        scope = SCOPE.get() if type(selection) is Selection and not selection.indices else None
+        if scope is None or (part := scope.builder.shortcut(selection.operation, self)) is None:
+            part = type(self)(selection.get(self._read()))
         if self._value.ndim or self._zero_d:
             owner = self._owner
             part._view = View(self, selection, owner, owner._version)

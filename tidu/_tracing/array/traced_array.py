@@ -14,6 +14,7 @@ from tidu._tracing.array.conversions import Conversions
 from tidu._tracing.array.foreign import foreign_among, is_foreign, takes_operators
 from tidu._tracing.array.integer_ranges import Range, on_staged_integers
 from tidu._tracing.array.python_numbers import NUMBER_OF_KIND, PYTHON_TYPES
+from tidu._tracing.array.shortcuts import SHORTCUTS, by_shortcut
 from tidu._tracing.array.subscripts import Subscripts
 from tidu_rules.errors import as_python_would
 from tidu_rules.scope import SCOPE
@@ -72,19 +73,27 @@ def _mixed(ufunc: np.ufunc, a: Any, b: Any) -> Any:
     return dispatch.serve("foreign ufunc", ufunc, "__call__", (a, b), {})
 
 
+def _times_itself(x: Any) -> Any:
+    """As a function of one operand it has one cotangent to compute, and not the same one twice."""
+    return x * x
+
+
 def _operators(ufunc: np.ufunc, compute: Callable[..., Any] = elementwise) -> tuple[Any, Any, Any]:
     """The plain, reflected and in-place forms of a binary operator."""
 
-    is_elementwise = compute in (elementwise, _multiply)
+    has_shortcut = compute is not _power
 
     def on_python_scalar(a: Any, b: Any) -> Any:
         is_staged = getattr(a, "_range", None) or getattr(b, "_range", None)
         return _keeping_weak(on_staged_integers(compute, ufunc, a, b) if is_staged else compute(ufunc, a, b), a, b)
 
     def plain(self: TracedArray, other: Any) -> Any:
-        if other is self and self._square and ufunc is np.multiply:
-            return _keeping_weak(squared(self), self)
-        scope = SCOPE.get() if is_elementwise and other is not None else None
+        scope = SCOPE.get() if has_shortcut and other is not None and not self._weak else None
+        if other is self and ufunc is np.multiply:
+            if self._square:
+                return _keeping_weak(squared(self), self)
+            if scope and (quick := scope.builder.shortcut(_times_itself, self)) is not None:
+                return quick
         if scope and (quick := scope.builder.shortcut(ufunc, self, other)) is not None:
             return quick
         if is_foreign(other):
@@ -96,7 +105,7 @@ def _operators(ufunc: np.ufunc, compute: Callable[..., Any] = elementwise) -> tu
         return on_python_scalar(self, other) if self._weak else compute(ufunc, self, other)
 
     def reflected(self: TracedArray, other: Any) -> Any:
-        scope = SCOPE.get() if is_elementwise else None
+        scope = SCOPE.get() if has_shortcut and not self._weak else None
         if scope and (quick := scope.builder.shortcut(ufunc, other, self)) is not None:
             return quick
         if is_foreign(other):
@@ -203,6 +212,12 @@ class TracedArray(Subscripts, Conversions):
     __array_priority__ = __pandas_priority__ = 5000  # above a DataFrame's, which would convert this to a plain array
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if (
+            method == "__call__"
+            and id(ufunc) in SHORTCUTS
+            and (quick := by_shortcut(ufunc, inputs, options)) is not None
+        ):
+            return quick
         if foreign_among((*inputs, *options.values()) if options else inputs):
             return dispatch.serve("foreign ufunc", ufunc, method, inputs, options)
         if method == "__call__" and not options and (found := dispatch.IMPLEMENTATIONS.get(ufunc)):
@@ -238,7 +253,7 @@ class TracedArray(Subscripts, Conversions):
     __truediv__, __rtruediv__, __itruediv__ = _operators(np.divide)
     __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(np.floor_divide)
     __mod__, __rmod__, __imod__ = _operators(np.remainder)
-    __pow__, _, __ipow__ = _operators(np.power, _power)
+    _raised, _, __ipow__ = _operators(np.power, _power)
     _, __rpow__, _ = _operators(np.power)
     __matmul__, __rmatmul__, __imatmul__ = _operators(np.matmul, _composed)
     __and__, __rand__, __iand__ = _operators(np.bitwise_and)
@@ -251,6 +266,15 @@ class TracedArray(Subscripts, Conversions):
     __hash__ = Conversions.__hash__  # which defining `__eq__` would take away
     __neg__, __pos__, __abs__, __invert__ = map(_unary, (np.negative, np.positive, np.absolute, np.invert))
     del _
+
+    def __pow__(self, exponent: Any) -> Any:
+        scope = SCOPE.get() if type(exponent) in (int, float) and not (self._square or self._weak) else None
+        if scope:
+            ufunc = _POWERS.get(exponent)
+            quick = scope.builder.shortcut(ufunc, self) if ufunc else scope.builder.shortcut(np.power, self, exponent)
+            if quick is not None:
+                return quick
+        return self._raised(exponent)
 
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return self // other, self % other

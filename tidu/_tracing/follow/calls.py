@@ -28,6 +28,7 @@ import numpy as np
 from tidu import tree
 from tidu._tracing.array import dispatch
 from tidu._tracing.array.advice import name_of, no_rule
+from tidu._tracing.array.shortcuts import SHORTCUTS, by_shortcut
 from tidu._tracing.array.traced_array import TracedArray
 from tidu._tracing.follow import numpy_calls
 from tidu._tracing.follow.reach import is_dynamic, reaches_shadowed, reaches_traced, with_shadows
@@ -96,9 +97,14 @@ _SERVING: ContextVar[tuple[Substitute, ...]] = ContextVar("tidu_serving", defaul
 
 
 def call(function: Any, /, *arguments: Any, **keywords: Any) -> Prepared:
-    """Prepares the call and does not make it, so that converted code can make it from the user's own frame."""
+    """Prepares the call and does not make it, so that converted code can make it from the user's own frame.
+
+    Only a shortcut is taken at once. It runs none of the user's code, and what is prepared hands over its result.
+    """
     if id(function) in SUBSTITUTES and (served := _substituted(id(function), arguments, keywords)):
         return served
+    if id(function) in SHORTCUTS and (quick := by_shortcut(function, arguments, keywords)) is not None:
+        return [quick].pop
     return _BY_TYPE.get(type(function), _object)(function, arguments, keywords)
 
 
@@ -214,6 +220,8 @@ def _deeply_current(data: Any) -> Any:
 def _method(method: MethodType, arguments: Arguments, keywords: Keywords) -> Prepared:
     owner, function = method.__self__, method.__func__
     if type(owner) is TracedArray:
+        if id(function) in SHORTCUTS and (quick := by_shortcut(function, (owner, *arguments), keywords)) is not None:
+            return [quick].pop
         return _numpy(method, arguments, keywords) if arguments or keywords else method
     if (key := (id(function), id(owner))) in SUBSTITUTES and (served := _substituted(key, arguments, keywords)):
         return served

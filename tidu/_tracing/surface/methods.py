@@ -12,6 +12,7 @@ import numpy as np
 from tidu._tracing.array import dispatch, operands
 from tidu._tracing.array.attributes import UnsupportedAttribute
 from tidu._tracing.array.dispatch import implements
+from tidu._tracing.array.shortcuts import share_shortcut
 from tidu._tracing.array.traced_array import TracedArray, asarray
 from tidu._tracing.surface.creation import is_c_contiguous, new_array, require_cpu
 from tidu._tracing.surface.selection import positions
@@ -29,6 +30,7 @@ _SAME_AS_THE_FUNCTION = (
 )
 for _name in _SAME_AS_THE_FUNCTION.split():
     implements(f"ndarray.{_name}", aliases=True)(getattr(np, _name))
+    share_shortcut(getattr(TracedArray, _name), getattr(np, _name))
 
 _ATTRIBUTES = {
     "T": np.transpose,

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import _ufuncs as special
 
+from tidu._tracing.array.shortcuts import allow_shortcut
 from tidu._tracing.array.traced_array import elementwise
 from tidu._tracing.surface.ufuncs import in_loop_dtypes
 from tidu_rules.primitives.special import PRIMITIVES, WITH_SEVERAL_RESULTS
@@ -43,6 +44,8 @@ _COMPOSED: dict[np.ufunc, Callable[..., Any]] = {
 def find(ufunc: np.ufunc) -> Callable[..., Any] | None:
     """What a ufunc of SciPy's does on traced arrays, if tidu has it."""
     if ufunc in PRIMITIVES or ufunc is special.expit:
+        if ufunc.nin <= 2:
+            allow_shortcut(ufunc, arrays=ufunc.nin)
         return functools.partial(elementwise, ufunc)
     if ufunc in WITH_SEVERAL_RESULTS:
         return lambda *operands: WITH_SEVERAL_RESULTS[ufunc](*np.broadcast_arrays(*in_loop_dtypes(ufunc, operands)))

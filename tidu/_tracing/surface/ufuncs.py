@@ -11,6 +11,7 @@ import numpy as np
 
 from tidu._tracing.array import dispatch, operands
 from tidu._tracing.array.dispatch import implements
+from tidu._tracing.array.shortcuts import allow_shortcut
 from tidu._tracing.array.traced_array import TracedArray, asarray, elementwise, squared
 from tidu._tracing.surface.selection import weak_type, where
 from tidu._tracing.surface.shapes import order_letter
@@ -22,6 +23,8 @@ from tidu_rules.values import PrimitiveValue, Value
 for _primitive in list(BUILT_INS.values()):
     if isinstance(_primitive, Elementwise) and _primitive.ufunc is not None and _primitive is not conversion.conjugate:
         implements(_primitive.ufunc)(functools.partial(elementwise, _primitive.ufunc))
+        if _primitive.ufunc not in (np.square, np.power, np.absolute, np.hypot):  # which read or set `_square`
+            allow_shortcut(_primitive.ufunc, arrays=_primitive.ufunc.nin)
 implements(np.square)(squared)
 
 
