@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import importlib
 import math
 from typing import Any
 
@@ -113,23 +115,17 @@ arctanh = Elementwise(np.arctanh, INSIDE_UNIT)
 arctanh.def_jvp(sum_of_terms(lambda dx, x: dx / one_minus_square(x)))
 
 
-def _erf(x: Any) -> Any:
-    from scipy.special._ufuncs import erf
-
-    return erf(x)
+@functools.cache
+def _scipys() -> Any:
+    """Its ufuncs. An `import` statement in a kernel would take a microsecond at each call."""
+    return importlib.import_module("scipy.special._ufuncs")
 
 
 ERF_SLOPE_AT_ZERO = 2 / math.sqrt(math.pi)
 
 # erf and expit are defined here so that a backend can list its own code for them without importing SciPy.
-erf = Elementwise("erf", sample((5,), low=-1.5, high=1.5), impl=_erf)
+erf = Elementwise("erf", sample((5,), low=-1.5, high=1.5), impl=lambda x: _scipys().erf(x))
 erf.def_derivative(lambda x: ERF_SLOPE_AT_ZERO * np.exp(-np.square(x)))
-
-
-def _expit(x: Any) -> Any:
-    from scipy.special._ufuncs import expit
-
-    return expit(x)
 
 
 def _expit_slope(x: Any) -> Any:
@@ -137,7 +133,7 @@ def _expit_slope(x: Any) -> Any:
     return small / np.square(1 + small)
 
 
-expit = Elementwise("expit", sample((5,), kinds="f"), impl=_expit, harmless=True)
+expit = Elementwise("expit", sample((5,), kinds="f"), impl=lambda x: _scipys().expit(x), harmless=True)
 expit.def_derivative(lambda x: expit_slope(x))
 
 # s * (1 - s) loses all its digits in the right tail.
