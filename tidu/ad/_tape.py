@@ -29,7 +29,6 @@ from tidu_rules.values import PrimitiveValue, Value, type_of
 
 _ADD = add.bind()
 _ONE_WHOLE, _ONE_MASKED = (WHOLE,), (MASKED,)
-_ADDED = (None,)  # stands for a result that is in its total already
 # The first slot of a derivative's outputs, the values that it saved, the slots of its inputs, and the user's line.
 Entry: TypeAlias = tuple[int, Sequence[Value], Sequence[int], Source | None]
 _Left: TypeAlias = tuple[Derivative, int, Sequence[Value], Sequence[int], Source | None]  # one, with its derivative
@@ -121,13 +120,17 @@ class Tape(Differentiator):
         return list(map(totals.__getitem__, self._inputs))
 
     def _sweep(self, totals: list[Any], masks: list[Any], plain: bool, consume: bool) -> Iterator[_Left]:
-        """Goes back over the tape. It pulls plain, whole cotangents through built-ins itself, and yields the rest."""
+        """Goes back over the tape. It serves slices and whole cotangents of built-ins itself, and yields the rest."""
+        owned: set[int] = set()
         derivatives = self._derivatives if consume else self._derivatives.copy()
         entries = self._entries if consume else self._entries.copy()
         while entries:
             slot, saved, inputs, source = entries.pop()
             derivative = derivatives.pop(slot)
-            if derivative.bare_pullback is None or masks[slot] is not None or not plain:
+            if plain and derivative.index:
+                if totals[slot] is not None:
+                    self._add_slice(derivative, slot, inputs[0], totals, masks, owned)
+            elif derivative.bare_pullback is None or masks[slot] is not None or not plain:
                 yield derivative, slot, saved, inputs, source
             elif totals[slot] is not None:
                 results, position = derivative.bare_pullback.plain(*saved, totals[slot]), 0
@@ -139,14 +142,34 @@ class Tape(Differentiator):
                         totals[slot], masks[slot] = totals[slot] + results[position], None
                     position += 1  # noqa: SIM113
 
+    def _add_slice(
+        self, derivative: Derivative, slot: int, target: int, totals: list[Any], masks: list[Any], owned: set[int]
+    ) -> None:
+        """Adds a slice's cotangent in place, so that it costs what the slice does and not what the whole array does.
+
+        That is safe for the totals that are `owned`: this pass made them, and nothing else holds them.
+        """
+        cotangent, mask, total = totals[slot], masks[slot], totals[target]
+        totals[slot] = masks[slot] = None
+        states, in_use = (_ONE_WHOLE, ()) if mask is None else (_ONE_MASKED, (mask,))
+        pullback = derivative.pullbacks.get(states) or derivative.pullback(states)
+        if target in owned:
+            total[derivative.index] += cotangent
+        else:
+            (spread,) = pullback.fragment.plain(cotangent)
+            totals[target] = spread if total is None else total + spread
+            owned.add(target)
+        (rule,) = pullback.mask_rules
+        if rule is None or target < len(self._inputs):  # inputs have the first slots, and nothing reads their masks
+            masks[target] = None
+        elif total is None or masks[target] is not None:
+            mask = mask if rule.is_first_mask else Mask(rule, (), in_use)
+            masks[target] = mask if total is None else either(masks[target], mask)
+
     def _walk_back(self, entries: Iterable[_Left], totals: list[Any], masks: list[Any], plain: bool, add: Any) -> None:
         """The entries that need more than `_sweep` does: masks, a user's rule, or a transform further out."""
         states: Any
         in_use: Any
-        given = set(self._inputs)  # no entry lies behind these, so nothing reads their masks
-        # The slots whose totals this pass has made, and nothing else holds. The cotangent of a slice is added to these
-        # in place, so that it costs what the slice does and not what the whole array does.
-        owned: set[int] = set()
         with _Walk("the backward pass") as walk:
             for derivative, first, saved, inputs, source in entries:
                 if derivative.is_simple:
@@ -165,9 +188,6 @@ class Tape(Differentiator):
                 fragment, captured, targets, reads_masks, mask_rules, with_masks = pullback
                 if with_masks and walk.scope.staging:
                     results, mask_rules = _with_masks(derivative, states, [*saved, *incoming], in_use)
-                elif derivative.index and inputs[0] in owned:
-                    totals[inputs[0]][derivative.index] += incoming[0]
-                    results = _ADDED
                 elif reads_masks:
                     results = self._masked(derivative, states, saved, incoming, in_use, plain)
                 else:
@@ -176,15 +196,12 @@ class Tape(Differentiator):
                 for target, result, rule in zip(targets, results, mask_rules):
                     slot = inputs[target]
                     total = totals[slot]
-                    if results is not _ADDED:
-                        totals[slot] = result if total is None else add(total, result)
-                    if rule is None or slot in given:
+                    totals[slot] = result if total is None else add(total, result)
+                    if rule is None:
                         masks[slot] = None
                     elif total is None or masks[slot] is not None:
                         mask = in_use[0] if rule.is_first_mask else Mask(rule, [saved[i] for i in rule.reads], in_use)
                         masks[slot] = mask if total is None else either(masks[slot], mask)
-                if plain and derivative.index:
-                    owned.add(inputs[0])
 
     def _take(self, derivative: Derivative, first: int, totals: list[Any], masks: list[Any]) -> tuple[Any, Any, Any]:
         """Removes the cotangents of an entry's outputs. Gives their states, the nonzero ones, and their masks."""

@@ -129,6 +129,23 @@ def test_a_slice_is_not_added_in_place_to_a_cotangent_that_is_shared():
     np.testing.assert_allclose(tidu.grad(loss)(np.ones(3)), 5 * MATRIX[0] + [4, 4, 2], rtol=1e-15)
 
 
+def test_slices_of_slices_keep_what_they_discard_out_of_the_gradient():
+    def loss(x):
+        roots = np.sqrt(x)
+        return roots[1][2] + np.sum(roots[1:][::-1][0, 1:]) + roots[1, 2] + x[0][0] + np.sum(x[0])
+
+    x = np.array([[-1.0, 0, -1], [-1, 0, 1], [0, 4, 16]])
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(tidu.grad(loss)(x), [[2, 1, 1], [0, 0, 1], [0, 0.25, 0.125]])
+
+
+def test_the_cotangents_that_the_caller_gave_are_not_added_to():
+    results, pull_back = tidu.vjp(lambda x: (x[:1], x[::-1], x, x[1:]), np.ones(2))
+    cotangents = tidu.tree.map(np.ones_like, results)
+    assert [pull_back(cotangents)[0].tolist() for _ in range(2)] == [[3, 3]] * 2
+    assert all((cotangent == 1).all() for cotangent in cotangents)
+
+
 @pytest.mark.skipif(not getattr(sys, "_is_gil_enabled", lambda: True)(), reason="a tape has no lock of its own")
 def test_threads_may_share_a_tape():
     def loss(x):

@@ -81,7 +81,9 @@ def run_followed(
         scope.run = run.outer
     if run.outer is None:
         run.uncertain.clear()
-    if line := (run.shadows and settle(run, has_failed=False)) or first_outside_write(run.written.values()):
+    if line := (run.shadows and settle(run, has_failed=False)) or (
+        run.written and first_outside_write(run.written.values())
+    ):
         raise TraceError(
             f"this writes to an array that lives on outside the function that {run.name} traces, and a graph cannot "
             "repeat that write. Make the array inside the function, or pass it in and return it.",
