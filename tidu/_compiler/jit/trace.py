@@ -85,6 +85,8 @@ class Trace:
             array = call.leaves[position]
             if type(array) is TracedArray:
                 array._require_writable()
+            elif is_on_device(array):
+                raise TraceError("this function writes to an argument that is on a GPU. Write to x.copy() instead.")
             elif type(array) is not np.ndarray:
                 raise TraceError(f"this function writes to an argument, which is a {type(array).__name__} here.")
             elif not array.flags.writeable:

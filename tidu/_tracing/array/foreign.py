@@ -10,6 +10,7 @@ import numpy as np
 
 from tidu._tracing.array.storage import Storage
 from tidu_rules.caches import BoundedCache
+from tidu_rules.errors import TraceError
 from tidu_rules.sizes import Size
 from tidu_rules.values import is_special_subclass
 
@@ -38,6 +39,14 @@ def takes_operators(kind: type) -> bool:
         return kind.__array_ufunc__ is None
     priority = getattr(kind, "__array_priority__", 0)
     return isinstance(priority, int | float) and priority > 0
+
+
+def require_on_host(x: Any) -> None:
+    if hasattr(type(x), "__cuda_array_interface__"):
+        raise TraceError(
+            "an array on a GPU can only be an argument of an outermost jit with backend=tidu.Backend.CUDA. Pass it "
+            "that way, or copy it to the host."
+        )
 
 
 def foreign_among(items: Iterable[Any]) -> list[Any]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from tidu import _trees as tree
 from tidu._paths import each_leaf, leaf_names
-from tidu._tracing.array.foreign import is_foreign
+from tidu._tracing.array.foreign import is_foreign, require_on_host
 from tidu._tracing.array.labelled import Labelled, adopted, labelled
 from tidu._tracing.array.labels import Labels, common_labels, is_container, labels_of
 from tidu._tracing.array.python_numbers import PYTHON_TYPES, WEAK_TYPES
@@ -97,6 +97,7 @@ def _entries(leaf: Any, role: str) -> Any:
         return found._entries
     if type(found) is TracedArray or issubclass(type(leaf), Uncounted):
         return found
+    require_on_host(leaf)
     if hasattr(leaf, "tocsr"):
         raise TraceError(f"{role} cannot hold a {type(leaf).__name__}. Convert it with .tocsr() or .toarray().")
     raise TraceError(

@@ -11,7 +11,7 @@ import numpy as np
 
 from tidu._tracing.array import dispatch
 from tidu._tracing.array.dispatch import implements
-from tidu._tracing.array.foreign import foreign_among, is_foreign
+from tidu._tracing.array.foreign import foreign_among, is_foreign, require_on_host
 from tidu._tracing.array.labelled import Labelled, adopted
 from tidu._tracing.array.labels import is_container
 from tidu._tracing.array.python_numbers import PYTHON_TYPES
@@ -70,6 +70,7 @@ def _overriding(found: list[Any], protocol: str) -> list[Any]:
 def _ask(candidates: list[Any], protocol: str, function: Any, /, *arguments: Any, **options: Any) -> Any:
     """A subclass of `ndarray` is not asked, since it cannot hold a traced result."""
     for candidate in candidates:
+        require_on_host(candidate)
         method = None if issubclass(type(candidate), np.ndarray) else getattr(type(candidate), protocol)
         if method and (result := method(candidate, function, *arguments, **options)) is not NotImplemented:
             return result

@@ -133,3 +133,29 @@ def test_without_cupy_the_error_has_the_install_command(monkeypatch):
 @pytest.mark.parametrize("seed", [1, 2, 11, 23])
 def test_random_array_programs_in_any_layout_agree_with_the_reference(cupy, seed):
     fuzzing.compare(seed, on_cuda)
+
+
+class OnDevice:
+    """Like CuPy's array, and unlike the emulator's, it is not a NumPy array and refuses to become one."""
+
+    __cuda_array_interface__, shape, ndim, dtype = {}, (3,), 1, np.dtype(float)
+
+    def __array__(self, *arguments, **options):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed.")
+
+    __array_ufunc__ = __array_function__ = __array__
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda d: tidu.grad(np.sum)(d),
+        lambda d: tidu.vmap(np.sin)(d),
+        lambda d: on_cuda(lambda x: x * d)(np.ones(3)),
+        lambda d: on_cuda(lambda x: np.dot(x, d))(np.ones(3)),
+        lambda d: on_cuda(lambda x: x.fill(0))(d),
+    ],
+)
+def test_a_device_array_where_none_can_be_is_refused_as_one(call):
+    with pytest.raises(tidu.TraceError, match=r"(?s)on a GPU.*test_plans.py:\d+"):
+        call(OnDevice())
