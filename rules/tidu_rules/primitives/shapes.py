@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -58,7 +59,7 @@ reshape = Movement(
     lambda x, *, shape: x.reshape(shape),
     _reshape_type,
     [sample((2, 3), shape=(3, 1, 2))],
-    prepare=lambda shape: lambda x: x.reshape(shape),
+    prepare=lambda shape: methodcaller("reshape", shape),
     structure=Structure.VIEW,
 )
 reshape.def_transpose(
@@ -76,7 +77,7 @@ permute = Movement(
     lambda x, *, axes: x.transpose(axes),
     lambda x, *, axes: x.with_shape(x.shape[axis] for axis in axes),
     [sample((2, 3, 2), axes=(1, 2, 0))],
-    prepare=lambda axes: lambda x: x.transpose(axes),
+    prepare=lambda axes: methodcaller("transpose", axes),
     structure=Structure.VIEW,
 )
 permute.def_transpose(

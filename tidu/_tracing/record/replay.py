@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import computegraph
@@ -43,8 +43,11 @@ def replay(graph: ArrayGraph, values: Sequence[Value]) -> list[Value]:
         scope.source, scope.role = source, role
 
 
-def as_python(graph: ArrayGraph) -> Callable[..., Sequence[Any]]:
-    """`graph` as a straight-line Python function of plain values, for graphs that run many times."""
+def as_python(graph: ArrayGraph, kernels: Mapping[int, Any] = {}) -> Callable[..., Sequence[Any]]:
+    """`graph` as a straight-line Python function of plain values, for graphs that run many times.
+
+    `kernels` replace those of some built-ins with one result, by the id of that.
+    """
     compiled = compiled_graph(graph)
     namespace: dict[str, Any] = {"__name__": __name__}
 
@@ -60,7 +63,8 @@ def as_python(graph: ArrayGraph) -> Callable[..., Sequence[Any]]:
             continue
         # A built-in with one result returns it bare.
         bare = operation.primitive._built_in and not operation.primitive._returns_tuple
-        namespace[f"k{number}"] = operation.kernel_for(node.type.dtype) if bare else operation.evaluate
+        kernel = (kernels.get(node.outputs[0]) or operation.kernel_for(node.type.dtype)) if bare else operation.evaluate
+        namespace[f"k{number}"] = kernel
         call = f"k{number}({names(reads)})" if bare else f"k{number}([{names(reads)}])"
         lines.append(f"    v{writes[0]} = {call}" if bare else f"    [{names(writes)}] = {call}")
     lines.append(f"    return ({names(compiled.outputs)})")
