@@ -124,7 +124,7 @@ def result_template(structure: Any, kinds: Iterable[Kind], types: Iterable[Array
 def is_template(data: Any) -> bool:
     # A subclass of a named tuple's class may be built, or taken apart, in a way of its own.
     kind = type(data)
-    is_named_tuple = kind.__bases__[0] is tuple and hasattr(kind, "_fields") and kind not in tree.FLATTEN_FUNCTIONS
+    is_named_tuple = tuple in kind.__bases__ and hasattr(kind, "_fields") and kind not in tree.FLATTEN_FUNCTIONS
     if kind in (tuple, list, dict) or is_named_tuple:
         return all(map(is_template, data.values() if type(data) is dict else data))
     return data is None or type(data) in (Leaf, Static)
