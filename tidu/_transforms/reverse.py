@@ -144,7 +144,7 @@ def _value_and_gradient(name: str, function: Any, argnums: Any, has_aux: bool, a
     tape, types, structure, outputs, output_structure, aux = quick or run_on_tape(
         name, *with_respect_to(name, function, argnums, arguments, keywords), has_aux
     )
-    if not (output_structure is tree.LEAF or output_structure.is_leaf()) or outputs[0].ndim:
+    if not output_structure.is_leaf() or outputs[0].ndim:
         given = tree.unflatten(output_structure, list(map(type_of, outputs)))
         raise ShapeError(
             f"{name} needs a function that returns one scalar, and this one returns {given}. Sum the result, use "
@@ -156,7 +156,7 @@ def _value_and_gradient(name: str, function: Any, argnums: Any, has_aux: bool, a
         raise TraceError(
             f"{name} needs a function that returns a real number, and this one returns {loss.dtype}. {remedy}"
         )
-    # An array that the backward pass made is the user's to keep, once.
+    # An array that the backward pass made is the user's to keep, once. `or_zeros` would add to the cost of every call.
     leaves: list[Any] = []
     given_away = set()
     for x in tape.pull_back([loss.dtype.type(1)], True):

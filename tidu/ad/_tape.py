@@ -160,11 +160,8 @@ class Tape(Differentiator):
             totals[target] = spread if total is None else total + spread
             owned.add(target)
         (rule,) = pullback.mask_rules
-        if rule is None or target < len(self._inputs):  # inputs have the first slots, and nothing reads their masks
-            masks[target] = None
-        elif total is None or masks[target] is not None:
-            mask = mask if rule.is_first_mask else Mask(rule, (), in_use)
-            masks[target] = mask if total is None else either(masks[target], mask)
+        if target >= len(self._inputs):  # inputs have the first slots, and nothing reads their masks
+            masks[target] = _mask_of_sum(total, masks[target], rule, (), in_use)
 
     def _walk_back(self, entries: Iterable[_Left], totals: list[Any], masks: list[Any], plain: bool, add: Any) -> None:
         """The entries that need more than `_sweep` does: masks, a user's rule, or a transform further out."""
@@ -197,11 +194,7 @@ class Tape(Differentiator):
                     slot = inputs[target]
                     total = totals[slot]
                     totals[slot] = result if total is None else add(total, result)
-                    if rule is None:
-                        masks[slot] = None
-                    elif total is None or masks[slot] is not None:
-                        mask = in_use[0] if rule.is_first_mask else Mask(rule, [saved[i] for i in rule.reads], in_use)
-                        masks[slot] = mask if total is None else either(masks[slot], mask)
+                    masks[slot] = _mask_of_sum(total, masks[slot], rule, saved, in_use)
 
     def _take(self, derivative: Derivative, first: int, totals: list[Any], masks: list[Any]) -> tuple[Any, Any, Any]:
         """Removes the cotangents of an entry's outputs. Gives their states, the nonzero ones, and their masks."""
@@ -241,6 +234,14 @@ class Tape(Differentiator):
         if all(not isinstance(mask, PrimitiveValue) and mask.all() for mask in masks):
             return results if plain else self._runner(whole, plain)(*saved, *incoming)
         return self._runner(derivative.pullback(states), plain)(*saved, *incoming, *masks)
+
+
+def _mask_of_sum(total: Any, mask: Any, rule: Any, saved: Sequence[Value], in_use: Sequence[Mask]) -> Mask | None:
+    """Of `total`, which has `mask`, plus a term whose mask `rule` gives. `None` if nothing in the sum is discarded."""
+    if rule is None or (total is not None and mask is None):
+        return None
+    own = in_use[0] if rule.is_first_mask else Mask(rule, [saved[i] for i in rule.reads], in_use)
+    return own if total is None else either(mask, own)
 
 
 class _Walk(Tracer):

@@ -1,4 +1,4 @@
-"""The lengths that the FFT kernels take, and their roots of unity. Lowerings ask too, so this needs no LLVM."""
+"""The lengths that the FFT kernels take, their scales and roots of unity. Lowerings ask too, so this needs no LLVM."""
 
 from __future__ import annotations
 
@@ -21,6 +21,10 @@ def radices_of(length: int) -> list[int]:
             radices.append(radix)
             length //= radix
     return radices or [1]
+
+
+def scale_of(length: int, inverse: bool, norm: str) -> float:
+    return length ** -(0.5 if norm == "ortho" else (norm == "backward") == inverse)
 
 
 def roots_of_unity(numerators: Any, denominator: int, inverse: bool) -> Any:

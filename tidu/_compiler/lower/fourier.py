@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tidu._backends.cpu.radices import has_kernel, radices_of, roots_of_unity
+from tidu._backends.cpu.radices import has_kernel, radices_of, roots_of_unity, scale_of
 from tidu_rules.primitive import Primitive
 from tidu_rules.primitives import fourier
 
@@ -59,7 +59,7 @@ def _by_chirps(x: Any, axis: int, length: int, count: int, inverse: bool, norm: 
     size = min(odd << (-(-(given + count - 1) // odd) - 1).bit_length() for odd in (1, 3, 5, 9))
     chirp = roots_of_unity(np.arange(length) ** 2 % (2 * length), 2 * length, inverse)
     kernel = np.concatenate([chirp[:count], np.zeros(size - count - given + 1), chirp[given - 1 : 0 : -1]]).conj()
-    scale = length ** -(0.5 if norm == "ortho" else (norm == "backward") == inverse)
+    scale = scale_of(length, inverse, norm)
 
     def along_axis(table: Any) -> Any:
         return table.astype(dtype).reshape(-1, *[1] * (x.ndim - 1 - axis))

@@ -19,7 +19,7 @@ import numpy as np
 from tidu._backends.cpu.llvm.builder import F32, F64, I64, PTR, Function, Value
 from tidu._backends.cpu.llvm.kernel import Kernel
 from tidu._backends.cpu.llvm.target import Target
-from tidu._backends.cpu.radices import RADICES, has_kernel, radices_of, roots_of_unity
+from tidu._backends.cpu.radices import RADICES, has_kernel, radices_of, roots_of_unity, scale_of
 from tidu._backends.cpu.routines.task import BEGIN, END, Request, Task
 from tidu._backends.memory import Address, Array, Buffer
 from tidu_rules.costs import NANOSECONDS_A_BUTTERFLY
@@ -47,7 +47,7 @@ class _Transform(NamedTuple):
 
     @property
     def scale(self) -> float:
-        return self.length ** -(0.5 if self.norm == "ortho" else (self.norm == "backward") == self.inverse)
+        return scale_of(self.length, self.inverse, self.norm)
 
 
 def fft(request: Request) -> list[Task] | str:
