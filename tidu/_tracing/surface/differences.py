@@ -20,7 +20,7 @@ def _part(a: Any, axis: int, start: int | None, stop: int | None) -> Any:
     return a[along(axis, slice(start, stop))]
 
 
-@implements(np.diff)
+@implements(np.diff, aliases=True)
 def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
     a = asarray(a)
     if n == 0:
