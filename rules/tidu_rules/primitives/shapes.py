@@ -20,9 +20,20 @@ from tidu_rules.values import Linear
 
 
 def _broadcaster(*, shape: Any) -> Callable[[Any], Any]:
-    strides = (0,) * len(shape)
-    # A scalar is the common case, which np.broadcast_to takes several times longer over.
-    return lambda x: np.broadcast_to(x, shape) if x.ndim else np.ndarray(shape, x.dtype, x, 0, strides)
+    """`np.broadcast_to` takes several times as long as making the view, and a sum's cotangent needs one."""
+    zeros = (0,) * len(shape)
+
+    def kernel(x: Any) -> Any:
+        if not x.ndim:
+            return np.ndarray(shape, x.dtype, x, 0, zeros)
+        if not (x.flags.c_contiguous and x.size):
+            return np.broadcast_to(x, shape)
+        strides = [stride if n > 1 else 0 for n, stride in zip(x.shape, x.strides)]
+        view = np.ndarray(shape, x.dtype, x, 0, (*zeros[x.ndim :], *strides))
+        view.setflags(write=False)
+        return view
+
+    return kernel
 
 
 def _broadcast_type(x: ArrayType, *, shape: Shape) -> ArrayType:
