@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
 from typing import Any, Protocol, TypeAlias, TypeVar
 
-import numpy as np
-
-from computegraph.operation import PRIMARY
+from tidu._tracing.record.quick_kernels import quick_kernels
 from tidu._tracing.record.recorder import Recording
 from tidu._tracing.record.replay import as_python, replay
 from tidu._tracing.record.tracer import Tracer
@@ -16,13 +14,9 @@ from tidu_rules.builder import innermost_builder
 from tidu_rules.caches import BoundedCache
 from tidu_rules.errors import TraceError
 from tidu_rules.operation import ArrayGraph, graph_with_sizes
-from tidu_rules.primitives.reductions import reduce_sum
 from tidu_rules.scope import SCOPE, Scope
 from tidu_rules.sizes import Size
 from tidu_rules.values import Value
-
-_MANY_TERMS, _SHORT_ROW = 4096, 32  # with fewer terms, or longer rows, `einsum` gains little on `sum`
-_EINSUM_AXES = 52  # the most that it takes
 
 Derived = TypeVar("Derived")
 Runner: TypeAlias = Callable[..., Sequence[Value]]
@@ -47,22 +41,7 @@ class ReusedFragment(Fragment):
 
     @cached_property
     def plain(self) -> Runner:
-        return as_python(self.graph, dict(_sums_of_short_rows(self.graph)))
-
-
-def _sums_of_short_rows(graph: ArrayGraph) -> Iterator[tuple[int, Runner]]:
-    """`einsum` adds these faster than `sum` does. It serves only a derivative's, which have no set order."""
-    for node in graph.nodes:
-        if node.operation.primitive is reduce_sum and node.role is not PRIMARY:
-            x, axes = graph.types[node.inputs[0]], node.operation.params["axes"]
-            kept = [axis for axis in range(x.ndim) if axis not in axes]
-            is_large = x.dtype.char in "fd" and not x.symbolic and x.size >= _MANY_TERMS and x.ndim <= _EINSUM_AXES
-            if is_large and x.ndim - 1 in kept and 1 < x.shape[-1] <= _SHORT_ROW:
-                yield node.outputs[0], partial(_summed, list(range(x.ndim)), kept)
-
-
-def _summed(axes: list[int], kept: list[int], x: Any) -> Any:
-    return np.einsum(x, axes, kept)
+        return as_python(self.graph, quick_kernels(self.graph))
 
 
 class Compiler(Protocol):
