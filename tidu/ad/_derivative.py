@@ -23,6 +23,7 @@ from tidu.ad._linearize import linearize
 from tidu.ad._rule_builder import RuleBuilder
 from tidu.ad._support import leaves_zeros
 from tidu.ad._transposition import MASKED, WHOLE, ZERO, as_backward_pass, transposed
+from tidu.ad._unmasked import AddPullback, written_out
 from tidu_rules.operation import ArrayGraph, Operation
 from tidu_rules.partitions import presence, present, spread
 from tidu_rules.primitives.slices import slice_
@@ -114,8 +115,9 @@ class Derivative:
         self.is_simple = len(self.active_outputs) == 1 and not self.has_linear_effect
         self.pullbacks: dict[tuple[int, ...], Pullback] = {}
         self.index = _slice_index(self._graph)
-        # Once it has been derived: a built-in's pullback of one whole cotangent, if it gives a whole one to each input.
-        self.bare_pullback: Fragment | None = None
+        # Whether `add_pullback` serves it. If it also leaves no entry of an input unused, it is known to be bare.
+        self.is_repeatable = self.is_simple and make is ReusedFragment and not self.captured
+        self.is_bare = False
 
     @classmethod
     def of_graph(
@@ -188,10 +190,14 @@ class Derivative:
         """The transpose, given for each active output whether its cotangent is `ZERO`, `WHOLE` or `MASKED`."""
         if states not in self.pullbacks:
             pullback = self.pullbacks[states] = self._pullback(states)
-            is_bare = len(pullback.targets) == self._tangents and not (pullback.captured or any(pullback.mask_rules))
-            if states == (WHOLE,) and self.is_simple and is_bare and type(pullback.fragment) is ReusedFragment:
-                self.bare_pullback = pullback.fragment
+            if states == (WHOLE,) and self.is_repeatable:
+                self.is_bare = len(pullback.targets) == self._tangents and not any(pullback.mask_rules)
         return self.pullbacks[states]
+
+    @cached_property
+    def add_pullback(self) -> AddPullback:
+        pullback = self.pullback((WHOLE,))
+        return written_out(pullback.fragment.graph, pullback.targets)
 
     def _pullback(self, states: tuple[int, ...]) -> Pullback:
         flows = Flows.by_roles(self._graph, self._tangents, [True] * len(states))

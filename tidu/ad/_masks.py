@@ -43,7 +43,9 @@ def either(a: Mask, b: Mask) -> Mask:
 
 
 def has_nan(array: Any) -> bool:
-    """Without a NaN, a mask would change nothing."""
+    """Without a NaN, a mask would change nothing. `None` is zero."""
+    if array is None:
+        return False
     if array.size > _FEW_ENTRIES:
         total = np.maximum.reduce(array, None)
     else:

@@ -19,6 +19,7 @@ from tidu.ad._differentiator import ActiveValue, Differentiator
 from tidu.ad._masks import Mask, either, has_nan
 from tidu.ad._transposition import MASKED, WHOLE, ZERO
 from tidu.ad._unknown_slopes import UnknownSlope, require_known, unknown_among
+from tidu.ad._unmasked import sweep_without_masks
 from tidu_rules.builder import apply
 from tidu_rules.partitions import presence
 from tidu_rules.primitives.arithmetic import add
@@ -46,6 +47,7 @@ class Tape(Differentiator):
         self._inputs: list[int] = []
         self._outputs: list[int | None] = []
         self._slots = 0
+        self._is_repeatable = True  # whether every derivative is
 
     def add_input(self, value: Value) -> ActiveValue:
         slot = self._slots
@@ -83,6 +85,8 @@ class Tape(Differentiator):
         count, first = len(derivative.active_outputs), self._slots
         self._slots = first + count
         self._derivatives[first] = derivative
+        if not derivative.is_repeatable:
+            self._is_repeatable = False
         self._entries.append((first, saved, tuple(links), None if self.plain else current_source()))
         return range(first, first + count)
 
@@ -106,14 +110,20 @@ class Tape(Differentiator):
 
     @np.errstate(all="ignore")
     def pull_back(self, cotangents: Sequence[Value | None], consume: bool = False) -> list[Value | None]:
-        """The cotangents of the inputs. With `consume`, what the tape holds is freed as the pass goes."""
+        """The cotangents of the inputs. With `consume`, what the tape holds may be freed as the pass goes."""
         plain = self.plain and SCOPE.get() is None
         add = operator.add if plain else lambda a, b: apply(_ADD, (a, b))[0]
         totals: list[Any] = [None] * self._slots
-        masks: list[Any] = [None] * self._slots
         for slot, cotangent in zip(self._outputs, cotangents, strict=True):
             if slot is not None and cotangent is not None:
                 totals[slot] = cotangent if totals[slot] is None else add(totals[slot], cotangent)
+        if plain and self._is_repeatable:
+            sweep_without_masks(self._entries, self._derivatives, unmasked := totals.copy())
+            results = list(map(unmasked.__getitem__, self._inputs))
+            if not any(map(has_nan, results)):
+                return results
+            del unmasked, results
+        masks: list[Any] = [None] * self._slots
         entries = self._sweep(totals, masks, plain, consume)
         if first := next(entries, None):
             self._walk_back(chain([first], entries), totals, masks, plain, add)
@@ -130,17 +140,13 @@ class Tape(Differentiator):
             if plain and derivative.index:
                 if totals[slot] is not None:
                     self._add_slice(derivative, slot, inputs[0], totals, masks, owned)
-            elif derivative.bare_pullback is None or masks[slot] is not None or not plain:
+            elif not (plain and derivative.is_bare and masks[slot] is None):
                 yield derivative, slot, saved, inputs, source
             elif totals[slot] is not None:
-                results, position = derivative.bare_pullback.plain(*saved, totals[slot]), 0
+                derivative.add_pullback(totals[slot], saved, inputs, totals)
                 totals[slot] = None
-                for slot in inputs:  # without `zip`, which costs as much as a small kernel
-                    if totals[slot] is None:
-                        totals[slot] = results[position]
-                    else:
-                        totals[slot], masks[slot] = totals[slot] + results[position], None
-                    position += 1  # noqa: SIM113
+                for target in inputs:
+                    masks[target] = None
 
     def _add_slice(
         self, derivative: Derivative, slot: int, target: int, totals: list[Any], masks: list[Any], owned: set[int]

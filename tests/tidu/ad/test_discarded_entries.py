@@ -8,6 +8,7 @@ import scipy.special
 from numpy.testing import assert_allclose
 
 import tidu
+from tidu.ad._tape import Tape
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 jit = functools.partial(tidu.jit, backend=tidu.Backend.REFERENCE)
@@ -217,3 +218,19 @@ def test_work_fails_only_if_control_reaches_it(name, work, error):
             g(1)
     assert tidu.vmap(on_constants)(np.zeros(2, int)).tolist() == [7, 7]
     assert tidu.grad(lambda x: x * on_constants(0))(1.0) == 7
+
+
+def test_masks_are_worked_out_only_if_the_gradient_has_a_nan_without_them(monkeypatch):
+    walks = []
+    monkeypatch.setattr(Tape, "_sweep", lambda *given, sweep=Tape._sweep: walks.append(1) or sweep(*given))
+    gradient = tidu.grad(lambda x: np.sum(np.where(x > 1, np.sqrt(x), x)[1:]))
+    assert gradient(np.array([4.0, 4, 0.5])).tolist() == [0, 0.25, 1] and not walks
+    assert gradient(np.array([0.0, 4, 0])).tolist() == [0, 0.25, 1] and len(walks) == 1
+
+
+def test_a_users_rule_runs_once_and_never_sees_a_nan_that_was_discarded():
+    seen = []
+    watched = tidu.custom_vjp(lambda x: x)
+    watched.defvjp(lambda x: (x, None), lambda _, cotangent: seen.append(1) or (np.nan_to_num(cotangent, nan=7),))
+    gradient = tidu.grad(lambda x: np.sum(np.where(x > 1, np.sqrt(watched(x)), 0)))
+    assert gradient(np.array([0.0, 4])).tolist() == [0, 0.25] and len(seen) == 1

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import computegraph
 from tidu_rules.builder import apply
@@ -43,30 +43,48 @@ def replay(graph: ArrayGraph, values: Sequence[Value]) -> list[Value]:
         scope.source, scope.role = source, role
 
 
-def as_python(graph: ArrayGraph, kernels: Mapping[int, Any] = {}) -> Callable[..., Sequence[Any]]:
-    """`graph` as a straight-line Python function of plain values, for graphs that run many times.
+class Statements(NamedTuple):
+    """A graph as straight-line Python, which takes its inputs from some variables and leaves its outputs in others."""
 
-    `kernels` replace those of some built-ins with one result, by the id of that.
-    """
+    inputs: list[str]
+    lines: list[str]
+    outputs: list[str]
+    namespace: dict[str, Any]
+
+    def defined(self, parameters: Sequence[str], body: Sequence[str]) -> Callable[..., Any]:
+        """A function whose `body` holds these lines."""
+        exec("\n    ".join([f"def run({listed(parameters)}):", *body]), self.namespace)
+        return self.namespace.pop("run")
+
+
+def listed(names: Iterable[str]) -> str:
+    return "".join(f"{name}, " for name in names)
+
+
+def as_statements(graph: ArrayGraph, kernels: Mapping[int, Any]) -> Statements:
+    """`kernels` replace those of some built-ins with one result, by the id of that."""
     compiled = compiled_graph(graph)
     namespace: dict[str, Any] = {"__name__": __name__}
 
-    def names(slots: Sequence[int]) -> str:
-        return "".join(f"v{slot}, " for slot in slots)
+    def names(slots: Sequence[int]) -> list[str]:
+        return [f"v{slot}" for slot in slots]
 
-    lines = [f"def run({names(range(compiled.input_count))}):"]
+    lines = []
     for number, (node, reads, writes, _) in enumerate(compiled.instructions):
-        operation = node.operation
+        operation, kernel, operands = node.operation, f"k{number}", listed(names(reads))
         if operation.primitive is constant:
-            namespace[f"k{number}"] = operation.kernel()
-            lines.append(f"    v{writes[0]} = k{number}")
-            continue
-        # A built-in with one result returns it bare.
-        bare = operation.primitive._built_in and not operation.primitive._returns_tuple
-        kernel = (kernels.get(node.outputs[0]) or operation.kernel_for(node.type.dtype)) if bare else operation.evaluate
-        namespace[f"k{number}"] = kernel
-        call = f"k{number}({names(reads)})" if bare else f"k{number}([{names(reads)}])"
-        lines.append(f"    v{writes[0]} = {call}" if bare else f"    [{names(writes)}] = {call}")
-    lines.append(f"    return ({names(compiled.outputs)})")
-    exec("\n".join(lines), namespace)
-    return namespace.pop("run")
+            namespace[kernel] = operation.kernel()
+            lines.append(f"v{writes[0]} = {kernel}")
+        elif operation.primitive._built_in and not operation.primitive._returns_tuple:  # its one result comes bare
+            namespace[kernel] = kernels.get(node.outputs[0]) or operation.kernel_for(node.type.dtype)
+            lines.append(f"v{writes[0]} = {kernel}({operands})")
+        else:
+            namespace[kernel] = operation.evaluate
+            lines.append(f"[{listed(names(writes))}] = {kernel}([{operands}])")
+    return Statements(names(range(compiled.input_count)), lines, names(compiled.outputs), namespace)
+
+
+def as_python(graph: ArrayGraph, kernels: Mapping[int, Any] = {}) -> Callable[..., Sequence[Any]]:
+    """`graph` as a Python function of plain values, for graphs that run many times."""
+    code = as_statements(graph, kernels)
+    return code.defined(code.inputs, [*code.lines, f"return ({listed(code.outputs)})"])
