@@ -55,6 +55,10 @@ class PrimitiveBuilder:
         """The function `what` on arrays and numbers, or `a[what]`, if there is a way quicker than `apply`."""
         return None
 
+    def _shortcut_call(self, function: Any, arrays: tuple[Any, ...], options: tuple[Any, ...], keywords: Any) -> Any:
+        """Likewise `function(*arrays, *options, **keywords)`, for calls of more forms, at a little more cost."""
+        return None
+
     def as_array(self, value: Value) -> Any:
         """`value` as an array that NumPy's functions and operators work on."""
         raise NotImplementedError

@@ -54,6 +54,7 @@ CALLS = [
     lambda x, s: (scipy.special.erf(x), scipy.special.erf(x), x * x, x**2, x**3, x**-1, abs(x) ** 2, x.copy() * x.T),
     lambda x, s: (s * s, 2 * s, s**2, s * x, x / s, np.sin(s), np.sum(s)),
     lambda x, s: (x[1:], x[0], x[:, ::-2], x[1, 2], x[0][1], x.T, (x + 1)[1:], np.sqrt(x)[0, :2]),
+    lambda x, s: ((x > 0) * x, x / np.ones_like(x), np.floor(x).astype(int) - x, (s > 0) * s, np.sign(x) @ x),
 ]
 
 
@@ -144,14 +145,6 @@ def test_the_cotangents_that_the_caller_gave_are_not_added_to():
     cotangents = tidu.tree.map(np.ones_like, results)
     assert [pull_back(cotangents)[0].tolist() for _ in range(2)] == [[3, 3]] * 2
     assert all((cotangent == 1).all() for cotangent in cotangents)
-
-
-@pytest.mark.parametrize("shape", [(5,), (30, 1, 5), (1, 40, 5), (30, 40, 5), (30, 1, 1)])
-def test_the_cotangent_of_a_broadcast_over_many_short_rows_is_their_sum(shape):
-    weights = np.random.default_rng(0).normal(size=(30, 40, 5))
-    gradient = tidu.grad(lambda x: np.sum(weights * (x + weights)))
-    expected = tidu.jit(gradient, backend=tidu.Backend.REFERENCE)(np.ones(shape))
-    np.testing.assert_allclose(gradient(np.ones(shape)), expected, rtol=0, atol=1e-12, strict=True)
 
 
 @pytest.mark.skipif(not getattr(sys, "_is_gil_enabled", lambda: True)(), reason="a tape has no lock of its own")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import opcode
+import operator
 import sys
 from types import FrameType
 from typing import Any, Self
@@ -51,6 +52,8 @@ class Subscripts(Storage):
         try:
             is_window = self._view is not None and type(self._view.selection) is windows.Window
             access = None if is_window else indexing.basic_access(self._value.shape, index)
+            if access is None and (quick := self._gathered(index)) is not None:
+                return quick
             if access is None and (found := windows.window_of(self, index)):
                 window, is_view = found
                 return self._through(window, index) if is_view else type(self)(window.get(self._owner._read()))
@@ -86,6 +89,14 @@ class Subscripts(Storage):
         for selection in selections:
             value = selection.get(value)
         return type(self)(value)
+
+    def _gathered(self, index: Any) -> Any:
+        """By the builder's shortcut. An index without an array must stay a slice, whose cotangent costs far less."""
+        scope, entries = SCOPE.get(), index if type(index) is tuple else (index,)
+        has_array = any(type(x) in (np.ndarray, type(self)) and x.ndim and x.dtype.kind in "iu" for x in entries)
+        if scope is None or self._borrowed or not has_array:
+            return None
+        return scope.builder._shortcut_call(operator.getitem, (self, index), (), {})
 
     def __setitem__(self, index: Any, data: Any) -> None:
         self._require_writable()
