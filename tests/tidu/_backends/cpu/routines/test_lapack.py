@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import scipy.linalg
 import threadpoolctl
 
 import tidu
@@ -126,6 +127,20 @@ def test_eigenvectors_have_the_signs_and_phases_of_numpys(dtype):
         for lower in (True, False):
             agrees("eigh", drawn(shape, dtype), lower=lower)
             agrees("eigvalsh", drawn(shape, dtype), lower=lower)
+
+
+@pytest.mark.parametrize("lower", [True, False])
+@pytest.mark.parametrize("n", [2, 3, 7, 25, 26])
+def test_a_small_eigenproblem_has_the_bits_of_lapacks_driver(n, lower):
+    a = drawn((n, n), float)
+    hollow = a - np.diag(np.diag(a))
+    uneven = [a * np.where(np.tri(n, k=-1), scale, 1e-200) for scale in (1, 1e200)]
+    batch = np.stack([*[a * scale for scale in (1, 0, 1e-300, 1e-139, 1e139, 1e300)], hollow, np.eye(n), *uneven])
+    (w, v), (values,) = computed("eigh", batch, lower=lower), computed("eigvalsh", batch, lower=lower)
+    for i, matrix in enumerate(batch):
+        with_vectors, alone = (scipy.linalg.lapack.dsyevd(matrix, job, lower, lwork=9000) for job in (1, 0))
+        for actual, expected in [(w[i], with_vectors[0]), (v[i], with_vectors[1]), (values[i], alone[0])]:
+            np.testing.assert_array_equal(actual, expected)
 
 
 @DTYPES

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tidu._backends.cpu.llvm.builder import F64, I1, I64, Value
+from tidu._backends.cpu.llvm.builder import F64, I1, I64, PTR, Value
 from tidu._backends.cpu.program import Word
 from tidu._backends.cpu.routines.lapack.fortran import Block, Fortran
 from tidu._backends.cpu.routines.lapack.items import PANEL, library_task, workspace
@@ -19,6 +19,10 @@ from tidu_rules.types import real_dtype
 # Arithmetic at the speed of a matrix product that would take as long, as multiples of the cube of the side.
 EIGH_WORK, SVD_WORK, EIG_WORK = 15, 30, 100
 WORK_AN_ENTRY = 1500  # the iterations, which are most of the time for a small matrix
+
+_STAGES = ("sytd2", "sterf", "steqr", "orm2r", "orm2l")
+_LARGEST_UNDIVIDED = 25  # LAPACK's SMLSIZ
+_UNSCALED_UP_TO = 1e140  # LAPACK scales a matrix whose largest entry is beyond about 1e146, or its reciprocal
 
 
 def _doubled(request: Request) -> np.dtype[np.generic]:
@@ -55,17 +59,54 @@ def eigh(request: Request) -> list[Task] | str:
     options = ["V" if v else "N", "L" if request.params["lower"] else "U"]
     arguments = [a.address, w.address, request.outputs[-1].address, n, *map(ord, options), *spaces]
     failure = "Eigenvalues did not converge"
-    return library_task(request, _eigh, ["syevd"], arguments, _flops(request, EIGH_WORK), failure=failure, dtype=dtype)
+    calls = ["syevd", *(_STAGES if dtype.kind == "f" else ())]
+    return library_task(request, _eigh, calls, arguments, _flops(request, EIGH_WORK), failure=failure, dtype=dtype)
 
 
 def _eigh(blas: Fortran, entry: Value, *arguments: Value) -> Value:
     f, (a, w, v, n, job, triangle, copy, values, *scratch) = blas.f, arguments
     start, work = entry * n * n, Block(copy, f.intrinsic("smax", n, 1))
     blas.copy_in(work, a, start, n, n)
-    converged = blas.succeeds("syevd", job, triangle, n, *work, values, *scratch)
+    converged, vectors = f.variable(I1, 0), f.variable(PTR, copy)
+    for by_stages in (False,) if blas.is_complex else f.either(_needs_no_driver(blas, copy, n)):
+        if by_stages:
+            converged.set(_eigh_by_stages(blas, copy, n, job, triangle, values, scratch[0]))
+            vectors.set(scratch[0])
+        else:
+            converged.set(blas.succeeds("syevd", job, triangle, n, *work, values, *scratch))
     _reals(blas).copy_out(w, entry * n, Block(values, 1), n, 1)
-    blas.copy_out(v, start, work, f.select(job.eq(ord("V")), n, 0), n)
-    return converged
+    blas.copy_out(v, start, Block(vectors.get(), work.stride), f.select(job.eq(ord("V")), n, 0), n)
+    return converged.get()
+
+
+def _needs_no_driver(blas: Fortran, a: Value, n: Value) -> Value:
+    """Whether `syevd` would neither divide the problem nor scale it. The diagonal is in either triangle."""
+    f = blas.f
+    is_small = (n > 1) & (n <= _LARGEST_UNDIVIDED)
+    is_bounded, is_sizeable = f.variable(I1, is_small), f.variable(I1, 0)
+    with f.loop(0, f.select(is_small, n, 0)) as i:
+        is_sizeable.set(is_sizeable.get() | (f.intrinsic("fabs", blas.load(a, i * n + i)) > 1 / _UNSCALED_UP_TO))
+        with f.loop(0, n) as j:
+            is_bounded.set(is_bounded.get() & (f.intrinsic("fabs", blas.load(a, i * n + j)) < _UNSCALED_UP_TO))
+    return is_bounded.get() & is_sizeable.get()
+
+
+def _eigh_by_stages(blas: Fortran, a: Value, n: Value, job: Value, triangle: Value, w: Value, room: Value) -> Value:
+    """The calls that `syevd` ends in, without its enquiries on the way. The vectors are left at the start of `room`."""
+    f, converged = blas.f, blas.f.variable(I1, 0)
+    beside, factors, scratch = (blas.at(room, f.select(job.eq(ord("V")), n * n, 0) + n * k) for k in range(3))
+    blas.succeeds("sytd2", triangle, n, a, n, w, beside, factors)
+    for has_vectors in f.either(job.eq(ord("V"))):
+        if not has_vectors:
+            converged.set(blas.succeeds("sterf", n, w, beside))
+            continue
+        converged.set(blas.succeeds("steqr", "I", n, w, beside, room, n, scratch))
+        for is_lower in f.either(triangle.eq(ord("L"))):
+            name, reflectors, rows = (
+                ("orm2r", blas.at(a, 1), blas.at(room, 1)) if is_lower else ("orm2l", blas.at(a, n), room)
+            )
+            blas.succeeds(name, "L", "N", n - 1, n, n - 1, reflectors, n, factors, rows, n, scratch)
+    return converged.get()
 
 
 def svd(request: Request) -> list[Task] | str:
