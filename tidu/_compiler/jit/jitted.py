@@ -13,15 +13,9 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, NamedTuple, ParamSp
 from tidu._backends.backend import Backend
 from tidu._backends.coverage import Numerics
 from tidu._compiler.jit.declared_shapes import DeclaredShapes
+from tidu._compiler.jit.entries import entry_for
 from tidu._compiler.jit.inside_transforms import compiled_fragment, with_sizes_as_arrays
-from tidu._compiler.jit.signature import (
-    Signature,
-    SplitArguments,
-    StaticArguments,
-    argument_templates,
-    is_template,
-    result_template,
-)
+from tidu._compiler.jit.signature import Signature, SplitArguments, StaticArguments
 from tidu._compiler.jit.trace import Trace, trace_of
 from tidu._paths import argument_names, parameters_of
 from tidu._tracing.follow.bindings import quick_test
@@ -185,8 +179,8 @@ class Jitted(Transformed, Generic[Arguments, Result]):
             values = with_sizes_as_arrays(traced.recording.graph, traced.lower_bounds, list(map(_kept, call.values)))
             return traced.result(call, traced.fragment.traced(*values), are_fresh=False)
         # A native entry takes time to make, which a function that is called once would not get back.
-        if traced.plan is not None and not (traced.has_entry or traced.changes_arguments or keywords):
-            self._add_entry(traced, call, arguments)
+        if traced.plan is not None and not (traced.has_entry or traced.changes_arguments):
+            self._add_entry(traced, call)
         return traced.result(call, self._plan(traced)._compiled.run(*call.values), are_fresh=True)
 
     def _trace(self, call: SplitArguments) -> Trace:
@@ -227,21 +221,13 @@ class Jitted(Transformed, Generic[Arguments, Result]):
                     self._warn_of_recompiling()
         return traced.plan
 
-    def _add_entry(self, traced: Trace, call: SplitArguments, arguments: tuple[Any, ...]) -> None:
+    def _add_entry(self, traced: Trace, call: SplitArguments) -> None:
         with self._lock:
             if traced.has_entry or self._entries >= _MOST_NATIVE_ENTRIES:
                 return
-            traced.has_entry = True
-            if any(kind.labels for kind in traced.kinds):
-                return
-            try:
-                result = result_template(traced.structure, traced.kinds, traced.recording.graph.output_types)
-                templates = argument_templates(call, arguments)
-            except Exception:  # a user's node class may refuse anything but arrays; the slow way in still serves it
-                return
-            if templates is not None and is_template(result):
-                self._call = self._plan(traced)._compiled.entry(templates, result, self._call)
-                self._entries += 1
+            traced.has_entry, fallback = True, self._call
+            self._call = entry_for(traced, self._plan(traced)._compiled, call, self._static, fallback)
+            self._entries += self._call is not fallback
 
     def _warn_of_recompiling(self) -> None:
         from tidu._compiler.jit.recompiling import what_changes

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from tidu import _trees as tree
 from tidu._backends.binding import is_on_device
-from tidu._backends.templates import Kind as LeafKind
-from tidu._backends.templates import Leaf, Static
 from tidu._paths import argument_names, each_leaf, parameters_of
 from tidu._tracing.array.labels import sharing_axes
-from tidu._tracing.array.python_numbers import WEAK_TYPES
 from tidu._tracing.record.boundary import Kind, kind_of, value_of
 from tidu._tracing.record.edits import key_order
 from tidu_rules.errors import TraceError
@@ -22,9 +19,7 @@ from tidu_rules.operation import exact_key
 from tidu_rules.types import ArrayType
 from tidu_rules.values import current, type_of
 
-_LEAF_KINDS: dict[Any, LeafKind] = {float: LeafKind.FLOAT, int: LeafKind.INT, complex: LeafKind.COMPLEX}
-_LEAF_KINDS |= {weak: _LEAF_KINDS[python] for python, weak in WEAK_TYPES.items()}
-_LEAF_KINDS |= {np.ndarray: LeafKind.ARRAY, bool: LeafKind.BOOL}
+Given: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]  # the arguments and the keywords of a call
 
 
 class Signature(NamedTuple):
@@ -39,7 +34,7 @@ class SplitArguments(NamedTuple):
     signature: Signature
     values: list[Any]
     static: dict[int | str, Any]
-    given: tuple[tuple[Any, ...], dict[str, Any]]  # the arguments and keywords, with None for the static ones
+    given: Given  # with None for the static ones
     leaves: list[Any]
 
 
@@ -69,26 +64,31 @@ class StaticArguments:
         self.names |= {name for position, name in enumerate(positional) if position in self.numbers}
         self.numbers |= {position for position, name in enumerate(positional) if name in self.names}
 
-    def split(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> SplitArguments:
+    def set_apart(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[dict[int | str, Any], Given]:
+        """The static arguments by their places, and the call with `None` in those."""
         static: dict[int | str, Any] = {
             n % len(arguments): arguments[n] for n in sorted(self.numbers) if -len(arguments) <= n < len(arguments)
         }
         static.update({name: keywords[name] for name in sorted(self.names & keywords.keys())})
+        if static:
+            arguments = tuple([None if position in static else x for position, x in enumerate(arguments)])
+            keywords = {name: None if name in static else x for name, x in keywords.items()}
+        return static, (arguments, keywords)
+
+    def split(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> SplitArguments:
+        static, given = self.set_apart(arguments, keywords)
         for place, value in static.items():
             try:
                 hash(value)
             except TypeError:
                 message = f"the static argument {place!r} must be hashable, and is a {type(value).__name__}."
                 raise TraceError(f"{message} Use a tuple for a list, and do not mark arrays static.") from None
-        if static:
-            arguments = tuple(None if position in static else x for position, x in enumerate(arguments))
-            keywords = {name: None if name in static else x for name, x in keywords.items()}
-        leaves, structure = tree.flatten((arguments, keywords))
+        leaves, structure = tree.flatten(given)
         leaves = list(map(current, leaves))
         values = each_leaf(_argument_value, lambda: argument_names(self._function, structure), leaves)
-        keys = tuple((place, exact_key(value)) for place, value in static.items()), key_order((arguments, keywords))
+        keys = tuple((place, exact_key(value)) for place, value in static.items()), key_order(given)
         signature = Signature(*keys, structure, tuple(map(type_of, values)), _kinds(leaves))
-        return SplitArguments(signature, values, static, (arguments, keywords), leaves)
+        return SplitArguments(signature, values, static, given, leaves)
 
 
 def _argument_value(leaf: Any) -> Any:
@@ -101,30 +101,3 @@ def _kinds(leaves: list[Any]) -> tuple[Kind, ...]:
     kinds = list(map(kind_of, leaves))
     shared = sharing_axes(kind.labels for kind in kinds if kind.labels)
     return tuple(Kind(labels=next(shared)) if kind.labels else kind for kind in kinds)
-
-
-def argument_templates(call: SplitArguments, arguments: tuple[Any, ...]) -> tuple[Any, ...] | None:
-    """The call's positional arguments as a native entry matches them, if it can."""
-    leaves = tree.leaves([x for position, x in enumerate(arguments) if position not in call.static])
-    kinds = [LeafKind.SCALAR if type(x) in np.sctypeDict.values() else _LEAF_KINDS.get(type(x)) for x in leaves]
-    if None in kinds:
-        return None
-    given, _ = tree.unflatten(call.signature.structure, [Leaf(*pair) for pair in enumerate(kinds)])  # type: ignore[arg-type]
-    templates = tuple(Static(call.static[i]) if i in call.static else x for i, x in enumerate(given))
-    return templates if is_template(templates) else None
-
-
-def result_template(structure: Any, kinds: Iterable[Kind], types: Iterable[ArrayType]) -> Any:
-    leaves = [
-        _LEAF_KINDS.get(kind.weak, LeafKind.ARRAY if type.ndim else LeafKind.SCALAR) for kind, type in zip(kinds, types)
-    ]
-    return tree.unflatten(structure, [Leaf(*pair) for pair in enumerate(leaves)])
-
-
-def is_template(data: Any) -> bool:
-    # A subclass of a named tuple's class may be built, or taken apart, in a way of its own.
-    kind = type(data)
-    is_named_tuple = tuple in kind.__bases__ and hasattr(kind, "_fields") and kind not in tree.FLATTEN_FUNCTIONS
-    if kind in (tuple, list, dict) or is_named_tuple:
-        return all(map(is_template, data.values() if type(data) is dict else data))
-    return data is None or type(data) in (Leaf, Static)
