@@ -9,7 +9,7 @@ import numpy as np
 
 from tidu._backends.cpu import elements
 from tidu._backends.cpu.elements.element import DType
-from tidu._backends.cpu.llvm.builder import I1, I64, Function, Value
+from tidu._backends.cpu.llvm.builder import I1, I64, Function, Value, Variable
 from tidu._backends.cpu.llvm.target import Target
 from tidu._backends.cpu.routines.columns import Columns, across, column_task, is_one_column
 from tidu._backends.cpu.routines.task import Request, Task
@@ -18,6 +18,7 @@ from tidu_rules.costs import NANOSECONDS_A_SEARCHED_ENTRY
 from tidu_rules.primitives import arithmetic, logic
 
 VECTORS_A_BLOCK = 4  # enough independent comparisons to hide their latency
+BLOCKS_A_STRETCH = 128  # enough to hide the fold of a block's lanes at the end of each
 _BOOL = np.dtype(bool)
 
 
@@ -65,18 +66,26 @@ class _Search:
         f, first = self.f, self._load(0, column, lanes)
         best, index = f.variable(first.type, first), f.variable(I64.times(lanes), 0)
         with f.loop(1, self.columns.length) as row:
-            element, leader = self._load(row, column, lanes), best.get()
-            holds = self._test(logic.less_equal if self.largest else logic.greater_equal, element, leader)
-            holds |= self._test(logic.isnan, leader)
-            best.set(f.select(holds, leader, element))
-            index.set(f.select(holds, index.get(), row))
+            self._challenge(best, index, self._load(row, column, lanes), row)
         return index.get()
 
+    def _challenge(self, best: Variable, index: Variable, element: Value, place: Value) -> None:
+        leader = best.get()
+        holds = self._test(logic.less_equal if self.largest else logic.greater_equal, element, leader)
+        holds |= self._test(logic.isnan, leader)
+        best.set(self.f.select(holds, leader, element))
+        index.set(self.f.select(holds, index.get(), place))
+
     def along_one_column(self) -> Value:
-        """Finds the extreme value and then its first place, so that no vector of indices is carried along."""
+        """Finds the first stretch with the extreme value, and then its place, so that no vector of indices is kept."""
         f, length, lanes = self.f, self.columns.length, _block_lanes(self.target, self.dtype)
         whole = length - length % lanes
-        extreme, index = self._extreme_value(whole, lanes), f.variable(I64, 0)
+        first, stretch = self._load(0, 0, 1), BLOCKS_A_STRETCH * lanes
+        best, index = f.variable(first.type, first), f.variable(I64, 0)
+        with f.loop(0, length, stretch) as start:
+            stop = f.intrinsic("smin", start + stretch, length)
+            self._challenge(best, index, self._extreme_value(start, stop, lanes), start)
+        extreme = best.get()
 
         def is_found(lanes: int) -> Value:
             element = self._load(index.get(), 0, lanes)
@@ -91,17 +100,17 @@ class _Search:
                 index.set(index.get() + step)
         return f.intrinsic("smin", index.get(), length - 1)
 
-    def _extreme_value(self, whole: Value, lanes: int) -> Value:
-        f, first = self.f, self._load(0, 0, 1)
+    def _extreme_value(self, start: Value, stop: Value, lanes: int) -> Value:
+        f, first, whole = self.f, self._load(start, 0, 1), stop - stop % lanes
         partials = f.variable(first.type.times(lanes), first)
-        with f.loop(0, whole, lanes) as row:
+        with f.loop(start, whole, lanes) as row:
             partials.set(self._better(partials.get(), self._load(row, 0, lanes)))
         folded = partials.get()
         while lanes > 1:
             lanes //= 2
             folded = self._better(*(f.shuffle(folded, folded, range(half, half + lanes)) for half in (0, lanes)))
         extreme = f.variable(first.type, folded)
-        with f.loop(whole, self.columns.length) as row:
+        with f.loop(whole, stop) as row:
             extreme.set(self._better(extreme.get(), self._load(row, 0, 1)))
         return extreme.get()
 

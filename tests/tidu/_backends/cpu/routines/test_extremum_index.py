@@ -33,6 +33,18 @@ def test_the_extreme_is_found_at_every_place_in_a_long_row():
     np.testing.assert_array_equal(found, np.arange(75))
 
 
+@pytest.mark.parametrize("length", [16_384, 16_385, 20_011])
+@pytest.mark.parametrize("largest", [True, False])
+def test_the_first_extreme_wins_across_the_stretches_of_a_very_long_row(length, largest):
+    rng = np.random.default_rng(0)
+    rows = rng.uniform(-1, 1, (40, length))
+    for row in rows:
+        places = rng.choice([0, 4095, 4096, 8191, 8192, length - 1, *rng.integers(length, size=4)], 3)
+        row[places] = rng.choice([-2, 2, -2, 2, np.nan], 3)
+    found = run(extremum_index, [rows], (40,), "i8", axis=1, largest=largest)
+    np.testing.assert_array_equal(found, (np.argmax if largest else np.argmin)(rows, 1))
+
+
 def test_an_empty_axis_fails_as_in_numpy():
     (task,) = extremum_index(request([dense((2, 0), "f8")], dense((2,), "i8"), axis=1, largest=True))
     assert call(loaded(task.kernel, HOST), 0, 0, 0, 1, 0, 2) == 1
