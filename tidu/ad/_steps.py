@@ -70,7 +70,7 @@ def step_for(what: Any, operands: Sequence[Any]) -> Step | None:
 
 def derivative_of_call(graph: ArrayGraph, result: TracedArray, active: Sequence[bool]) -> Derivative | None:
     """That of a recorded call, unless there is more to the call than an entry on the tape and a new array of floats."""
-    is_shared = result._view or result._possible_aliases or result._locked or not graph.nodes
+    is_shared = result._view or result._possible_aliases or result._locked or (result.ndim and not graph.nodes)
     is_special = is_shared or result._square or result._weak or (result._zero_d and not result.ndim)
     if is_special or result.dtype.kind != "f" or not all(map(_may_be_kept, graph.nodes)):
         return None
