@@ -118,6 +118,7 @@ class Derivative:
         # Whether `add_pullback` serves it. If it also leaves no entry of an input unused, it is known to be bare.
         self.is_repeatable = self.is_simple and make is ReusedFragment and not self.captured
         self.is_bare = False
+        self.has_needed_masks = False  # then a pass without them looks for a NaN here, so as to give up early
 
     @classmethod
     def of_graph(

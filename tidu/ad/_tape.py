@@ -118,11 +118,9 @@ class Tape(Differentiator):
             if slot is not None and cotangent is not None:
                 totals[slot] = cotangent if totals[slot] is None else add(totals[slot], cotangent)
         if plain and self._is_repeatable:
-            sweep_without_masks(self._entries, self._derivatives, unmasked := totals.copy())
-            results = list(map(unmasked.__getitem__, self._inputs))
-            if not any(map(has_nan, results)):
+            results = sweep_without_masks(self._entries, self._derivatives, totals.copy(), self._inputs)
+            if results is not None:
                 return results
-            del unmasked, results
         masks: list[Any] = [None] * self._slots
         entries = self._sweep(totals, masks, plain, consume)
         if first := next(entries, None):
@@ -239,6 +237,7 @@ class Tape(Differentiator):
         masks = [mask.value() for mask in in_use]
         if all(not isinstance(mask, PrimitiveValue) and mask.all() for mask in masks):
             return results if plain else self._runner(whole, plain)(*saved, *incoming)
+        derivative.has_needed_masks |= plain
         return self._runner(derivative.pullback(states), plain)(*saved, *incoming, *masks)
 
 

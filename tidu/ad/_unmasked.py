@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tidu._tracing.record.quick_kernels import quick_kernels
 from tidu._tracing.record.replay import as_statements, listed
+from tidu.ad._masks import has_nan
 from tidu_rules.operation import ArrayGraph
 
 if TYPE_CHECKING:
@@ -22,19 +23,31 @@ if TYPE_CHECKING:
 AddPullback: TypeAlias = Callable[[Any, Sequence[Any], Sequence[int], list[Any]], None]
 
 
-def sweep_without_masks(entries: Sequence[Entry], derivatives: Mapping[int, Derivative], totals: list[Any]) -> None:
-    """A slice's cotangent is added in place where the total is `owned`: this pass made it, and nothing else has it."""
+def sweep_without_masks(
+    entries: Sequence[Entry], derivatives: Mapping[int, Derivative], totals: list[Any], wanted: Sequence[int]
+) -> list[Any] | None:
+    """The totals in the slots that are `wanted`, or `None` if the masks are needed after all.
+
+    A slice's cotangent is added in place where the total is `owned`: this pass made it, and nothing else holds it.
+    """
     owned = set()
     for slot, saved, inputs, _ in reversed(entries):
         if (cotangent := totals[slot]) is not None:
             totals[slot], derivative = None, derivatives[slot]
             if derivative.index is None:
                 derivative.add_pullback(cotangent, saved, inputs, totals)
+                if derivative.has_needed_masks and _has_nan_among(totals, inputs):
+                    return None
             elif inputs[0] in owned:
                 totals[inputs[0]][derivative.index] += cotangent
             else:
                 derivative.add_pullback(cotangent, saved, inputs, totals)
                 owned.add(inputs[0])
+    return None if _has_nan_among(totals, wanted) else list(map(totals.__getitem__, wanted))
+
+
+def _has_nan_among(totals: list[Any], slots: Sequence[int]) -> bool:
+    return any(map(has_nan, map(totals.__getitem__, slots)))
 
 
 def written_out(pullback: ArrayGraph, targets: Sequence[int]) -> AddPullback:

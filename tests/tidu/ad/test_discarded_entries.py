@@ -226,6 +226,8 @@ def test_masks_are_worked_out_only_if_the_gradient_has_a_nan_without_them(monkey
     gradient = tidu.grad(lambda x: np.sum(np.where(x > 1, np.sqrt(x), x)[1:]))
     assert gradient(np.array([4.0, 4, 0.5])).tolist() == [0, 0.25, 1] and not walks
     assert gradient(np.array([0.0, 4, 0])).tolist() == [0, 0.25, 1] and len(walks) == 1
+    assert gradient(np.array([4.0, 4, 0.5])).tolist() == [0, 0.25, 1] and len(walks) == 1
+    assert gradient(np.array([0.0, 4, 0])).tolist() == [0, 0.25, 1] and len(walks) == 2
 
 
 def test_a_users_rule_runs_once_and_never_sees_a_nan_that_was_discarded():
