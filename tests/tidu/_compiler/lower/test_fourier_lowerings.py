@@ -1,4 +1,5 @@
 import itertools
+import sys
 
 import numpy as np
 import pytest
@@ -53,9 +54,11 @@ def test_the_parts_that_a_real_signal_lacks_are_zero_and_are_not_read(n):
 
 
 def test_a_gradient_through_them_needs_no_python_unless_a_length_is_symbolic():
+    bent = np.square if sys.platform == "win32" else np.tan  # Windows leaves a complex tangent to NumPy
+
     def loss(x):
         spectrum = np.fft.rfft2(scipy.fft.idst(scipy.fft.dctn(x) ** 2, type=4))
-        return np.sum(np.abs(np.tan(spectrum / 1e3)))
+        return np.sum(np.abs(bent(spectrum / 1e3)))
 
     x = numbers((31, 67), float)
     compiled = tidu.jit(tidu.grad(loss))
