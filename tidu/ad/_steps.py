@@ -15,7 +15,7 @@ from tidu._tracing.array.traced_array import TracedArray, elementwise
 from tidu._tracing.record.fragments import ReusedFragment
 from tidu._tracing.record.quick_kernels import quick_kernels
 from tidu._tracing.record.recorder import Recorder
-from tidu._tracing.record.replay import as_python
+from tidu._tracing.record.replay import as_statements
 from tidu.ad._derivative import Derivative, is_reusable
 from tidu_rules.builder import apply
 from tidu_rules.higher_order import call_rules
@@ -129,8 +129,8 @@ def _kernel(graph: ArrayGraph) -> Callable[..., Any]:
         (node,) = graph.nodes
         if not node.operation.primitive._returns_tuple:
             return quick.get(node.outputs[0]) or node.operation.kernel_for(node.type.dtype)
-    run = as_python(graph, quick)
-    return lambda *values: run(*values)[0]
+    code = as_statements(graph, quick)
+    return code.defined(code.inputs, [*code.lines, f"return {code.outputs[0]}"])
 
 
 def _as_value(plain: Any, type: ArrayType, derivative: Derivative) -> Callable[[Any], Any] | None:

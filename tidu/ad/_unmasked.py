@@ -30,20 +30,23 @@ def sweep_without_masks(
 
     A slice's cotangent is added in place where the total is `owned`: this pass made it, and nothing else holds it.
     """
-    owned = set()
+    owned, has_discarded = set(), False
     for slot, saved, inputs, _ in reversed(entries):
-        if (cotangent := totals[slot]) is not None:
-            totals[slot], derivative = None, derivatives[slot]
-            if derivative.index is None:
-                derivative.add_pullback(cotangent, saved, inputs, totals)
-                if derivative.has_needed_masks and _has_nan_among(totals, inputs):
-                    return None
-            elif inputs[0] in owned:
-                totals[inputs[0]][derivative.index] += cotangent
-            else:
-                derivative.add_pullback(cotangent, saved, inputs, totals)
+        if (cotangent := totals[slot]) is None:
+            continue
+        totals[slot], derivative = None, derivatives[slot]
+        if derivative.is_bare:
+            derivative.add_pullback(cotangent, saved, inputs, totals)
+        elif derivative.index and inputs[0] in owned:
+            totals[inputs[0]][derivative.index] += cotangent
+        else:
+            derivative.add_pullback(cotangent, saved, inputs, totals)
+            has_discarded = True
+            if derivative.index:
                 owned.add(inputs[0])
-    return None if _has_nan_among(totals, wanted) else list(map(totals.__getitem__, wanted))
+        if has_discarded and derivative.has_needed_masks and _has_nan_among(totals, inputs):
+            return None
+    return None if has_discarded and _has_nan_among(totals, wanted) else list(map(totals.__getitem__, wanted))
 
 
 def _has_nan_among(totals: list[Any], slots: Sequence[int]) -> bool:
