@@ -147,6 +147,14 @@ def test_the_cotangents_that_the_caller_gave_are_not_added_to():
     assert all((cotangent == 1).all() for cotangent in cotangents)
 
 
+@pytest.mark.parametrize("shape", [(5,), (30, 1, 5), (1, 40, 5), (30, 40, 5), (30, 1, 1)])
+def test_the_cotangent_of_a_broadcast_over_many_short_rows_is_their_sum(shape):
+    weights = np.random.default_rng(0).normal(size=(30, 40, 5))
+    gradient = tidu.grad(lambda x: np.sum(weights * (x + weights)))
+    expected = tidu.jit(gradient, backend=tidu.Backend.REFERENCE)(np.ones(shape))
+    np.testing.assert_allclose(gradient(np.ones(shape)), expected, rtol=0, atol=1e-12, strict=True)
+
+
 @pytest.mark.skipif(not getattr(sys, "_is_gil_enabled", lambda: True)(), reason="a tape has no lock of its own")
 def test_threads_may_share_a_tape():
     def loss(x):
