@@ -115,9 +115,9 @@ class Derivative:
         self.is_simple = len(self.active_outputs) == 1 and not self.has_linear_effect
         self.pullbacks: dict[tuple[int, ...], Pullback] = {}
         self.index = _slice_index(self._graph)
-        # Whether `add_pullback` serves it. If it also leaves no entry of an input unused, it is known to be bare.
+        # Whether its pullback is a built-in's, of one cotangent, so that `add_pullback` serves and may run twice.
         self.is_repeatable = self.is_simple and make is ReusedFragment and not self.captured
-        self.is_bare = False
+        self.is_bare = False  # once that is derived: whether it also gives each input a cotangent without a mask
         self.has_needed_masks = False  # then a pass without them looks for a NaN here, so as to give up early
 
     @classmethod

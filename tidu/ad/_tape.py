@@ -155,16 +155,14 @@ class Tape(Differentiator):
         """
         cotangent, mask, total = totals[slot], masks[slot], totals[target]
         totals[slot] = masks[slot] = None
-        states, in_use = (_ONE_WHOLE, ()) if mask is None else (_ONE_MASKED, (mask,))
-        pullback = derivative.pullbacks.get(states) or derivative.pullback(states)
         if target in owned:
             total[derivative.index] += cotangent
         else:
-            (spread,) = pullback.fragment.plain(cotangent)
-            totals[target] = spread if total is None else total + spread
+            derivative.add_pullback(cotangent, (), (target,), totals)
             owned.add(target)
-        (rule,) = pullback.mask_rules
         if target >= len(self._inputs):  # inputs have the first slots, and nothing reads their masks
+            states, in_use = (_ONE_WHOLE, ()) if mask is None else (_ONE_MASKED, (mask,))
+            (rule,) = (derivative.pullbacks.get(states) or derivative.pullback(states)).mask_rules
             masks[target] = _mask_of_sum(total, masks[target], rule, (), in_use)
 
     def _walk_back(self, entries: Iterable[_Left], totals: list[Any], masks: list[Any], plain: bool, add: Any) -> None:

@@ -38,8 +38,7 @@ def holder(x: Any) -> Any:
         return x
     if kind is np.ndarray:
         return x if current(x) is x else Access(x)
-    is_plain = _HAS_ACCESSORS.get(kind) is False or not _has_accessors(kind)  # mostly without the cost of a call
-    return x if is_plain and kind is not super else Access(x)
+    return Access(x) if kind is super or _has_accessors(kind) else x
 
 
 def indexed(x: Any, index: Any) -> tuple[Any, Any]:

@@ -1,8 +1,8 @@
 """Kernels for the shapes and layouts at which NumPy's own are slow, for graphs that run without `jit`.
 
 NumPy's inner loop runs along the last axis, and each start of it costs as much as 10 to 100 entries do. So an array of
-many short rows, such as points in space, is better taken in another order. The limits below are where the two ways
-were level on an x86-64 core. What the user wrote keeps NumPy's bits; only a derivative's sums have no set order.
+many short rows, such as points in space, is better taken in another order. The limits below are rough, and come from
+timing both ways on an x86-64 core. What the user wrote keeps NumPy's bits; only a derivative's sums have no set order.
 """
 
 from __future__ import annotations
@@ -49,16 +49,19 @@ def _has_short_rows(x: ArrayType, longest: int = _SHORT_ROW) -> bool:
 
 
 def _for_reduction(combine: Kernel, node: ArrayNode, x: ArrayType, result: ArrayType) -> Kernel | None:
+    is_along_rows = node.operation.params["axes"] == (x.ndim - 1,)
+    return partial(_by_columns, combine, node.operation.kernel) if is_along_rows and _has_short_rows(x) else None
+
+
+def _for_sum(node: ArrayNode, x: ArrayType, result: ArrayType) -> Kernel | None:
+    if node.role is PRIMARY:
+        return _for_reduction(_sum_of_columns, node, x, result)
     axes = node.operation.params["axes"]
-    if node.operation.primitive is reduce_sum and node.role is not PRIMARY:
-        is_one_run = axes and axes[-1] - axes[0] == len(axes) - 1
-        if not (is_one_run and _has_short_rows(x, _SHORT_ROW_FOR_BLAS)):
-            return None
-        grouped = (math.prod(x.shape[: axes[0]]), x.size // result.size, math.prod(x.shape[axes[-1] + 1 :]))
-        return partial(_sum_as_product, grouped, result.shape) if grouped[2] > 1 or len(axes) == 1 else None
-    return (
-        partial(_by_columns, combine, node.operation.kernel) if axes == (x.ndim - 1,) and _has_short_rows(x) else None
-    )
+    is_one_run = axes and axes[-1] - axes[0] == len(axes) - 1
+    if not (is_one_run and _has_short_rows(x, _SHORT_ROW_FOR_BLAS)):
+        return None
+    grouped = (math.prod(x.shape[: axes[0]]), x.size // result.size, math.prod(x.shape[axes[-1] + 1 :]))
+    return partial(_sum_as_product, grouped, result.shape) if grouped[2] > 1 or len(axes) == 1 else None
 
 
 def _sum_as_product(grouped: Any, shape: Any, x: Any) -> Any:
@@ -141,7 +144,7 @@ def _for_blas(x: Any) -> Any:
 
 
 _CHOICES: dict[Any, Callable[..., Kernel | None]] = {
-    reduce_sum: partial(_for_reduction, _sum_of_columns),
+    reduce_sum: _for_sum,
     reduce_max: partial(_for_reduction, partial(_extremum_of_columns, np.maximum)),
     reduce_min: partial(_for_reduction, partial(_extremum_of_columns, np.minimum)),
     **dict.fromkeys([add, subtract, multiply, divide], _for_arithmetic),

@@ -39,12 +39,13 @@ def _reals(blas: Fortran) -> Fortran:
     return Fortran(blas.f, real_dtype(blas.dtype), real_dtype(blas.stored))
 
 
-def _is_finite(blas: Fortran, copy: Value, count: Value) -> Value:
+def _is_bounded(blas: Fortran, copy: Value, count: Value, bound: float = np.inf) -> Value:
+    """Whether every number is smaller than `bound`, which no NaN is."""
     f = blas.f
-    finite = f.variable(I1, 1)
+    bounded = f.variable(I1, 1)
     with f.loop(0, count * blas.element.lanes) as position:
-        finite.set(finite.get() & (f.intrinsic("fabs", f.load(F64, copy, position)) < np.inf))
-    return finite.get()
+        bounded.set(bounded.get() & (f.intrinsic("fabs", f.load(F64, copy, position)) < bound))
+    return bounded.get()
 
 
 def eigh(request: Request) -> list[Task] | str:
@@ -82,13 +83,11 @@ def _eigh(blas: Fortran, entry: Value, *arguments: Value) -> Value:
 def _needs_no_driver(blas: Fortran, a: Value, n: Value) -> Value:
     """Whether `syevd` would neither divide the problem nor scale it. The diagonal is in either triangle."""
     f = blas.f
-    is_small = (n > 1) & (n <= _LARGEST_UNDIVIDED)
-    is_bounded, is_sizeable = f.variable(I1, is_small), f.variable(I1, 0)
-    with f.loop(0, f.select(is_small, n, 0)) as i:
+    side = f.select((n > 1) & (n <= _LARGEST_UNDIVIDED), n, 0)  # nothing is read of any other, so it is not sizeable
+    is_sizeable = f.variable(I1, 0)
+    with f.loop(0, side) as i:
         is_sizeable.set(is_sizeable.get() | (f.intrinsic("fabs", blas.load(a, i * n + i)) > 1 / _UNSCALED_UP_TO))
-        with f.loop(0, n) as j:
-            is_bounded.set(is_bounded.get() & (f.intrinsic("fabs", blas.load(a, i * n + j)) < _UNSCALED_UP_TO))
-    return is_bounded.get() & is_sizeable.get()
+    return is_sizeable.get() & _is_bounded(blas, a, side * side, _UNSCALED_UP_TO)
 
 
 def _eigh_by_stages(blas: Fortran, a: Value, n: Value, job: Value, triangle: Value, w: Value, room: Value) -> Value:
@@ -136,7 +135,7 @@ def _svd(blas: Fortran, entry: Value, *arguments: Value) -> Value:
     work, u_work, vh_work = Block(copy, tall), Block(u_copy, tall), Block(vh_copy, f.intrinsic("smax", right, 1))
     blas.copy_in(work, a, entry * rows * columns, rows, columns)
     converged = f.variable(I1, 0)
-    with f.when(_is_finite(blas, copy, rows * columns)):
+    with f.when(_is_bounded(blas, copy, rows * columns)):
         converged.set(blas.succeeds("gesdd", job, rows, columns, *work, values, *u_work, *vh_work, *scratch))
     _reals(blas).copy_out(s, entry * side, Block(values, 1), side, 1)
     blas.copy_out(u, entry * rows * left, u_work, rows, left)
@@ -159,7 +158,7 @@ def _eig(blas: Fortran, entry: Value, *arguments: Value) -> Value:
     start, stride = entry * n * n, f.intrinsic("smax", n, 1)
     imaginaries, converged = f.offset(reals, F64, n), f.variable(I1, 0)
     blas.copy_in(Block(copy, stride), a, start, n, n)
-    with f.when(_is_finite(blas, copy, n * n)):
+    with f.when(_is_bounded(blas, copy, n * n)):
         found, last = ([values], [reals]) if blas.is_complex else ([reals, imaginaries], [])
         outputs = *found, vectors, stride, vectors, stride  # the left vectors are not computed
         converged.set(blas.succeeds("geev", "N", "V", n, copy, stride, *outputs, scratch, room, *last))
